@@ -1,0 +1,3 @@
+"""Counterfactually fair causal bandits."""
+
+__version__ = "0.1.0"

@@ -1,0 +1,67 @@
+"""Array types, and grouping of rows of small integer codes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.signedinteger[Any]]
+Bools = NDArray[np.bool_]
+
+
+def ravel(codes: Ints, sizes: Sequence[int]) -> Ints:
+    """The position of each row of `codes` (rows, variables) in a C-ordered table of `sizes`."""
+    flat = np.zeros(len(codes), np.int64)
+    for column, size in zip(codes.T, sizes, strict=True):
+        flat *= size
+        flat += column
+    return flat
+
+
+def grid(sizes: Sequence[int]) -> Ints:
+    """Every combination of codes, (combinations, variables), in the order of `ravel`."""
+    rest = np.arange(int(np.prod(sizes, dtype=np.int64)))
+    codes = np.empty((len(rest), len(sizes)), np.int64)
+    for axis in reversed(range(len(sizes))):
+        rest, codes[:, axis] = np.divmod(rest, sizes[axis])
+    return codes
+
+
+def distinct(codes: Ints) -> tuple[Ints, Ints]:
+    """The distinct rows of non-negative `codes`, sorted, and which of them each row is."""
+    which: Ints = np.zeros(len(codes), np.int64)
+    count = 1
+    for column in codes.T:
+        size = int(column.max(initial=0)) + 1
+        if count * size > 2**24:
+            which, count = _renumber(which, count)
+        which, count = which * size + column, count * size
+    which, count = _renumber(which, count)
+    example = np.zeros(count, np.int64)
+    example[which] = np.arange(len(codes))
+    return codes[example].astype(np.int64), which
+
+
+def _renumber(keys: Ints, bound: int) -> tuple[Ints, int]:
+    """Ranks of `keys`, all below `bound`; without a sort when a look-up table is small."""
+    if bound > max(2**16, 4 * len(keys)):
+        values, ranks = np.unique(keys, return_inverse=True)
+        return ranks, len(values)
+    present = np.zeros(bound, bool)
+    present[keys] = True
+    return (np.cumsum(present) - 1)[keys], int(present.sum())
+
+
+def total(which: Ints, values: Floats | Ints | Bools, size: int) -> Floats:
+    """The sum of `values` in each of `size` groups."""
+    return np.bincount(which, values, size).astype(np.float64, copy=False)
+
+
+def ratio(top: Any, bottom: Any, empty: float = 0.0) -> Floats:
+    """`top / bottom`, and `empty` where `bottom` is 0."""
+    top, bottom = np.broadcast_arrays(np.asarray(top, float), np.asarray(bottom, float))
+    result = np.full(top.shape, empty)
+    np.divide(top, bottom, out=result, where=bottom != 0)
+    return result

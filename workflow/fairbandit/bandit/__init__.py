@@ -1,0 +1,1 @@
+"""The environment, what policies believe about it, the policies and their simulation."""

@@ -1,0 +1,1 @@
+"""Causal models: discovery, estimation, inference, the separator, counterfactual bounds."""

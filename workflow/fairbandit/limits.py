@@ -1,0 +1,34 @@
+"""Sizes past which a study is refused, before anything that large is allocated."""
+
+from typing import NamedTuple
+
+from fairbandit.errors import FairbanditError
+
+
+class Limit(NamedTuple):
+    what: str
+    most: int
+    cure: str
+
+    def check(self, size: int, where: str) -> None:
+        if size > self.most:
+            raise FairbanditError(
+                f"{where} needs {size:,} {self.what}; the limit is {self.most:,}. {self.cure}"
+            )
+
+
+_COARSER = "Use fewer features, or fewer levels for each."
+
+PROFILES = Limit("profiles", 2**18, _COARSER)
+PAIRS = Limit("profiles × arms × other groups", 2**23, _COARSER)
+CELLS = Limit("cells", 2**22, _COARSER)
+INFERENCE = Limit(
+    "entries in one table of exact inference",
+    2**25,
+    "Choose a reward with fewer ancestors, or name more of them as users or arms.",
+)
+OUTCOMES = Limit("stored probabilities", 2**26, _COARSER)
+FORMULA = Limit("characters", 10_000, "Move part of it into a mediator or a table.")
+UNPACKED = Limit("bytes when unpacked", 8 * 2**30, "Unpack it yourself, or use a sample of it.")
+SAMPLE = Limit("sampled values (rows × variables)", 2**28, "Use a smaller sample.")
+VARIANTS = Limit("variants (values × replicates)", 1_000, "Vary fewer values at a time.")

@@ -1,0 +1,1 @@
+"""What the user writes: the config, study files and their formulas."""

@@ -1,0 +1,75 @@
+"""Arrow arrays of text, and the way between them and NumPy.
+
+`pyarrow.array` and `Array.to_numpy` import pandas, which takes longer than reading a small
+file, so the conversions here go through buffers.
+"""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from fairbandit.arrays import Bools, Ints
+
+Texts: TypeAlias = Any  # A pyarrow array of large strings, without nulls.
+
+# White space, and what editors leave unseen: zero-width spaces, byte-order and end-of-file marks.
+PADDING = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\u200b\u200e\u200f\ufeff\x1a\0"
+_SPACES = re.compile(r"[\u00a0\u202f]")
+
+
+def fold(text: str) -> str:
+    """`text` without what spellings of one word differ in: padding, case and normal form."""
+    return unicodedata.normalize("NFC", _SPACES.sub(" ", text.strip(PADDING)).casefold())
+
+
+def from_strings(strings: Iterable[str]) -> Texts:
+    encoded = [string.encode() for string in strings]
+    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
+    return pa.Array.from_buffers(pa.large_string(), len(encoded), buffers)
+
+
+def to_numpy(array: Any) -> NDArray[Any]:
+    """A read-only view of an Arrow array of numbers without nulls."""
+    return np.from_dlpack(array)
+
+
+def to_bools(array: Any) -> Bools:
+    return to_numpy(array.cast(pa.uint8())).astype(bool)
+
+
+def select(texts: Texts, keep: Bools) -> Texts:
+    if keep.all():
+        return texts
+    bits = pa.py_buffer(np.packbits(keep, bitorder="little"))
+    return texts.filter(pa.Array.from_buffers(pa.bool_(), len(keep), [None, bits]))
+
+
+def trim(texts: Texts) -> Texts:
+    return pc.utf8_trim(texts, PADDING)
+
+
+def encode(texts: Texts) -> tuple[Texts, Ints]:
+    """The distinct `texts`, and which of them each one is."""
+    encoded = texts.dictionary_encode()
+    return encoded.dictionary, to_numpy(encoded.indices)
+
+
+def among(texts: Texts, words: Iterable[str]) -> Bools:
+    """Which `texts` are one of `words`, in any letter case."""
+    return to_bools(pc.is_in(pc.utf8_lower(texts), pc.utf8_lower(from_strings(words))))
+
+
+def matching(texts: Texts, pattern: str) -> Bools:
+    """Which `texts` contain the RE2 `pattern`."""
+    return to_bools(pc.match_substring_regex(texts, pattern))
+
+
+def replace(texts: Texts, pattern: str, replacement: str) -> Texts:
+    return pc.replace_substring_regex(texts, pattern, replacement)

@@ -1,0 +1,298 @@
+"""The Bayesian Interchange Format (BIF), for discrete networks."""
+
+import itertools
+import math
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from fairbandit import limits
+from fairbandit.arrays import Floats
+from fairbandit.causal.network import Network, Variable, topological_order
+from fairbandit.data.formats.source import unpacked
+from fairbandit.errors import FairbanditError, listing, suggest
+
+ROUNDING = 1e-3  # By how much the probabilities of a row may miss 1.
+
+_QUOTED = r'"(?:[^"\\]|\\.)*"'
+_COMMENT = r"//[^\n]*|/\*.*?\*/"
+_WORD = r'(?:[^\s{}()|,;"/]|/(?![/*]))+'
+# A property is free text up to its semicolon, and may hold what looks like a comment.
+_PROPERTY = rf'(?<=[{{;])(?:\s|{_COMMENT})*+property\s(?:"[^"\n]*"|[^;{{}}\n]|\n(?!\s*\}}))*+;'
+_TOKEN = re.compile(rf"{_PROPERTY}|{_COMMENT}|({_QUOTED}|{_WORD}|[^\s,])", re.DOTALL)
+_PUNCTUATION = frozenset('{}()|;"/')
+_KEYWORDS = (
+    "network",
+    "variable",
+    "probability",
+    "property",
+    "type",
+    "discrete",
+    "table",
+    "default",
+)
+_PLAIN = re.compile(r"[A-Za-z0-9_.+-]+")
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+
+
+def read_bif(path: Path) -> Network:
+    """The network in a BIF file, which may be compressed."""
+    with unpacked(path) as source:
+        text = _decode(source.rewound().read())
+    try:
+        return _network(*_parse(_Tokens(text)))
+    except FairbanditError as error:
+        raise FairbanditError(f"{path}: {error}") from None
+
+
+def format_bif(network: Network, name: str) -> str:
+    """BIF text from which `read_bif` gets the same names, levels and probabilities."""
+    lines = [f"network {_quote(name)} {{", "}"]
+    for node, variable in network.variables.items():
+        levels = ", ".join(map(_quote, variable.levels))
+        lines += [f"variable {_quote(node)} {{"]
+        lines += [f"  type discrete [ {variable.size} ] {{ {levels} }};", "}"]
+    for node in network.variables:
+        lines += _probability_lines(network, node)
+    return "\n".join(lines) + "\n"
+
+
+def _probability_lines(network: Network, node: str) -> Iterator[str]:
+    parents = network.parents[node]
+    given = f" | {', '.join(map(_quote, parents))}" if parents else ""
+    yield f"probability ( {_quote(node)}{given} ) {{"
+    levels = [list(map(_quote, network.variables[parent].levels)) for parent in parents]
+    rows = network.tables[node].reshape(-1, network.variables[node].size).tolist()
+    for values, row in zip(itertools.product(*levels), rows, strict=True):
+        start = f"({', '.join(values)})" if parents else "table"
+        yield f"  {start} {', '.join(map(repr, row))};"
+    yield "}"
+
+
+def _quote(name: str) -> str:
+    if _PLAIN.fullmatch(name) and name.lower() not in _KEYWORDS:
+        return name
+    return '"' + re.sub(r'["\\]', r"\\\g<0>", name) + '"'
+
+
+def _unquote(token: str) -> str:
+    return re.sub(r'\\(["\\])', r"\1", token[1:-1]) if token[0] == '"' else token
+
+
+def _decode(data: bytes) -> str:
+    try:
+        return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+    except UnicodeDecodeError:
+        return data.decode("cp1252", errors="replace")
+
+
+@dataclass
+class _Block:
+    """A `probability` block as it is written."""
+
+    node: str
+    parents: tuple[str, ...]
+    rows: list[tuple[list[str], list[str]]] = field(default_factory=list)  # Values, numbers.
+    whole: dict[str, list[str]] = field(default_factory=dict)  # Its `table` and its `default`.
+
+
+class _Tokens:
+    """The words and punctuation of a file, without comments, properties and commas."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+        self._tokens = [*filter(None, _TOKEN.findall(text)), ""]
+        self._at = 0
+
+    @property
+    def next(self) -> str:
+        return self._tokens[self._at]
+
+    def accept(self, token: str) -> bool:
+        found = self.next.lower() == token
+        self._at += found
+        return found
+
+    def expect(self, token: str) -> None:
+        if not self.accept(token):
+            raise self.unexpected(repr(token))
+
+    def words(self) -> list[str]:
+        """The words up to the next punctuation."""
+        start = end = self._at
+        while self._tokens[end] and self._tokens[end] not in _PUNCTUATION:
+            end += 1
+        self._at = end
+        return list(map(_unquote, self._tokens[start:end]))
+
+    def words_before(self, token: str) -> list[str]:
+        words = self.words()
+        self.expect(token)
+        return words
+
+    def unexpected(self, expected: str) -> FairbanditError:
+        if not self.next:
+            return FairbanditError(f"it ends where {expected} should follow. Is it cut short?")
+        starts = [match.start() for match in _TOKEN.finditer(self._text) if match[1]]
+        line = self._text.count("\n", 0, starts[self._at]) + 1
+        return FairbanditError(f"line {line}: expected {expected}, not {self.next[:40]!r}.")
+
+
+def _parse(tokens: _Tokens) -> tuple[list[Variable], list[_Block]]:
+    variables, blocks = [], []
+    while tokens.next:
+        if tokens.accept("variable"):
+            variables.append(_parse_variable(tokens))
+        elif tokens.accept("probability"):
+            blocks.append(_parse_block(tokens))
+        elif tokens.accept("network"):
+            tokens.words_before("{")
+            tokens.expect("}")
+        elif not tokens.accept(";"):
+            raise tokens.unexpected("BIF's 'network', 'variable' or 'probability'")
+    return variables, blocks
+
+
+def _parse_variable(tokens: _Tokens) -> Variable:
+    if not (name := " ".join(tokens.words())):
+        raise tokens.unexpected("a variable's name")
+    tokens.expect("{")
+    tokens.expect("type")
+    if not (kind := re.fullmatch(r"(?i)discrete\[(\d{1,9})\]", "".join(tokens.words()))):
+        raise FairbanditError(f"node {name!r} is not of type `discrete [ n ]`, the only one read.")
+    tokens.expect("{")
+    levels = tokens.words_before("}")
+    tokens.accept(";")
+    tokens.expect("}")
+    if not levels or len(levels) != int(kind[1]):
+        raise FairbanditError(
+            f"node {name!r} declares {kind[1]} values but lists {len(levels)} ({listing(levels)}). "
+            "Correct the number, or quote values that have spaces."
+        )
+    _refuse_repeats(levels, f"node {name!r} lists the value")
+    return Variable(name, tuple(levels), _numeric(levels))
+
+
+def _numeric(levels: Sequence[str]) -> tuple[float, ...] | None:
+    # `float` alone would take `1_1` for eleven, and `nan` for a number.
+    if all(_NUMBER.fullmatch(level) and math.isfinite(float(level)) for level in levels):
+        return tuple(map(float, levels))
+    return None
+
+
+def _parse_block(tokens: _Tokens) -> _Block:
+    tokens.expect("(")
+    if not (names := tokens.words()):
+        raise tokens.unexpected("a variable's name")
+    tokens.accept("|")  # Older files have none.
+    block = _Block(names[0], (*names[1:], *tokens.words_before(")")))
+    tokens.expect("{")
+    while not tokens.accept("}"):
+        if tokens.accept("("):
+            block.rows.append((tokens.words_before(")"), tokens.words_before(";")))
+        elif (keyword := tokens.next.lower()) in ("table", "default"):
+            _refuse_repeats([*block.whole, keyword], f"node {block.node!r} has")
+            block.whole[keyword] = tokens.words_before(";")[1:]
+        else:
+            raise tokens.unexpected(f"a row of node {block.node!r}, 'table', 'default' or '}}'")
+    return block
+
+
+def _refuse_repeats(names: Sequence[str], subject: str) -> None:
+    if len(set(names)) < len(names):
+        raise FairbanditError(f"{subject} {Counter(names).most_common(1)[0][0]!r} twice. Keep one.")
+
+
+def _network(declared: list[Variable], blocks: list[_Block]) -> Network:
+    if not declared:
+        raise FairbanditError("it is empty, or declares no variable. Give a BIF file.")
+    _refuse_repeats([variable.name for variable in declared], "it declares the variable")
+    _refuse_repeats([block.node for block in blocks], "it gives the probabilities of")
+    variables = {variable.name: variable for variable in declared}
+    for block in blocks:
+        _check_names(block, variables)
+    by_node = {block.node: block for block in blocks}
+    if bare := [name for name in variables if name not in by_node]:
+        raise FairbanditError(f"there is no `probability` block for {listing(bare)}. Add one.")
+    parents = {name: by_node[name].parents for name in variables}
+    topological_order(parents)
+    tables = {name: _table(by_node[name], variables) for name in variables}
+    return Network(variables, parents, tables)
+
+
+def _check_names(block: _Block, variables: dict[str, Variable]) -> None:
+    for name in (block.node, *block.parents):
+        if name not in variables:
+            raise FairbanditError(
+                f"node {block.node!r}: no variable {name!r} is declared. {suggest(name, variables)}"
+            )
+    _refuse_repeats(block.parents, f"node {block.node!r} has the parent")
+
+
+def _table(block: _Block, variables: dict[str, Variable]) -> Floats:
+    """The block's probabilities, with an axis for each parent and then one for the node."""
+    parents, size = [variables[name] for name in block.parents], variables[block.node].size
+    shape, node = tuple(parent.size for parent in parents), f"node {block.node!r}"
+    count = math.prod(shape)
+    limits.INFERENCE.check(count * size, node)
+    if len(shape) >= 64:  # Possible within the limit if they have one value each.
+        raise FairbanditError(f"{node} has {len(shape)} parents; the limit is 63.")
+    table, given = np.zeros((count, size)), np.zeros(count, bool)
+    if "table" in block.whole:  # The node's own value changes slowest, the last parent's fastest.
+        entries = _probabilities(block.whole["table"], count * size, f"{node}, table")
+        table[:], given[:] = np.reshape(entries, (size, count)).T, True
+    for values, numbers in block.rows:
+        where = f"{node}, row ({', '.join(values)})"
+        if given[row := _row_index(values, parents, where)]:
+            raise FairbanditError(f"{where}: it is given twice. Keep one.")
+        table[row], given[row] = _probabilities(numbers, size, where), True
+    if "default" in block.whole:
+        table[~given] = _probabilities(block.whole["default"], size, f"{node}, default")
+    elif not given.all():
+        absent = _row_name(int(given.argmin()), parents)
+        raise FairbanditError(f"{node}, {absent}: it is missing. Add it, or a `default`.")
+    return _normalised(table, parents, node).reshape(*shape, size)
+
+
+def _row_index(values: list[str], parents: list[Variable], where: str) -> int:
+    if len(values) != len(parents):
+        raise FairbanditError(f"{where}: expected {len(parents)} values, one for each parent.")
+    index = 0
+    for value, parent in zip(values, parents, strict=True):
+        try:
+            index = index * parent.size + parent.code(value)
+        except FairbanditError as error:
+            raise FairbanditError(f"{where}: {error}") from None
+    return index
+
+
+def _row_name(index: int, parents: list[Variable]) -> str:
+    codes = np.unravel_index(index, [parent.size for parent in parents])
+    values = [parent.levels[code] for parent, code in zip(parents, codes, strict=True)]
+    return f"row ({', '.join(values)})" if parents else "table"
+
+
+def _probabilities(words: list[str], count: int, where: str) -> list[float]:
+    for word in words:
+        if not _NUMBER.fullmatch(word) or float(word) < 0:
+            raise FairbanditError(f"{where}: {word!r} is not a probability, from 0 to 1.")
+    if len(words) != count:
+        raise FairbanditError(f"{where}: expected {count:,} probabilities, not {len(words):,}.")
+    return list(map(float, words))
+
+
+def _normalised(table: Floats, parents: list[Variable], node: str) -> Floats:
+    sums = table.sum(axis=1)
+    miss = np.abs(sums - 1)
+    if miss[worst := int(miss.argmax())] > ROUNDING + 1e-12:
+        raise FairbanditError(
+            f"{node}, {_row_name(worst, parents)}: the probabilities sum to {sums[worst]:.6g}, "
+            "not 1. Correct them."
+        )
+    # Rows that are 1 to within floating point stay as written, so that a round trip is exact.
+    table /= np.where(miss > 1e-12, sums, 1)[:, None]
+    return table

@@ -19,7 +19,7 @@ from fairbandit.data.formats import dialect
 from fairbandit.data.formats.cells import Piece, Sheet
 from fairbandit.data.formats.encoding import decoding
 from fairbandit.data.formats.header import plan
-from fairbandit.data.formats.rows import Rows
+from fairbandit.data.formats.rows import TOTAL_WORD, Rows
 from fairbandit.data.formats.source import Source
 from fairbandit.data.formats.texts import to_numpy
 from fairbandit.data.table import Layout, Wanted
@@ -27,6 +27,7 @@ from fairbandit.errors import FairbanditError
 
 BLOCK = 2**22  # Characters read at a time.
 _HEAD = 2**18
+_TAIL = 2**12  # How near to the end of a block a row of totals is looked for.
 _DECIMAL_COMMA = re.compile(r"\s*-?[\d.]*\d,(\d{1,2}|\d{4,})\s*")
 
 
@@ -36,7 +37,7 @@ def read_delimited(
     def read(text: TextIO, encoding: str) -> Sheet:
         head = _next_block(text, _HEAD, source.name)
         top = dialect.detect(head or "\n", wanted, layout, source.name)
-        rows = Rows(plan(top.rows, wanted, layout.columns, source.name), source.name, "line")
+        rows = Rows(plan(top.rows, wanted, layout, source.name), source.name, "line")
         above = top.lines[rows.plan.start]
         text.seek(0)
         for _ in range(above):
@@ -90,6 +91,8 @@ def _parse_with_arrow(block: str, line: int, delimiter: str, rows: Rows) -> int:
     if len(doubtful) + len(unusual) != count:
         return 0
     offsets = np.delete(np.arange(count), list(unusual))
+    if TOTAL_WORD.search(block[-_TAIL:]):
+        doubtful[np.flatnonzero(~doubtful)[-1:]] = True
     if doubtful[:-1].any():
         lines = block.split("\n")
         unusual |= {offset: lines[offset] for offset in offsets[doubtful].tolist()}
@@ -102,7 +105,9 @@ def _parse_with_arrow(block: str, line: int, delimiter: str, rows: Rows) -> int:
 
 
 def _has_padded_quote(block: str, delimiter: str) -> bool:
-    return delimiter == dialect.SPACES or bool(re.search(f'{re.escape(delimiter)} +"', block))
+    if delimiter == dialect.SPACES:
+        return True
+    return any(re.search(f'{re.escape(start)} +"', "\n" + block) for start in (delimiter, "\n"))
 
 
 def _single_spaced(block: str) -> str:

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
@@ -90,7 +91,7 @@ def _merit(top: Top, wanted: Mapping[str, Wanted], columns: int) -> tuple[float,
     at, found = best_header(top.rows, wanted)
     rows = [row for row in top.rows[at if found else 0 :] if not is_blank(row)]
     if not rows:
-        return (0,)
+        return (math.inf,)  # Nothing but this delimiter: the file is empty.
     width = len(rows[0]) if found else usual_width(rows)
     even = sum(len(row) == width for row in rows) / len(rows)
     if found:

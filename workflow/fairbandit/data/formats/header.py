@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from fairbandit.data.formats.numerals import NOT_NUMBERS
 from fairbandit.data.formats.texts import PADDING, fold
-from fairbandit.data.table import Wanted
+from fairbandit.data.table import Layout, Wanted
 from fairbandit.errors import FairbanditError, suggest
 
 Row = Sequence[str]
@@ -28,15 +28,15 @@ class Plan:
     width: int  # Fields in a usual row.
 
 
-def plan(rows: Sequence[Row], wanted: Mapping[str, Wanted], columns: Row, file: str) -> Plan:
+def plan(rows: Sequence[Row], wanted: Mapping[str, Wanted], layout: Layout, file: str) -> Plan:
     """The plan for a table that begins with `rows`. `columns` counts only without a header."""
     if all(map(is_blank, rows)):
         raise FairbanditError(f"{file} is empty. Fetch or save it again.")
+    columns, missing = layout.columns, set(map(fold, layout.missing)) - {""}
     at, found = best_header(rows, wanted)
-    start, is_header = _first_row(rows, len(columns))
-    # Below the first row of data, a wanted name is more likely to be a label.
-    named = found >= 2 or (found == 1 and (at <= start or not columns))
-    if named and (found == len(wanted) or at <= start or not is_header):
+    plain = [["?" if fold(cell) in missing else cell for cell in row] for row in rows]
+    start, is_header = _first_row(plain, len(columns))
+    if found and (not columns or _is_header(rows, at, start, wanted)):
         return _with_header(rows, at, wanted, file)
     if is_header or not (columns or any(map(_is_number, rows[start]))):
         return _with_header(rows, start, wanted, file)
@@ -96,6 +96,15 @@ def usual_width(rows: Iterable[Row]) -> int:
 
 def is_blank(row: Row) -> bool:
     return not any(cell.strip(PADDING) for cell in row)
+
+
+def _is_header(rows: Sequence[Row], at: int, start: int, wanted: Mapping[str, Wanted]) -> bool:
+    """Whether a row with wanted names is a header, and not a title or data with such words."""
+    names = {_loose(name) for column in wanted.values() for name in column.names}
+    found = len(names & set(map(_loose, rows[at])))
+    if len(rows[at]) < usual_width(rows) - 1:
+        return found > 1 and all(_candidates(rows[at], column) for column in wanted.values())
+    return found > 1 or (at <= start and not any(map(_is_number, rows[at])))
 
 
 def _with_header(rows: Sequence[Row], at: int, wanted: Mapping[str, Wanted], file: str) -> Plan:

@@ -39,7 +39,10 @@ class Numerals(NamedTuple):
 
 
 def survey(texts: Texts) -> Numerals:
-    bare = replace(texts, "^[−–]", "-")
+    bare = texts
+    if matching(texts, "[\uff10-\uff19]").any():  # The wide digits of East Asian keyboards.
+        bare = pc.utf8_normalize(texts, "NFKD")
+    bare = replace(bare, r"^[−–](.*)$|^([\d.,]+)-$", r"-\1\2")
     bare = replace(bare, rf"^\(({_UNIT}.*|.*[.,].*)\)$", r"-\1")  # Accountants' negatives.
     has_unit = matching(bare, _UNIT)
     if has_unit.any():

@@ -1,5 +1,6 @@
 """Gathering the rows of a table, and sorting out those that are not data."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
@@ -14,6 +15,8 @@ from fairbandit.errors import FairbanditError
 
 TOO_FEW = "too few fields"
 TOO_MANY = "too many fields"
+TOTALS = "a last row of totals"
+TOTAL_WORD = re.compile(r"(grand |sub)?(totals?|totale|totaal|sum|summe|gesamt):?", re.IGNORECASE)
 
 
 class Rows:
@@ -29,6 +32,7 @@ class Rows:
         self._pieces: dict[int, list[Piece]] = {position: [] for position in self.positions}
         self._single_lines: list[int] = []
         self._single_cells: list[str] = []  # Row by row.
+        self._totals: list[tuple[int, str, Row]] = []  # Held back until it is known if one is last.
         self._broken = ""  # The first broken row, for a message.
 
     def add(self, line: int, row: Row) -> None:
@@ -39,10 +43,10 @@ class Rows:
         if cause := self._fault(row):
             self.dropped[cause] += 1
             self._broken = self._broken or f"{self.unit} {line} has {len(row)}"
-            return
-        self._single_lines.append(line)
-        self._single_cells.extend([row[position] for position in self.positions])
-        self.count += 1
+        elif TOTAL_WORD.fullmatch(first):
+            self._totals.append((line, first, row))
+        else:
+            self._keep(line, row)
 
     def doubtful(self, pieces: Mapping[int, Piece]) -> Bools:
         """Which rows may be blank or a header, going by their wanted cells alone."""
@@ -70,6 +74,7 @@ class Rows:
 
     def columns(self) -> dict[str, Column]:
         """Each wanted column, in the file's order of rows. Uses up what was gathered."""
+        self._settle_totals()
         if not self.count:
             raise self._no_rows()
         self.compact()
@@ -82,6 +87,25 @@ class Rows:
             ordered = replace(cells, codes=cells.codes[order])
             columns[position] = Column(ordered, name, self.file, lines, self.unit)
         return {key: columns[position] for key, position in self.plan.positions.items()}
+
+    def _keep(self, line: int, row: Row) -> None:
+        self._single_lines.append(line)
+        self._single_cells.extend([row[position] for position in self.positions])
+        self.count += 1
+
+    def _settle_totals(self) -> None:
+        """Drop a last row that begins with "Total", unless that is a label of other rows too."""
+        if not self._totals:
+            return
+        *others, (last, word, last_row) = sorted(self._totals)
+        for line, _, row in others:
+            self._keep(line, row)
+        self.compact()
+        is_label = any(among(trim(texts), [word])[c].any() for texts, c in self._pieces.get(0, ()))
+        if self.count and not is_label and all((lines < last).all() for lines in self._lines):
+            self.dropped[TOTALS] += 1
+        else:
+            self._keep(last, last_row)
 
     def _store(self, lines: Ints, pieces: Mapping[int, Piece]) -> None:
         self._lines.append(lines)

@@ -20,7 +20,7 @@ def read_workbook(
 ) -> Sheet:
     sheet = _choose(_filled_sheets(source), wanted, source.name)
     file = f"{source.name} (sheet {sheet.name!r})"
-    found = plan(_top(sheet), wanted, layout.columns, file)
+    found = plan(_top(sheet), wanted, layout, file)
     above = found.start + (sheet.start[0] if sheet.start else 0)
     end = None if most_rows is None else found.start + max(most_rows, TOP)
     body = sheet.to_python(nrows=end)[found.start :]

@@ -1,0 +1,168 @@
+import gzip
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from fairbandit.causal.bif import format_bif, read_bif
+from fairbandit.causal.network import Network, Variable
+from fairbandit.errors import FairbanditError
+
+NETWORKS = Path(__file__).parents[3] / "shared" / "data" / "networks"
+
+ROWS = """\
+  (yes, 0) 0.1, 0.9;
+  (yes, 1) 0.2, 0.8;
+  (yes, 2.5) 0.3, 0.7;
+  (no, 0) 0.4, 0.6;
+  (no, 1) 0.5, 0.5;
+  (no, 2.5) 0.5, 0.5;
+"""
+LAWN = f"""\
+network lawn {{
+}}
+variable rain {{
+  type discrete [ 2 ] {{ yes, no }};
+}}
+variable hose {{
+  type discrete [ 3 ] {{ 0, 1, 2.5 }};
+}}
+variable grass {{
+  type discrete [ 2 ] {{ wet, dry }};
+}}
+probability ( rain ) {{
+  table 0.25, 0.75;
+}}
+probability ( hose ) {{
+  table 0.5, 0.25, 0.25;
+}}
+probability ( grass | rain, hose ) {{
+{ROWS}}}
+"""
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content):
+        path = tmp_path / "net.bif"
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return read_bif(path)
+
+    return read
+
+
+def assert_same(one, other):
+    assert (one.variables, one.parents) == (other.variables, other.parents)
+    for name, table in one.tables.items():
+        np.testing.assert_array_equal(table, other.tables[name], strict=True)
+
+
+def test_reads_and_writes_plain_bif(read):
+    network = read(LAWN)
+    assert network.parents == {"rain": (), "hose": (), "grass": ("rain", "hose")}
+    assert network.variables["rain"] == Variable("rain", ("yes", "no"))
+    assert network.variables["hose"].numbers == (0, 1, 2.5)
+    assert network.tables["grass"][..., 0].tolist() == [[0.1, 0.2, 0.3], [0.4, 0.5, 0.5]]
+    assert format_bif(network, "lawn") == LAWN
+
+
+SPELLINGS = {
+    "gzip": gzip.compress(LAWN.encode()),
+    "BOM and CRLF": "\ufeff" + LAWN.replace("\n", "\r\n"),
+    "UTF-16": LAWN.encode("utf-16"),
+    "no commas or bar": LAWN.replace(",", "").replace("|", ""),
+    "tight": LAWN.replace("\n", "").replace(" [ 2 ] ", "[2]").replace(", ", ","),
+    "comments": LAWN.replace(";", '; // it\'s "so"; }').replace("{", "{ /* a\n{ */"),
+    "properties": LAWN.replace("{\n", '{\n property "a = (1, 2); b" ;\n property at http://x;\n'),
+    "last property": LAWN.replace("};", "}; // note\n property weight = None ;"),
+    "quotes": LAWN.replace("rain", '"rain"').replace("yes", '"yes"'),
+    "rows reversed": LAWN.replace(ROWS, "\n".join(reversed(ROWS.splitlines()))),
+    "table": LAWN.replace(ROWS, "table .1 .2 .3 .4 .5 .5 .9 .8 .7 .6 5e-1 .5;"),
+    "default": LAWN.replace(ROWS, "default 0.5, 0.5;" + "".join(ROWS.splitlines()[:4])),
+}
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_other_spellings(read, spelling):
+    assert_same(read(SPELLINGS[spelling]), read(LAWN))
+
+
+@pytest.mark.parametrize("levels", [(">=7.5", "<5"), ("1_1", "1_2"), ("Asy/Patch", "nan")])
+def test_unquoted_values_that_are_not_numbers(read, levels):
+    network = read(LAWN.replace("wet, dry", ", ".join(levels)))
+    assert network.variables["grass"] == Variable("grass", levels, None)
+
+
+def test_rounded_rows_are_renormalised(read):
+    network = read(LAWN.replace("0.5, 0.25, 0.25", "0.333, 0.333, 0.333"))
+    assert network.tables["hose"] == pytest.approx([1 / 3] * 3, abs=1e-15)
+
+
+def test_any_labels_round_trip_exactly(read):
+    labels = ("", " ", "a b", 'say "x"', "\\", '\\"', "a,b", "//", "/*", "{", ";", "|", "a\r\nb")
+    labels += ("table", "property", "; property x;", "日本", "A", "a", "$1,000", "[1]", '"')
+    random = np.random.default_rng(0)
+    names = ("my (first) node", "property", "default")
+    network = Network(
+        {name: Variable(name, labels) for name in names},
+        {name: names[:at] for at, name in enumerate(names)},
+        {
+            name: random.dirichlet(np.ones(len(labels)), (len(labels),) * at)
+            for at, name in enumerate(names)
+        },
+    )
+    assert_same(read(format_bif(network, "a name")), network)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "complaint"),
+    [
+        ("0.2, 0.8", "0.2, 0.79", "node 'grass', row (yes, 1): the probabilities sum to 0.99"),
+        ("0.2, 0.8", "-0.2, 1.2", "node 'grass', row (yes, 1): '-0.2' is not a probability"),
+        ("0.2, 0.8", "NaN, 0.8", "'NaN' is not a probability"),
+        ("0.2, 0.8", "1", "row (yes, 1): expected 2 probabilities, not 1"),
+        ("0.25, 0.75", "0.25, 0.5", "node 'rain', table: the probabilities sum to 0.75"),
+        ("(no, 0) 0.4, 0.6;", "", "node 'grass', row (no, 0): it is missing"),
+        ("(no, 0)", "(no, 1)", "row (no, 1): it is given twice"),
+        ("(no, 0)", "(no)", "expected 2 values"),
+        ("(yes, 0)", "(yess, 0)", "Did you mean 'yes'?"),
+        ("| rain", "| rainy", "no variable 'rainy' is declared. Did you mean 'rain'?"),
+        ("| rain, hose", "| rain, rain", "the parent 'rain' twice"),
+        ("( rain )", "( rain | grass )", "cycle"),
+        ("( hose )", "( rain )", "the probabilities of 'rain' twice"),
+        ("variable hose", "variable rain", "the variable 'rain' twice"),
+        ("wet, dry", "wet, wet", "the value 'wet' twice"),
+        ("[ 3 ]", "[ 4 ]", "declares 4 values but lists 3"),
+        ("discrete [ 3 ]", "continuous", "node 'hose' is not of type"),
+        ("probability ( rain ) {\n  table 0.25, 0.75;\n}", "", "block for 'rain'"),
+        ("0.25, 0.75;", "0.25, 0.75", "line 14: expected ';'"),
+        (ROWS + "}\n", ROWS, "cut short"),
+        (LAWN, "", "empty"),
+        (LAWN, "// nothing\n", "empty"),
+        (LAWN, "age,sex\n1,2\n", "line 1: expected BIF's"),
+    ],
+    ids=lambda text: text[:20],
+)
+def test_refusals(read, old, new, complaint):
+    with pytest.raises(FairbanditError, match=r"^\S*net\.bif[^\n]*$") as caught:
+        read(LAWN.replace(old, new))
+    assert complaint in str(caught.value)
+
+
+def test_a_huge_table_is_refused_before_it_is_allocated(read):
+    names = [f"v{number}" for number in range(50)]
+    text = "".join(f"variable {name} {{ type discrete [2] {{a, b}}; }}" for name in names)
+    text += "".join(f"probability ({name}) {{ table 1, 0; }}" for name in names[1:])
+    with pytest.raises(FairbanditError, match=r"node 'v0' needs .* the limit is"):
+        read(text + f"probability (v0 | {', '.join(names[1:])}) {{ default 1, 0; }}")
+
+
+@pytest.mark.skipif(not NETWORKS.is_dir(), reason="the bnlearn networks are not in ../shared")
+@pytest.mark.parametrize(
+    ("name", "nodes", "edges"),
+    [("asia", 8, 8), ("insurance", 27, 52), ("alarm", 37, 46), ("link", 724, 1125)],
+)
+def test_published_networks(read, name, nodes, edges):
+    network = read_bif(NETWORKS / f"{name}.bif")
+    assert (len(network.variables), sum(map(len, network.parents.values()))) == (nodes, edges)
+    assert_same(read(format_bif(network, name)), network)

@@ -348,6 +348,8 @@ REFUSALS = {
     ),
     "row of a bad cell": (workbook(a=[[], NAMES, *ROWS, ["old"]]), {}, "row 7: 'old'"),
     "infinite": (parquet(COLUMNS | {"age": [1, np.inf, 2, 3]}), {}, "row 2: 'inf' is not finite"),
+    "text in a workbook": (workbook(a=[NAMES, ["1.234"]]), {}, "Set `decimal`"),
+    "commas elsewhere": ("age\thome town\tscore\n1.234\tBern\t0,125\n", {}, "Set `decimal`"),
     "nested": (parquet(COLUMNS | {"age": [[1]] * 4}), {}, "lists or records"),
 }
 

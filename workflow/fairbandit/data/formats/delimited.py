@@ -28,7 +28,7 @@ from fairbandit.errors import FairbanditError
 BLOCK = 2**22  # Characters read at a time.
 _HEAD = 2**18
 _TAIL = 2**12  # How near to the end of a block a row of totals is looked for.
-_DECIMAL_COMMA = re.compile(r"\s*-?[\d.]*\d,(\d{1,2}|\d{4,})\s*")
+_DECIMAL_COMMA = re.compile(r"\s*-?([\d.]*\d,(\d{1,2}|\d{4,})|0,\d+)\s*")
 
 
 def read_delimited(

@@ -120,7 +120,7 @@ def _unpack(stream: IO[bytes], name: str, member: str | None, stack: ExitStack) 
             stream = _on_disk(stream, stack)
         if kind != "zip":
             return Source(name, kind, stream, packing, member)
-        archive = stack.enter_context(zipfile.ZipFile(stream))
+        archive = stack.enter_context(_open_archive(stream, name))
         if _is_workbook(archive):
             limits.UNPACKED.check(sum(part.file_size for part in archive.infolist()), name)
             return Source(name, "workbook", stream, packing, member)
@@ -162,6 +162,13 @@ def _on_disk(stream: IO[bytes], stack: ExitStack) -> IO[bytes]:
     shutil.copyfileobj(stream, copy)
     copy.seek(0)
     return copy
+
+
+def _open_archive(stream: IO[bytes], name: str) -> zipfile.ZipFile:
+    try:
+        return zipfile.ZipFile(stream)
+    except (NotImplementedError, UnicodeError) as error:  # A garbled version or file name.
+        raise damaged(name, error) from None
 
 
 def _is_workbook(archive: zipfile.ZipFile) -> bool:

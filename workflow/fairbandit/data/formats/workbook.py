@@ -30,7 +30,8 @@ def read_workbook(
     columns = {key: _typed(column, body, found, key) for key, column in rows.columns().items()}
     header = "no header" if found.header is None else f"header in row {above}"
     form = f"workbook, sheet {sheet.name!r}, {header}"
-    return Sheet(columns, rows.count, dict(rows.dropped), form)
+    # Numbers that a spreadsheet kept as text are often those of another country.
+    return Sheet(columns, rows.count, dict(rows.dropped), form, continental=True)
 
 
 def _filled_sheets(source: Source) -> list[CalamineSheet]:

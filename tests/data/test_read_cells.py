@@ -5,6 +5,7 @@ import csv
 import numpy as np
 import pytest
 
+from fairbandit.data.formats.cells import MANY
 from fairbandit.data.read import read_table
 from fairbandit.data.table import Layout, Wanted
 from fairbandit.errors import FairbanditError
@@ -132,6 +133,13 @@ def test_labels_like_missing_markers_are_reported_once(read, caplog):
 def test_ids_are_told_apart_by_case(read):
     column = read(["aB", "Ab", " aB", "", "1", "1.0", "01"], "ids")
     assert (column.codes.tolist(), column.labels) == ([0, 1, 0, -1, 2, 2, 3], ())
+
+
+@pytest.mark.parametrize("kind", ["numbers", "labels", "ids"])
+def test_rare_repeats_among_many_values(read, kind):
+    column = read([*range(MANY + 1), " 5"], kind)
+    found = column.values if kind == "numbers" else column.codes
+    assert found.tolist() == [*range(MANY + 1), 5]
 
 
 @pytest.mark.parametrize("kind", ["labels", "ids"])

@@ -1,4 +1,4 @@
-"""Columns as every format hands them over: each distinct text once, and a code for each row."""
+"""Columns as every format hands them over: the texts that occur, and a code for each row."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,15 +10,17 @@ from fairbandit.arrays import Bools, Ints
 from fairbandit.data.formats.texts import Texts, encode, select, trim
 from fairbandit.errors import FairbanditError
 
+MANY = 2**16  # From this many texts on, a column may list some of them twice.
+
 Piece = tuple[Texts, Ints]  # Some rows of a column: texts, and which of them each row holds.
 
 
 @dataclass(frozen=True)
 class Cells:
-    texts: Texts  # (distinct,) without padding; each is in at least one row
+    texts: Texts  # (texts,) without padding; each is in at least one row
     codes: Ints  # (rows,) position in `texts`
-    counts: Ints  # (distinct,) rows that hold each text
-    typed: Bools  # (distinct,) stored as a number, so that its point is a decimal point
+    counts: Ints  # (texts,) rows that hold each text
+    typed: Bools  # (texts,) stored as a number, so that its point is a decimal point
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,11 @@ class Sheet:
 
 def join(pieces: Sequence[Piece], *, typed: bool = False) -> Cells:
     """One column from its consecutive `pieces`."""
-    texts, merged = encode(pa.concat_arrays([trim(texts) for texts, _ in pieces]))
+    texts = pa.concat_arrays([trim(texts) for texts, _ in pieces])
+    merged: Ints = np.arange(len(texts), dtype=np.int32)
+    # Hashing millions of measurements that hardly repeat would cost much and save nothing.
+    if len(texts) < max(MANY, 0.9 * sum(len(codes) for _, codes in pieces)):
+        texts, merged = encode(texts)
     starts = np.cumsum([0, *(len(texts) for texts, _ in pieces)])
     codes = np.concatenate(
         [merged[start:][codes] for start, (_, codes) in zip(starts, pieces, strict=False)]

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from fairbandit.arrays import Bools, Ints
 from fairbandit.data.formats.cells import Column
-from fairbandit.data.formats.texts import Texts, among, encode, fold, replace, select
+from fairbandit.data.formats.texts import Texts, among, encode, fold, matching, replace, select
 from fairbandit.data.table import Labels
 from fairbandit.errors import listing
 
@@ -36,9 +36,9 @@ def as_labels(column: Column, present: Bools) -> Labels:
 def as_ids(column: Column, present: Bools) -> Labels:
     """Codes in order of appearance. There may be millions, so the text stays inside Arrow."""
     texts = select(column.cells.texts, present)
-    same = pc.utf8_normalize(without_zero_decimals(texts), "NFD")
-    codes = np.arange(len(texts)) if same.equals(texts) else encode(same)[1]
-    return Labels(_row_codes(column, present, codes), ())
+    if matching(texts, r"[.,]0|[^[:ascii:]]").any():
+        texts = pc.utf8_normalize(without_zero_decimals(texts), "NFD")
+    return Labels(_row_codes(column, present, encode(texts)[1]), ())
 
 
 def without_zero_decimals(texts: Texts) -> Texts:

@@ -1,5 +1,6 @@
 """The Bayesian Interchange Format (BIF), for discrete networks."""
 
+import functools
 import itertools
 import math
 import re
@@ -20,7 +21,7 @@ ROUNDING = 1e-3  # By how much the probabilities of a row may miss 1.
 
 _QUOTED = r'"(?:[^"\\]|\\.)*"'
 _COMMENT = r"//[^\n]*|/\*.*?\*/"
-_WORD = r'(?:[^\s{}()|,;"/]|/(?![/*]))+'
+_WORD = r'(?:[^\s{}()|,;"/]++|/(?![/*]))+'
 # A property is free text up to its semicolon, and may hold what looks like a comment.
 _PROPERTY = rf'(?<=[{{;])(?:\s|{_COMMENT})*+property\s(?:"[^"\n]*"|[^;{{}}\n]|\n(?!\s*\}}))*+;'
 _TOKEN = re.compile(rf"{_PROPERTY}|{_COMMENT}|({_QUOTED}|{_WORD}|[^\s,])", re.DOTALL)
@@ -277,12 +278,20 @@ def _row_name(index: int, parents: list[Variable]) -> str:
 
 
 def _probabilities(words: list[str], count: int, where: str) -> list[float]:
-    for word in words:
-        if not _NUMBER.fullmatch(word) or float(word) < 0:
-            raise FairbanditError(f"{where}: {word!r} is not a probability, from 0 to 1.")
+    try:
+        probabilities = list(map(_probability, words))
+    except FairbanditError as error:
+        raise FairbanditError(f"{where}: {error}") from None
     if len(words) != count:
         raise FairbanditError(f"{where}: expected {count:,} probabilities, not {len(words):,}.")
-    return list(map(float, words))
+    return probabilities
+
+
+@functools.lru_cache(maxsize=1024)  # Large networks repeat a few numbers many times.
+def _probability(word: str) -> float:
+    if not _NUMBER.fullmatch(word) or float(word) < 0:
+        raise FairbanditError(f"{word!r} is not a probability, from 0 to 1.")
+    return float(word)
 
 
 def _normalised(table: Floats, parents: list[Variable], node: str) -> Floats:

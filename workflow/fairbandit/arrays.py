@@ -65,3 +65,15 @@ def ratio(top: Any, bottom: Any, empty: float = 0.0) -> Floats:
     result = np.full(top.shape, empty)
     np.divide(top, bottom, out=result, where=bottom != 0)
     return result
+
+
+def starts(which: Ints, size: int) -> Ints:
+    """(size + 1,) where each group's run begins, once items are sorted by `which`."""
+    return np.concatenate([[0], np.cumsum(np.bincount(which, minlength=size))])
+
+
+def runs(start: Ints, chosen: Ints) -> tuple[Ints, Ints]:
+    """The items of the `chosen` runs: for each, its place in `chosen`, and its position."""
+    lengths = start[chosen + 1] - start[chosen]
+    owner = np.repeat(np.arange(len(chosen)), lengths)
+    return owner, np.arange(len(owner)) + (start[chosen] - np.cumsum(lengths) + lengths)[owner]

@@ -1,0 +1,174 @@
+"""From a study file to validated studies: `extends`, the config's overrides, `vary`, replicates."""
+
+import copy
+import itertools
+import json
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from fairbandit import limits
+from fairbandit.errors import FairbanditError, suggest
+from fairbandit.paths import BUNDLED_STUDIES, slug
+from fairbandit.study.schema import StudySpec
+from fairbandit.study.yaml_file import merged, read_yaml
+
+DEFAULT_POLICIES = ("uniform", "ucb", "c-ucb", "d-ucb", "d-ts", "f-ucb-plus", "f-ts", "f-ucb-mixed")
+DEFAULT_LOG_POLICIES = ("uniform", "d-ts-warm", "f-ts-warm", "f-ucb-mixed-warm")
+_IDENTITY = ("name", "replicate")
+_TABLE_KEYS = ("log", "user_table", "item_table")
+_SHORT_FORMS = {"reward": "name", **dict.fromkeys(_TABLE_KEYS, "path")}
+_REPLACED_WHOLE = ("users", "arms", "mediators", "vary", "safe", "control")
+
+
+@dataclass(frozen=True)
+class Variant:
+    """One run of a study: as written, or with some keys varied, or with its sample redrawn."""
+
+    folder: str  # Below `results/`.
+    spec: StudySpec
+    changes: dict[str, str] = field(default_factory=dict)  # The varied keys, as text.
+
+
+def locate(entry: str | Path, folder: Path = Path()) -> Path:
+    """The study file that `entry` names: a path from `folder`, or else a bundled study."""
+    path = folder / Path(entry).expanduser()
+    if path.is_file():
+        return path
+    bundled = {file.stem: file for file in sorted(BUNDLED_STUDIES.glob("*.yaml"))}
+    for name, file in bundled.items():
+        if Path(entry).as_posix() in (name, f"config/studies/{file.name}"):
+            return file
+    beside = [str(Path(entry).with_name(file.name)) for file in path.parent.glob("*.y*ml")]
+    raise FairbanditError(
+        f"{entry}: no such study file. {suggest(str(entry), [*beside, *bundled])}"
+    )
+
+
+def load_variants(path: Path, overrides: Mapping[str, Any]) -> list[Variant]:
+    """The study as written, then each combination of `vary` and each replicate."""
+    data = _overridden(_read(path), _anchored(dict(overrides), Path()))
+    base = _validate(data, path, str(path))
+    count = math.prod(len(values) for values in base.vary.values())
+    limits.VARIANTS.check(count * base.replicates, str(path))
+    variants = {base.name: Variant(base.name, base)}
+    for values in itertools.product(*base.vary.values()):
+        changes = dict(zip(base.vary, values, strict=True))
+        shown = {key: _text(value) for key, value in changes.items()}
+        label = ", ".join(f"{key} = {value}" for key, value in shown.items())
+        where = f"{path}, with {label}"
+        spec = _validate(_varied(data, changes, path, where), path, where) if changes else base
+        for replicate in range(0 if changes else 1, base.replicates):
+            parts = [slug(label)] * bool(changes) + [f"replicate-{replicate}"] * bool(replicate)
+            folder = f"{base.name}/variants/{'.'.join(parts)}"
+            variants[folder] = Variant(
+                folder, spec.model_copy(update={"replicate": replicate}), shown
+            )
+    return list(variants.values())
+
+
+def _read(path: Path, extending: tuple[Path, ...] = ()) -> dict[str, Any]:
+    if path.resolve() in extending:
+        raise FairbanditError(f"{path}: `extends` leads back to this file.")
+    data = read_yaml(path)
+    if not data:
+        raise FairbanditError(f"{path}: the file is empty. `fairbandit init` writes an example.")
+    known = [key for key in ("extends", *StudySpec.known_keys()) if key not in _IDENTITY]
+    for key in data:
+        if key not in known:
+            cure = "A study is named after its file." if key == "name" else suggest(str(key), known)
+            raise FairbanditError(f"{path}: unknown key {key!r}. {cure}")
+    data = _anchored(data, path.parent)
+    if (parent := data.pop("extends", None)) is None:
+        return data
+    inherited = _read(locate(str(parent), path.parent), (*extending, path.resolve()))
+    for key in ("title", "description", *(key for key in _REPLACED_WHOLE if key in data)):
+        inherited.pop(key, None)
+    return merged(inherited, data)
+
+
+def _anchored(data: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """`data` with short forms written out, and its relative paths starting from `folder`."""
+
+    def anchor(path: Any) -> Any:
+        return str(folder / Path(path).expanduser()) if isinstance(path, str | Path) else path
+
+    data = copy.deepcopy(data)
+    for key, main in _SHORT_FORMS.items():
+        if isinstance(data.get(key), str | Path):
+            data[key] = {main: data[key]}
+    for key in _TABLE_KEYS:
+        if isinstance(data.get(key), dict) and "path" in data[key]:
+            data[key]["path"] = anchor(data[key]["path"])
+    if "network" in data:
+        data["network"] = anchor(data["network"])
+    for policy in _as_list(data.get("policies")):
+        if isinstance(policy, dict) and ".py:" in str(policy.get("class")):
+            policy["class"] = anchor(policy["class"])
+    return data
+
+
+def _overridden(data: dict[str, Any], overrides: dict[str, Any]) -> dict[str, Any]:
+    """The config's list of policies may name a variant that the study defines."""
+    own = {
+        entry.get("name"): entry
+        for entry in _as_list(data.get("policies"))
+        if isinstance(entry, dict)
+    }
+    data = data | overrides
+    if data.get("policies") is None:
+        data["policies"] = list(DEFAULT_LOG_POLICIES if data.get("log") else DEFAULT_POLICIES)
+    listed = _as_list(data["policies"])
+    return data | {"policies": [own.get(e, e) if isinstance(e, str) else e for e in listed]}
+
+
+def _varied(
+    data: dict[str, Any], changes: dict[str, Any], path: Path, where: str
+) -> dict[str, Any]:
+    data = copy.deepcopy(data)
+    for dotted, value in changes.items():
+        first, *rest = dotted.split(".")
+        if first in ("vary", "replicates", "extends", *_IDENTITY):
+            raise FairbanditError(f"{where}: {first!r} cannot be varied.")
+        if first == "policies" and len(rest) == 2:
+            data["policies"] = _with_option(data["policies"], rest[0], rest[1], value, where)
+            continue
+        for key in reversed(rest):
+            value = {key: value}
+        if first in ("users", "arms", "mediators") and rest and isinstance(data.get(first), list):
+            named = [item if isinstance(item, dict) else {item: {}} for item in data[first]]
+            data[first] = {name: entry for item in named for name, entry in item.items()}
+        change = _anchored({first: value}, path.parent)
+        if first in _TABLE_KEYS and rest == ["source"]:
+            change[first]["path"] = None
+        data = data | change if first in _REPLACED_WHOLE and not rest else merged(data, change)
+    return data
+
+
+def _with_option(policies: list[Any], name: str, key: str, value: Any, where: str) -> list[Any]:
+    names = [str(entry.get("name")) if isinstance(entry, dict) else entry for entry in policies]
+    if name not in names:
+        raise FairbanditError(f"{where}: the study has no policy {name!r}. {suggest(name, names)}")
+    entry = policies[position := names.index(name)]
+    changed = (entry if isinstance(entry, dict) else {"name": name}) | {key: value}
+    return [*policies[:position], changed, *policies[position + 1 :]]
+
+
+def _validate(data: dict[str, Any], path: Path, where: str) -> StudySpec:
+    spec = StudySpec.parse({**data, "name": path.stem}, where)
+    if spec.intervals is None:
+        return spec
+    changed = (policy.with_intervals(spec.intervals) for policy in spec.policies)
+    return spec.model_copy(update={"policies": tuple({p.name: p for p in changed}.values())})
+
+
+def _as_list(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [] if value is None else [value]
+
+
+def _text(value: Any) -> str:
+    return (
+        value if isinstance(value, str) else json.dumps(value, ensure_ascii=False).replace('"', "")
+    )

@@ -1,0 +1,117 @@
+"""A policy as a study names it: four independent choices, or a class of the user's own."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from fairbandit.errors import suggest
+from fairbandit.study.spec import Spec
+
+Intervals = Literal["paper", "calibrated"]
+Cells = Literal["arm", "context", "parents", "separator"]
+
+
+def _choices(cells: str, index: str, intervals: str, guard: str = "none") -> dict[str, Any]:
+    return {"cells": cells, "index": index, "intervals": intervals, "guard": guard}
+
+
+BUILT_IN: dict[str, dict[str, Any]] = {
+    "uniform": _choices("arm", "uniform", "paper"),
+    "ucb": _choices("arm", "ucb", "paper"),
+    "ucb-context": _choices("context", "ucb", "paper"),
+    "c-ucb": _choices("parents", "ucb", "paper"),
+    "d-ucb": _choices("separator", "ucb", "paper"),
+    "f-ucb": _choices("separator", "ucb", "paper", "printed"),
+    "f-ucb-tight": _choices("separator", "ucb", "paper", "tight"),
+    "linucb": _choices("arm", "linear", "paper"),
+    "fair-linucb": _choices("arm", "fair-linear", "paper"),
+    "c-ts": _choices("parents", "thompson", "calibrated"),
+    "d-ts": _choices("separator", "thompson", "calibrated"),
+    "f-ucb-plus": _choices("separator", "ucb", "calibrated", "tight"),
+    "f-ts": _choices("separator", "thompson", "calibrated", "tight"),
+    "f-ucb-mixed": _choices("separator", "ucb", "calibrated", "mixing"),
+    "f-ts-joint": _choices("separator", "thompson", "calibrated", "tight") | {"joint": True},
+    "f-ucb-careful": _choices("separator", "ucb", "calibrated", "careful") | {"joint": True},
+}
+_SUFFIXES: dict[str, dict[str, Any]] = {
+    "-warm": {"warm": True},
+    "-calibrated": {"intervals": "calibrated"},
+    "-paper": {"intervals": "paper", "joint": False},
+}
+
+
+def built_in(name: str) -> dict[str, Any] | None:
+    """The choices behind a built-in name, which may end in `-calibrated`, `-paper` and `-warm`."""
+    for suffix, change in _SUFFIXES.items():
+        if name.endswith(suffix) and (base := built_in(name.removesuffix(suffix))):
+            return base | change
+    return BUILT_IN.get(name)
+
+
+class PolicySpec(Spec):
+    name: str = Field(min_length=1)
+    base: str | None = None
+    cells: Cells = "separator"
+    index: Literal["uniform", "ucb", "thompson", "linear", "fair-linear"] = "ucb"
+    intervals: Intervals = "paper"
+    guard: Literal["none", "printed", "tight", "mixing", "careful"] = "none"
+    joint: bool = False  # Also bound each gap as a whole, not only cell by cell.
+    warm: bool = False
+    delta: float | None = Field(None, gt=0, lt=1)  # δ of the paper's intervals; 1/t² if unset.
+    alpha: float = Field(0.05, gt=0, lt=1)  # How often calibrated intervals may ever fail.
+    alpha_r: float = Field(1.0, ge=0)  # α_r scales the widths in the index,
+    alpha_c: float = Field(1.0, ge=0)  # and α_c those in the guard.
+    noise: float | None = Field(None, gt=0)  # σ, in place of the one derived from the study.
+    user_class: str | None = Field(None, alias="class")
+    options: dict[str, Any] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _coherent(self) -> Self:
+        if self.guard != "none" and (self.cells == "arm" or self.index not in ("ucb", "thompson")):
+            raise ValueError(
+                f"{self.name!r} has a guard, which needs the index ucb or thompson, and cells "
+                "that determine the mean reward: separator, parents or context."
+            )
+        if self.joint and (self.intervals == "paper" or self.guard in ("none", "printed")):
+            raise ValueError(
+                f"{self.name!r}: `joint` needs calibrated intervals and a tight guard."
+            )
+        if self.user_class and ":" not in self.user_class:
+            raise ValueError("write a class as file.py:Name or package.module:Name.")
+        if self.options and not self.user_class:
+            raise ValueError(f"{self.name!r}: `options` are only for a `class` of your own.")
+        return self
+
+    def with_intervals(self, kind: Intervals) -> "PolicySpec":
+        """This policy with `kind` of intervals; renamed if that changes it."""
+        if self.user_class or self.index == "uniform" or self.intervals == kind:
+            return self
+        name = self.name.removesuffix(f"-{self.intervals}")
+        if name == self.name:
+            name = f"{name}-{kind}"
+        return self.model_copy(update={"name": name, **_SUFFIXES[f"-{kind}"]})
+
+
+def _from_base(entry: Any) -> Any:
+    """Fill in the choices of the policy that an entry is based on."""
+    entry = {"name": entry} if isinstance(entry, str) else entry
+    if not isinstance(entry, Mapping) or "name" not in entry:
+        return entry
+    name = str(entry["name"])
+    if entry.get("class"):
+        choices: dict[str, Any] | None = {}
+    elif (choices := built_in(base := str(entry.get("base") or name))) is None:
+        raise ValueError(f"unknown policy {base!r}. {suggest(base, BUILT_IN)}")
+    policy = PolicySpec.model_validate({**(choices or {}), **entry})
+    if reserved := built_in(name):
+        expected = PolicySpec.model_validate({**reserved, "name": name, "base": policy.base})
+        if policy.model_dump() != expected.model_dump():
+            raise ValueError(
+                f"{name!r} is the name of a built-in policy. Give your variant its own, "
+                f"as in {{name: my-{name}, base: {name}, ...}}."
+            )
+    return policy
+
+
+PolicyEntry = Annotated[PolicySpec, BeforeValidator(_from_base)]

@@ -1,0 +1,182 @@
+"""A study: one causal model and one experiment on it."""
+
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, Field, field_validator, model_validator
+
+from fairbandit.errors import suggest
+from fairbandit.study.parts import (
+    Feature,
+    Features,
+    GraphSpec,
+    RewardSpec,
+    Safe,
+    SafeEntry,
+    TableSpec,
+)
+from fairbandit.study.policy import Intervals, PolicyEntry
+from fairbandit.study.spec import Several, Spec, short_form
+
+FORMAT = 1
+Kind = Literal["written", "network", "tables", "log"]
+TableEntry = Annotated[TableSpec, short_form("path")]
+Thresholds = Annotated[
+    Several[Annotated[float, Field(ge=0)]],
+    Field(min_length=1),
+    AfterValidator(lambda values: tuple(sorted(set(values)))),
+]
+Count = Annotated[int, Field(ge=1)]
+Seed = Annotated[int, Field(ge=0)]
+
+
+class StudySpec(Spec):
+    """The keys of a study file, which `config/README.md` describes, and the study's identity."""
+
+    name: str
+    replicate: int = 0
+    format: int = FORMAT
+    title: str | None = None
+    description: str | None = None
+
+    log: TableEntry | None = None
+    network: Path | None = None
+    user_table: TableEntry | None = None
+    item_table: TableEntry | None = None
+
+    users: Features = Field(min_length=1)
+    sensitive: str
+    ahead: Several[str] = ()
+    arms: Features = Field(min_length=1)
+    mediators: Features = Field(default_factory=dict)
+    reward: Annotated[RewardSpec, short_form("name")]
+    propensity: str | None = None
+    control: Any = None
+    safe: SafeEntry = Field(default_factory=Safe)
+
+    sample: int = Field(5000, ge=10)
+    online: Count = 5000
+    learn: bool = False
+    graph: GraphSpec = Field(default_factory=GraphSpec)
+    smoothing: float = Field(1.0, gt=0)
+
+    trials: Count = 30
+    rounds: Count = 5000
+    seed: Seed = 0
+    thresholds: Thresholds | None = None
+    policies: Several[PolicyEntry] = Field(min_length=1)
+    intervals: Intervals | None = None
+
+    vary: dict[str, Annotated[Several[Any], Field(min_length=1)]] = Field(default_factory=dict)
+    replicates: Count = 1
+
+    @property
+    def kind(self) -> Kind:
+        if self.log:
+            return "log"
+        return "network" if self.network else "tables" if self.user_table else "written"
+
+    @property
+    def tables(self) -> dict[str, TableSpec]:
+        """The data files that the study reads, by their key."""
+        keyed = {"log": self.log, "user_table": self.user_table, "item_table": self.item_table}
+        return {key: table for key, table in keyed.items() if table}
+
+    @property
+    def features(self) -> dict[str, Feature]:
+        return self.users | self.arms | self.mediators
+
+    @property
+    def learns(self) -> bool:
+        """Whether the policies' graph and CPTs come from a sample, not from the truth."""
+        return self.learn or bool(self.tables) or self.graph.edges is not None
+
+    @property
+    def default_thresholds(self) -> tuple[float, ...]:
+        """For a log, these are shares of its mean reward."""
+        return (0.1, 0.25, 0.5) if self.log else (0.1, 0.2, 0.3, 0.4, 0.5)
+
+    def only(self, keys: Iterable[str]) -> Self:
+        """A copy on which reading any key but `keys` is an AttributeError."""
+        view = self.model_copy()
+        for key in set(type(self).model_fields) - set(keys):
+            del view.__dict__[key]
+        return view
+
+    @field_validator("format")
+    @classmethod
+    def _known_format(cls, version: int) -> int:
+        if version != FORMAT:
+            raise ValueError(f"this version reads format {FORMAT}. Upgrade fairbandit.")
+        return version
+
+    @model_validator(mode="after")
+    def _coherent(self) -> Self:
+        _check_names(self)
+        _check_origin(self)
+        _check_features(self)
+        _check_reward(self)
+        return self
+
+
+def _check_names(study: StudySpec) -> None:
+    for name, uses in Counter(
+        [*study.users, *study.arms, *study.mediators, study.reward.name]
+    ).items():
+        if uses > 1:
+            raise ValueError(
+                f"{name!r} has two roles. Name it once among users, arms, mediators and reward."
+            )
+    for key, names in (("sensitive", [study.sensitive]), ("ahead", study.ahead)):
+        for name in names:
+            if name not in study.users:
+                raise ValueError(
+                    f"{key}: {name!r} is not one of `users`. {suggest(name, study.users)}"
+                )
+    if study.sensitive in study.ahead:
+        raise ValueError("ahead: the sensitive attribute cannot be ahead of itself.")
+    for name, uses in Counter(policy.name for policy in study.policies).items():
+        if uses > 1:
+            raise ValueError(f"policies: {name!r} is listed twice.")
+
+
+def _check_origin(study: StudySpec) -> None:
+    if sum(map(bool, (study.log, study.network, study.user_table or study.item_table))) > 1:
+        raise ValueError("choose one of `log`, `network`, or `user_table` with `item_table`.")
+    if bool(study.user_table) != bool(study.item_table):
+        raise ValueError("`user_table` and `item_table` go together.")
+    if study.propensity and not study.log:
+        raise ValueError("`propensity` names a column of a `log`, and there is none.")
+    if study.network and study.mediators:
+        raise ValueError("mediators: in a network, every other node is one. Leave the key out.")
+    if not study.learns and (study.graph.model_fields_set or study.ahead):
+        raise ValueError("`graph` and `ahead` guide learning, so they need `learn: true`.")
+
+
+def _check_features(study: StudySpec) -> None:
+    for name, feature in study.features.items():
+        written = study.kind == "written" or (study.kind == "tables" and name in study.mediators)
+        if study.kind == "network" and feature.model_fields_set - {"label"}:
+            raise ValueError(f"{name!r} is defined by the network, so it takes only a `label`.")
+        if written and (feature.values is None or feature.reads_column):
+            raise ValueError(
+                f"{name!r} needs `values`, as it is not read from a `log`, a table or a `network`."
+            )
+        if feature.has_probabilities and (not written or name in study.arms):
+            origin = "chosen by the policy" if name in study.arms else "read from data"
+            raise ValueError(f"{name!r} is {origin}, so it takes no probabilities.")
+
+
+def _check_reward(study: StudySpec) -> None:
+    reward = study.reward
+    if study.kind in ("written", "tables"):
+        if reward.mean is None or reward.noise is None or reward.success is not None:
+            raise ValueError(
+                "reward: give a formula as `mean`, and as `noise` a standard deviation or bernoulli."
+            )
+    elif reward.mean is not None:
+        raise ValueError(f"reward: it comes from the {study.kind}, so it takes no `mean`.")
+    if study.kind == "network" and (reward.success is None or reward.noise is not None):
+        raise ValueError("reward: write {name: NODE, success: VALUE}, the value that counts as 1.")

@@ -1,0 +1,73 @@
+"""The base of every schema: strict keys, short forms, and errors that read as one sentence."""
+
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, Self, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
+
+from fairbandit.errors import FairbanditError, suggest
+
+T = TypeVar("T")
+
+
+def _listed(value: object) -> object:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+Several = Annotated[tuple[T, ...], BeforeValidator(_listed)]
+"""A list, of which a single item may be written without brackets."""
+
+
+def short_form(key: str) -> BeforeValidator:
+    """Lets `value` stand for `{key: value}`."""
+    return BeforeValidator(lambda value: {key: value} if isinstance(value, str | int) else value)
+
+
+class Spec(BaseModel):
+    model_config = ConfigDict(
+        frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True, defer_build=True
+    )
+
+    @classmethod
+    def known_keys(cls) -> list[str]:
+        return [field.alias or name for name, field in cls.model_fields.items()]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, data: Any) -> Any:
+        if not isinstance(data, Mapping):
+            return data
+        for key in data:
+            if key not in cls.known_keys():
+                raise ValueError(f"unknown key {key!r}. {suggest(str(key), cls.known_keys())}")
+        return {key: value for key, value in data.items() if value is not None}
+
+    @classmethod
+    def parse(cls, data: object, where: str) -> Self:
+        return explained(lambda: cls.model_validate(data), where)
+
+
+def explained(validate: Callable[[], T], where: str) -> T:
+    """The result of `validate`, or its first complaint as one line that starts with `where`."""
+    try:
+        return validate()
+    except ValidationError as error:
+        raise FairbanditError(f"{where}: {_sentence(error.errors()[0])}") from None
+    except FairbanditError as error:
+        raise FairbanditError(f"{where}: {error}") from None
+
+
+def _sentence(problem: Mapping[str, Any]) -> str:
+    key = ".".join(str(part) for part in problem["loc"])
+    match problem["type"]:
+        case "missing":
+            return f"the key {key!r} is missing."
+        case "value_error":
+            text = str(problem["ctx"]["error"])
+        case "model_type" | "dict_type":
+            text = f"expected keys and values, not {problem['input']!r:.60}."
+        case "too_short":
+            text = f"needs at least {problem['ctx']['min_length']}."
+        case _:
+            text = f"{problem['msg'].removeprefix('Input ')}, not {problem['input']!r:.60}."
+    return f"{key}: {text}" if key else text

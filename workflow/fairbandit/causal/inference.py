@@ -1,0 +1,126 @@
+"""Exact inference for every profile and arm at once.
+
+All user features are observed and the arm is set, so their own tables drop out, and only the
+mediators that are ancestors of the query remain. Profiles that agree on the features which these
+mediators read are one *kind*, and likewise arms; the kinds are two more axes of the contraction.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import opt_einsum
+
+from fairbandit import limits
+from fairbandit.arrays import Floats, Ints, distinct
+from fairbandit.causal.model import Model, Space
+from fairbandit.causal.network import ancestors
+
+Factor = tuple[tuple[str, ...], Floats]
+_USER_AXIS, _ARM_AXIS = "u", "v"
+_CHUNK = 2**22  # Entries of the largest table at any one time, unless one kind alone needs more.
+
+
+@dataclass(frozen=True)
+class Law:
+    """P(z | x, a), sparse. Row `user_row[x] + arm_row[a]` has entries `start[row]:start[row+1]`."""
+
+    names: tuple[str, ...]  # The mediators; z is their position in `arrays.grid`.
+    user_row: Ints  # (profiles,)
+    arm_row: Ints  # (arms,)
+    start: Ints  # (rows + 1,)
+    value: Ints  # (entries,) z
+    chance: Floats  # (entries,) all positive
+
+
+def mediator_law(model: Model, names: Sequence[str]) -> Law:
+    query = _Query(model, names, [])
+    lengths, values, chances = [], [], []
+    for table in query.tables():
+        rows = table.reshape(-1, math.prod(model.space.sizes(names)))
+        row, value = np.nonzero(rows)
+        lengths.append(np.bincount(row, minlength=len(rows)))
+        values.append(value.astype(np.int32))
+        chances.append(rows[row, value])
+        limits.OUTCOMES.check(sum(map(len, values)), f"P({', '.join(names)} | user, arm)")
+    start = np.concatenate([[0], np.cumsum(np.concatenate(lengths))])
+    user_row = query.user_kind * len(query.arm_kinds)
+    return Law(
+        tuple(names),
+        user_row,
+        query.arm_kind,
+        start,
+        np.concatenate(values),
+        np.concatenate(chances),
+    )
+
+
+def expectation(model: Model, cell_values: Floats) -> Floats:
+    """(profiles, arms) Eq. 2: the mean of a function of the reward's parents."""
+    query = _Query(model, [], [(model.reward.parents, cell_values)])
+    return np.concatenate(list(query.tables()))[np.ix_(query.user_kind, query.arm_kind)]
+
+
+def check_width(model: Model, names: Sequence[str]) -> None:
+    """Refuse a query about the mediators `names` that is too wide, without working it out."""
+    _Query(model, names, [])
+
+
+class _Query:
+    def __init__(self, model: Model, names: Sequence[str], extra: list[Factor]) -> None:
+        self.space: Space = model.space
+        mediators = self.space.roles.mediators
+        causes = {name: model.network.parents[name] for name in mediators}
+        needed = ancestors(causes, [*names, *(name for axes, _ in extra for name in axes)])
+        self.factors = extra + [
+            ((*causes[name], name), model.network.tables[name])
+            for name in mediators
+            if name in needed
+        ]
+        self.users = [name for name in self.space.roles.users if name in needed]
+        self.arms = [name for name in self.space.roles.arms if name in needed]
+        self.user_kinds, self.user_kind = distinct(self.space.user_codes(self.users))
+        self.arm_kinds, self.arm_kind = distinct(self.space.arm_codes(self.arms))
+        # Symbols from 52 on are not ASCII letters, so they cannot clash with the two kind axes.
+        self.symbol = {name: opt_einsum.get_symbol(52 + i) for i, name in enumerate(mediators)}
+        output = _USER_AXIS + _ARM_AXIS + "".join(self.symbol[name] for name in names)
+        inputs = [self._subscripts(axes) for axes, _ in self.factors] + [_USER_AXIS, _ARM_AXIS]
+        self.equation = f"{','.join(inputs)}->{output}"
+        self.path, self.step = self._plan(inputs)
+
+    def _plan(self, inputs: list[str]) -> tuple[list[tuple[int, ...]], int]:
+        """The order of contraction, and how many user kinds to take at a time."""
+        size = {symbol: self.space.variables[name].size for name, symbol in self.symbol.items()}
+        size |= {_USER_AXIS: 1, _ARM_AXIS: len(self.arm_kinds)}
+        shapes = [tuple(size[symbol] for symbol in subscripts) for subscripts in inputs]
+        path, plan = opt_einsum.contract_path(
+            self.equation, *shapes, shapes=True, optimize="greedy"
+        )
+        width = max(int(plan.largest_intermediate), *map(math.prod, shapes))
+        limits.INFERENCE.check(width, "the model")
+        return path, max(1, _CHUNK // width)
+
+    def _subscripts(self, axes: tuple[str, ...]) -> str:
+        kinds = _USER_AXIS * any(name in self.users for name in axes)
+        kinds += _ARM_AXIS * any(name in self.arms for name in axes)
+        return kinds + "".join(self.symbol.get(name, "") for name in axes)
+
+    def _restricted(self, factor: Factor, user_kinds: Ints) -> Floats:
+        """The factor with its user axes replaced by one axis of kinds, and its arm axes too."""
+        axes, table = factor
+        by_user = {n: user_kinds[:, self.users.index(n)] for n in axes if n in self.users}
+        by_arm = {n: self.arm_kinds[:, self.arms.index(n)] for n in axes if n in self.arms}
+        if by_user and by_arm:
+            by_user = {name: codes[:, None] for name, codes in by_user.items()}
+        picks = by_user | by_arm
+        in_front = np.moveaxis(table, [axes.index(name) for name in picks], range(len(picks)))
+        return np.asarray(in_front[tuple(picks.values())])
+
+    def tables(self) -> Iterator[Floats]:
+        """(some user kinds, arm kinds, the queried mediators...), a few user kinds at a time."""
+        for first in range(0, len(self.user_kinds), self.step):
+            kinds = self.user_kinds[first : first + self.step]
+            operands = [self._restricted(factor, kinds) for factor in self.factors]
+            operands += [np.ones(len(kinds)), np.ones(len(self.arm_kinds))]
+            yield opt_einsum.contract(self.equation, *operands, optimize=self.path)

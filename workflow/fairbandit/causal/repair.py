@@ -1,0 +1,94 @@
+"""A missing edge is not a certificate: checks of a learned graph around the reward."""
+
+import logging
+import math
+
+import numpy as np
+
+from fairbandit import limits
+from fairbandit.arrays import Floats, Ints, distinct
+from fairbandit.causal.graph import Graph, Knowledge
+from fairbandit.causal.independence import independence_p
+from fairbandit.causal.model import Sample, Space
+from fairbandit.causal.separator import find_separator
+
+log = logging.getLogger("fairbandit")
+
+
+def reward_classes(reward: Floats) -> Ints:
+    """The reward as a discrete variable: its quartiles, or zero and the quartiles of the rest."""
+    if len(values := np.unique(reward)) <= 4:
+        return np.searchsorted(values, reward)
+    quartiles = [0.25, 0.5, 0.75]
+    if np.mean(reward == 0) <= 0.5:
+        return np.searchsorted(np.quantile(reward, quartiles), reward)
+    return np.where(
+        reward == 0, 0, 1 + np.searchsorted(np.quantile(reward[reward != 0], quartiles), reward)
+    )
+
+
+def keep_paths(graph: Graph, space: Space, knowledge: Knowledge) -> Graph:
+    """Add S → R, and an edge from each arm feature that has no path to R, unless forbidden."""
+    roles = space.roles
+    reaching = roles.reaching_reward(graph.parents)
+    for name in (roles.sensitive, *(arm for arm in roles.arms if arm not in reaching)):
+        if knowledge.allows(name, roles.reward):
+            graph = graph.plus((name, roles.reward), "kept")
+    return graph
+
+
+def add_missed_causes(
+    graph: Graph, space: Space, sample: Sample, knowledge: Knowledge, alpha: float
+) -> Graph:
+    """Give the reward the parents that it is found to need, one at a time, the clearest first."""
+    tests, reward = RewardTests(space, sample), space.roles.reward
+    while True:
+        cells = math.prod(space.sizes(graph.parents[reward]))
+        missed = [
+            name
+            for name in tests.failures(graph, alpha)
+            if knowledge.allows(name, reward)
+            and cells * space.variables[name].size <= limits.CELLS.most
+        ]
+        if not missed:
+            return graph
+        log.info(f"The reward depends on {missed[0]!r} given the separator, so that edge is added.")
+        graph = graph.plus((missed[0], reward), "test")
+
+
+class RewardTests:
+    """Tests of the reward against each variable that a graph leaves out."""
+
+    def __init__(self, space: Space, sample: Sample) -> None:
+        self.space = space
+        columns = [
+            sample.profile,
+            sample.arm,
+            *sample.mediators.values(),
+            reward_classes(sample.reward),
+        ]
+        rows, row = distinct(np.array(columns).T)
+        mediators = dict(zip(sample.mediators, rows.T[2:-1], strict=True))
+        self.rows = Sample(rows[:, 0], rows[:, 1], mediators, rows[:, -1].astype(float))
+        self.counts = np.bincount(row)
+
+    def failures(self, graph: Graph, alpha: float) -> list[str]:
+        """The variables that fail, the clearest first; `alpha` is the level of all tests together.
+
+        User and arm features are tested given W. A mediator outside W may well move the reward,
+        so it is tested given the reward's parents.
+        """
+        roles, parents = self.space.roles, graph.parents
+        sizes = {name: variable.size for name, variable in self.space.variables.items()}
+        separator = find_separator(parents, sizes, roles).names
+        p_values = {}
+        for name in roles.features:
+            given = parents[roles.reward] if name in roles.mediators else separator
+            if name not in given and name not in parents[roles.reward]:
+                strata = distinct(self.rows.codes(self.space, given))[1]
+                codes = self.rows.codes(self.space, [name])[:, 0]
+                p_values[name] = independence_p(
+                    codes, self.rows.reward.astype(int), strata, self.counts
+                )
+        failed = [name for name, p in p_values.items() if p < alpha / len(p_values)]
+        return sorted(failed, key=lambda name: (p_values[name], name))

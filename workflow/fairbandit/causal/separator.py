@@ -1,0 +1,81 @@
+"""The d-separation set W with the smallest domain (line 2 of Algorithm 1).
+
+W d-separates R from the user and arm features outside W exactly when it cuts R off from them in
+the moral graph of their ancestors (Lauritzen et al. 1990). The size of a domain is a product, so
+with log(domain size) as a node's weight, the smallest W is a minimum vertex cut (Tian, Paz and
+Pearl 1998). A policy sets the arm, so edges into arm features are removed first.
+"""
+
+import math
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from itertools import combinations
+
+import networkx as nx
+
+from fairbandit.causal.model import Roles
+from fairbandit.causal.network import Parents, ancestors
+
+_SOURCE = ("", "source")
+_LOG_UNIT = 2**48
+
+
+@dataclass(frozen=True)
+class Separator:
+    names: tuple[str, ...]  # W
+    mediators: tuple[str, ...]  # Z
+    size: int  # |W|, the number of cells
+
+
+def find_separator(parents: Parents, sizes: Mapping[str, int], roles: Roles) -> Separator:
+    """The smallest domain; among equals, the smallest domain of Z; then the first by name."""
+    parents = roles.intervened(parents)
+    features = {*roles.users, *roles.arms}
+    nodes = sorted(ancestors(parents, [roles.reward, *features]) - {roles.reward})
+    flow = nx.DiGraph()
+    for name, weight in _weights(nodes, sizes, features).items():
+        flow.add_edge((name, "in"), (name, "out"), capacity=weight)
+    for child in (*nodes, roles.reward):
+        for one, other in combinations((*parents.get(child, ()), child), 2):
+            flow.add_edges_from([((one, "out"), (other, "in")), ((other, "out"), (one, "in"))])
+    flow.add_edges_from((_SOURCE, (name, "in")) for name in sorted(features))
+    flow.add_node(sink := (roles.reward, "in"))
+    _, (near, far) = nx.minimum_cut(flow, _SOURCE, sink)
+    cut = tuple(name for name in nodes if (name, "in") in near and (name, "out") in far)
+    if not separates(parents, roles, cut):
+        raise AssertionError(f"the minimum cut {cut} is not a d-separation set")
+    mediators = tuple(name for name in cut if name not in features)
+    return Separator(cut, mediators, math.prod(sizes[name] for name in cut))
+
+
+def separates(parents: Parents, roles: Roles, names: Collection[str]) -> bool:
+    """Whether `names` d-separate the reward from the other user and arm features."""
+    parents = roles.intervened(parents)
+    graph = nx.DiGraph((cause, child) for child in parents for cause in parents[child])
+    graph.add_nodes_from([*roles.features, roles.reward])
+    outside = {*roles.users, *roles.arms} - set(names)
+    return not outside or bool(nx.is_d_separator(graph, outside, {roles.reward}, set(names)))
+
+
+def _weights(nodes: list[str], sizes: Mapping[str, int], features: set[str]) -> dict[str, int]:
+    """Integers whose sums order sets by each criterion in turn; floats would break the ties."""
+    digit = 2 ** (len(nodes) + 64)  # More than any sum over a later criterion.
+    weights = {}
+    for rank, name in enumerate(nodes):
+        log_size = _exact_log(sizes[name])
+        criteria = (log_size, 0 if name in features else log_size, int(sizes[name] == 1))
+        lexicographic = sum(value * digit**power for power, value in enumerate(criteria[::-1], 1))
+        weights[name] = lexicographic - 2 ** (len(nodes) - rank)
+    return weights
+
+
+def _exact_log(size: int) -> int:
+    """A fixed-point logarithm built from primes, so that log 2 + log 3 is exactly log 6."""
+    result, prime = 0, 2
+    while size > 1:
+        if size % prime:
+            prime += 1
+        else:
+            size //= prime
+            result += round(math.log(prime) * _LOG_UNIT)
+    return result

@@ -1,0 +1,91 @@
+"""Counts of the default sources, which stand in when the files cannot be reached."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from fairbandit.paths import RESOURCES, slug
+from fairbandit.study.config import Source
+from fairbandit.study.parts import Feature, TableSpec
+from fairbandit.study.schema import StudySpec
+
+if TYPE_CHECKING:
+    from fairbandit.data.counts import Counts
+
+FORMAT = 1
+
+
+def counts_file(source: str) -> Path:
+    return RESOURCES / "counts" / f"{slug(source)}.json"
+
+
+def uses(study: StudySpec, source: str) -> list[tuple[TableSpec, Mapping[str, Feature]]]:
+    """The study's tables that read `source`, each with the features binned from it."""
+    features = {"user_table": study.users, "item_table": study.arms, "log": study.features}
+    return [
+        (table, features[key])
+        for key, table in study.tables.items()
+        if table.source == source and table.path is None
+    ]
+
+
+def recipe(source: Source, table: TableSpec, features: Mapping[str, Feature]) -> dict[str, Any]:
+    """Everything that counts depend on."""
+    rules = {
+        # The order of a feature's groups is the order of its levels, so it must count.
+        name: json.dumps(feature.model_dump(exclude_defaults=True, exclude={"label"}))
+        for name, feature in features.items()
+    }
+    layout = table.model_dump(mode="json", exclude_defaults=True)
+    return {"url": source.url, "sha256": source.sha256, "table": layout, "features": rules}
+
+
+def can_serve(name: str, source: Source, study: StudySpec) -> bool:
+    if study.log or source.path or not counts_file(name).is_file():
+        return False
+    made_from = _read(name)["made_from"]
+    return all(recipe(source, *use) == made_from for use in uses(study, name))
+
+
+def load_counts(source: str, names: list[str]) -> "Counts":
+    """The bundled counts, with their variables in the order of `names`."""
+    import numpy as np
+
+    from fairbandit.arrays import distinct
+    from fairbandit.causal.network import Variable
+    from fairbandit.data.counts import Counts
+
+    stored = _read(source)
+    variables = {
+        v["name"]: Variable(v["name"], tuple(v["levels"]), tuple(v["numbers"]))
+        for v in stored["variables"]
+    }
+    rows = np.array([[*map(int, key.split()), count] for key, count in stored["counts"].items()])
+    codes, which = distinct(rows[:, [list(variables).index(name) for name in names]])
+    return Counts(
+        tuple(variables[name] for name in names),
+        codes,
+        rows[np.argsort(which), -1],
+        stored["dropped"],
+    )
+
+
+def format_counts(counts: "Counts", made_from: dict[str, Any]) -> str:
+    content = {
+        "format": FORMAT,
+        "made_from": made_from,
+        "variables": [asdict(variable) for variable in counts.variables],
+        "counts": {
+            " ".join(map(str, row)): int(n)
+            for row, n in zip(counts.codes, counts.counts, strict=True)
+        },
+        "dropped": counts.dropped,
+    }
+    return json.dumps(content, indent=1) + "\n"
+
+
+def _read(source: str) -> dict[str, Any]:
+    content: dict[str, Any] = json.loads(counts_file(source).read_text(encoding="utf-8"))
+    return content

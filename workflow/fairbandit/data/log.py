@@ -1,0 +1,72 @@
+"""A recommendation log, read into profiles, arms and rewards."""
+
+from pathlib import Path
+
+import numpy as np
+
+from fairbandit.arrays import Floats, distinct
+from fairbandit.causal.model import Sample
+from fairbandit.data.binning import binned, wanted
+from fairbandit.data.counts import Log
+from fairbandit.data.rows import usable_rows
+from fairbandit.data.table import Labels, Numbers, Table, Wanted
+from fairbandit.errors import FairbanditError, listing
+from fairbandit.study.parts import RewardSpec
+from fairbandit.study.schema import StudySpec
+from fairbandit.study.spec import explained
+from fairbandit.study.truth import make_space, roles_of
+from fairbandit.study.written import written_variable
+
+FEWEST_ROWS = 20
+
+
+def read_log(path: Path, study: StudySpec, most_rows: int | None = None) -> Log:
+    assert study.log is not None
+    columns = {
+        name: wanted(name, feature, numbers_are_labels=name in study.arms)
+        for name, feature in study.features.items()
+    }
+    reward = study.reward
+    columns[reward.name] = Wanted((reward.name,), "numbers" if reward.success is None else "labels")
+    if study.propensity:
+        columns["\0propensity"] = Wanted((study.propensity,), "numbers")
+    table = usable_rows(path, study.log, columns, most_rows)
+    return explained(lambda: _coded(table, study), str(path))
+
+
+def _coded(table: Table, study: StudySpec) -> Log:
+    if table.rows < FEWEST_ROWS:
+        raise FairbanditError(f"{table.rows} usable rows are too few; a log needs {FEWEST_ROWS}.")
+    variables, codes = {}, {}
+    for name, feature in study.features.items():
+        variables[name], codes[name] = binned(name, feature, table.columns.pop(name))
+    profiles, profile = distinct(np.array([codes.pop(name) for name in study.users]).T)
+    arms, arm = distinct(np.array([codes.pop(name) for name in study.arms]).T)
+    space = make_space(roles_of(study), variables, profiles, arms)
+    propensity = None
+    if isinstance(column := table.columns.get("\0propensity"), Numbers):
+        propensity = column.values
+        if len(wrong := propensity[(propensity <= 0) | (propensity > 1)]):
+            raise FairbanditError(
+                f"column {study.propensity!r} holds {wrong[0]:g}. A propensity is the chance of the logged arm: above 0 and at most 1."
+            )
+    reward = _reward(study.reward, table.columns[study.reward.name])
+    rows = Sample(profile.astype(np.int32), arm.astype(np.int32), codes, reward, propensity)
+    return Log(space, rows, table.dropped)
+
+
+def _reward(spec: RewardSpec, column: Numbers | Labels) -> Floats:
+    if isinstance(column, Labels):
+        success = written_variable(spec.name, column.labels).code(spec.success)
+        reward = (column.codes == success).astype(np.float64)
+    else:
+        reward = column.values
+    if reward.min() == reward.max():
+        raise FairbanditError(
+            f"the reward {spec.name!r} is {reward[0]:g} in every row, so there is nothing to learn."
+        )
+    if spec.noise == "bernoulli" and len(others := reward[(reward != 0) & (reward != 1)]):
+        raise FairbanditError(
+            f"the reward is declared bernoulli, but holds {listing([f'{others[0]:g}'])}."
+        )
+    return reward

@@ -1,0 +1,134 @@
+"""What an audit means at each threshold: who may be treated unfairly, and what fairness costs."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fairbandit.arrays import Floats, ratio, total
+from fairbandit.bandit.audit import TOLERANCE, Audit, Gaps, best_fair
+from fairbandit.bandit.beliefs import Safety
+from fairbandit.causal.model import Space
+
+
+@dataclass(frozen=True)
+class AtThreshold:
+    """Shares of users. `may` counts by the far end of the gap's range, `certain` by the near end."""
+
+    tau: float
+    some_arm_may_be_unfair: float
+    some_arm_is_unfair: float
+    no_arm_surely_fair: float
+    every_arm_is_unfair: float
+    best_arm_may_be_unfair: float
+    price: float  # Mean reward lost per round by playing the best fair arm instead of the best.
+    believed_may_be_unfair: float  # The first share again, by the policies' own model.
+
+
+@dataclass(frozen=True)
+class Worst:
+    """The largest gap."""
+
+    profile: int
+    arm: int
+    other: int
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Findings:
+    space: Space
+    weight: Floats  # (profiles,)
+    gaps: Gaps
+    at: tuple[AtThreshold, ...]
+    group_price: Floats  # (thresholds, groups)
+    best_reward: float  # The mean reward of always playing the best arm.
+    worst: Worst
+    effects: tuple[str, ...]  # The user features treated as effects of S.
+    believed_effects: tuple[str, ...]
+    has_path: bool  # From S to the reward.
+    control: int | None
+    safe_gap: float | None  # Δ of the declared safe policy, at its largest.
+    range: tuple[float, float]
+    noise: float  # σ within a cell of the separator.
+
+    @property
+    def thresholds(self) -> tuple[float, ...]:
+        return tuple(row.tau for row in self.at)
+
+    @property
+    def focus(self) -> AtThreshold:
+        """The threshold to show where only one fits: the middle one of those that bind."""
+        binding = [row for row in self.at if row.some_arm_may_be_unfair > 0] or self.at
+        return binding[(len(binding) - 1) // 2]
+
+
+def summarise(
+    audit: Audit, believed: Audit, safety: Safety, thresholds: tuple[float, ...], noise: float
+) -> Findings:
+    model, gaps, believed_far = audit.model, audit.gaps, believed.gaps.far.max(axis=1)
+    space, weight, best = model.space, model.population.weight, audit.mean.max(axis=1)
+    is_best = audit.mean >= best[:, None] - TOLERANCE
+    losses = [weight * (best - best_fair(audit.mean, gaps.far, tau)) for tau in thresholds]
+    sizes = [
+        gaps.far.max(axis=1),
+        gaps.near.max(axis=1),
+        gaps.far.min(axis=1),
+        gaps.near.min(axis=1),
+        np.where(is_best, gaps.far, np.inf).min(axis=1),
+    ]
+    at = []
+    for tau, loss in zip(thresholds, losses, strict=True):
+        may, certain, none_sure, none, greedy = (
+            float(weight[size > tau + TOLERANCE].sum()) for size in sizes
+        )
+        as_believed = float(believed.model.population.weight[believed_far > tau + TOLERANCE].sum())
+        at.append(
+            AtThreshold(tau, may, certain, none_sure, none, greedy, float(loss.sum()), as_believed)
+        )
+    groups = len(space.groups)
+    return Findings(
+        space=space,
+        weight=weight,
+        gaps=gaps,
+        at=tuple(at),
+        group_price=ratio(
+            [total(space.group, loss, groups) for loss in losses],
+            total(space.group, weight, groups),
+        ),
+        best_reward=float(weight @ best),
+        worst=_worst(audit),
+        effects=model.population.effects,
+        believed_effects=believed.model.population.effects,
+        has_path=_has_path(audit),
+        control=safety.control,
+        safe_gap=_safe_gap(gaps.far[weight > 0], safety),
+        range=model.reward.range,
+        noise=noise,
+    )
+
+
+def _worst(audit: Audit) -> Worst:
+    """Among equal gaps, the best established one of a user who gets less than their twin."""
+    gaps, weight = audit.uplift or audit.sharp, audit.model.population.weight
+    size = np.where((weight > 0)[:, None, None], np.maximum(gaps.high, -gaps.low), -1.0)
+    where = np.unravel_index(
+        np.argmax(np.where(size >= size.max() - TOLERANCE, gaps.low + gaps.high, -np.inf)),
+        size.shape,
+    )
+    profile, arm, other = map(int, where)
+    return Worst(profile, arm, other, float(gaps.low[where]), float(gaps.high[where]))
+
+
+def _has_path(audit: Audit) -> bool:
+    model, roles = audit.model, audit.model.space.roles
+    return not roles.reaching_reward(model.parents).isdisjoint(
+        {roles.sensitive, *model.population.effects}
+    )
+
+
+def _safe_gap(far: Floats, safety: Safety) -> float | None:
+    if safety.uniform:
+        return float(far.mean(axis=1).max())
+    named = np.isfinite(safety.bound)
+    return float(np.maximum(far.max(axis=0), safety.bound)[named].min()) if named.any() else None

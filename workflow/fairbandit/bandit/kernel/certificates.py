@@ -1,0 +1,131 @@
+"""What the data so far prove about an option's counterfactual discrepancy Δ."""
+
+import math
+
+import numpy as np
+
+from fairbandit.arrays import Floats
+from fairbandit.bandit.kernel.jit import inner
+from fairbandit.bandit.kernel.layout import Policy
+
+
+@inner
+def tight_bounds(
+    policy: Policy, profile: int, option: int, factor: float, hopeful: bool
+) -> tuple[float, float]:
+    """The most and the least that |Δ| can be, against the other group for which it is largest.
+
+    If `hopeful`, the first is instead the least that this bound may plausibly come to with more
+    data. That is a guess, fit only for choosing what to explore.
+    """
+    contrasts, scratch = policy.contrasts, policy.scratch
+    far, near = 0.0, 0.0
+    for other in range(contrasts.views.shape[1]):
+        view = contrasts.views[profile, other]
+        first = np.int64(contrasts.twin_start[view])
+        twins = np.int64(contrasts.twin_start[view + 1]) - first
+        low = high = 0.0
+        for twin in range(twins):
+            contrast = contrasts.twin_contrast[first + twin] + option
+            low, high = _contrast_range(policy, contrast, factor, hopeful)
+            scratch.low[twin], scratch.high[twin] = -low, high
+        if twins > 1:
+            low = -_greedy_fill(
+                scratch.low, twins, contrasts.twin_chance, first, contrasts.own[profile]
+            )
+            high = _greedy_fill(
+                scratch.high, twins, contrasts.twin_chance, first, contrasts.own[profile]
+            )
+        far, near = max(far, high, -low), max(near, low, -high)
+    declared = contrasts.declared[policy.menu.option_start[policy.menu.kind[profile]] + option]
+    return min(far, declared), min(near, declared)
+
+
+@inner
+def _contrast_range(
+    policy: Policy, contrast: int, factor: float, hopeful: bool
+) -> tuple[float, float]:
+    """The ends of Σ q_w μ_w: cell by cell, and with `joint` also for the sum as a whole."""
+    contrasts, settings = policy.contrasts, policy.settings
+    low = high = 0.0  # Of the cells seen,
+    blind_low = blind_high = 0.0  # and of the others, which span the range.
+    estimate = variance = penalty = squares = 0.0
+    for term in range(contrasts.term_start[contrast], contrasts.term_start[contrast + 1]):
+        weight, cell = contrasts.term_weight[term], policy.cells[contrasts.term_cell[term]]
+        if cell.count == 0:
+            blind_low += min(weight * settings.lowest, weight * settings.highest)
+            blind_high += max(weight * settings.lowest, weight * settings.highest)
+            continue
+        lower = _clipped(policy, cell.mean - settings.alpha_c * factor * cell.below)
+        upper = _clipped(policy, cell.mean + settings.alpha_c * factor * cell.above)
+        low += min(weight * lower, weight * upper)
+        high += max(weight * lower, weight * upper)
+        if settings.joint or hopeful:
+            estimate += weight * cell.mean
+            variance += weight**2 * cell.variance
+            penalty += cell.penalty
+            squares += (weight * cell.spread) ** 2
+    if hopeful:
+        # Ends swapped, as luck would have them. The radius grows as in the law of the iterated
+        # logarithm, so an arm that was given up too soon gets another try.
+        radius = math.sqrt(2 * math.log(math.log(policy.clock[0] + 15)) * squares)
+        return estimate + radius + blind_high, estimate - radius + blind_low
+    if settings.joint:
+        radius = (
+            settings.alpha_c
+            * settings.sigma
+            * math.sqrt(variance * (penalty + 2 * settings.joint_level))
+        )
+        low, high = min(max(low, estimate - radius), high), max(min(high, estimate + radius), low)
+    return low + blind_low, high + blind_high
+
+
+@inner
+def _clipped(policy: Policy, value: float) -> float:
+    return min(max(value, policy.settings.lowest), policy.settings.highest)
+
+
+@inner
+def _greedy_fill(values: Floats, count: int, chance: Floats, first: int, own: float) -> float:
+    """The largest Σ k(b') values[b'] with Σ k = 1 and k ≤ chance / own. It uses up `values`."""
+    result, left = 0.0, 1.0
+    for _ in range(count):
+        top = 0
+        for twin in range(1, count):
+            top = twin if values[twin] > values[top] else top
+        share = min(left, chance[first + top] / max(own, 1e-200))
+        result, left = result + share * values[top], left - share
+        if left <= 0:
+            break
+        values[top] = -np.inf
+    return result
+
+
+@inner
+def printed_gap(policy: Policy, profile: int, option: int) -> float:
+    """Eq. 10, at its largest over Theorem 2's range."""
+    contrasts, gap = policy.contrasts, 0.0
+    for other in range(contrasts.views.shape[1]):
+        view = contrasts.views[profile, other]
+        for twin in range(contrasts.twin_start[view], contrasts.twin_start[view + 1]):
+            contrast, estimate = contrasts.twin_contrast[twin] + option, 0.0
+            for term in range(contrasts.term_start[contrast], contrasts.term_start[contrast + 1]):
+                if contrasts.term_cell[term] >= len(policy.cells) - 2:
+                    return np.inf  # An unseen twin has no estimate.
+                estimate += (
+                    contrasts.term_weight[term] * policy.cells[contrasts.term_cell[term]].mean
+                )
+            gap = max(gap, abs(estimate))
+    return gap
+
+
+@inner
+def printed_bonuses(policy: Policy, kind: int, factor: float) -> None:
+    """Eq. 12's sqrt(8 ln(1/δ) / N_w), a whole interval's length, for each cell within reach."""
+    menu, settings, first = policy.menu, policy.settings, policy.menu.reach_start[kind]
+    for i in range(menu.reach_start[kind + 1] - first):
+        cell = policy.cells[menu.reach[first + i]]
+        if cell.count == 0 and (settings.calibrated or factor == 0):  # At t = 1 the width is 0.
+            policy.scratch.value[i] = 1e100
+        else:
+            policy.scratch.value[i] = settings.alpha_c * factor * (cell.below + cell.above)

@@ -1,0 +1,70 @@
+"""Confidence intervals for the mean reward of one cell."""
+
+import math
+from typing import Any
+
+from fairbandit.bandit.kernel.jit import inner
+from fairbandit.bandit.kernel.layout import NO_GUARD, THOMPSON, Policy, Settings
+
+# ρ of the joint bound, which is then tightest at a few hundred visits. Any ρ > 0 is valid.
+JOINT_PRIOR = 32.0
+
+
+@inner
+def round_factor(policy: Policy) -> float:
+    """What multiplies every half-width in this round: Eq. 6's sqrt(2 ln(1/δ)), or else 1."""
+    settings = policy.settings
+    if settings.calibrated:
+        return 1.0
+    log_delta = settings.log_delta if settings.log_delta > 0 else 2 * math.log(policy.clock[0])
+    return math.sqrt(2 * log_delta)
+
+
+@inner
+def refresh(settings: Settings, cell: Any) -> None:
+    """Bring all that follows from a cell's count and total up to date (Eq. 7)."""
+    count = cell.count
+    cell.spread = settings.sigma / math.sqrt(max(1.0, count))
+    cell.centre = cell.mean = cell.total / max(1.0, count)
+    if not settings.calibrated:
+        cell.below = cell.above = cell.spread
+    elif count == 0:
+        cell.centre = settings.highest
+        cell.below = cell.above = 0.0
+    elif settings.rule != THOMPSON or settings.guard != NO_GUARD:
+        if settings.binary:
+            cell.above = _rate_limit(cell.total, count, settings.cell_level) - cell.mean
+            cell.below = cell.mean - 1 + _rate_limit(count - cell.total, count, settings.cell_level)
+        else:
+            cell.below = cell.above = settings.sigma * _normal_mixture(count, settings.cell_level)
+        if settings.joint:
+            cell.variance = (count + JOINT_PRIOR) / count**2
+            cell.penalty = math.log1p(count / JOINT_PRIOR)
+
+
+@inner
+def _normal_mixture(count: float, level: float) -> float:
+    """The half-width that holds at all times, for σ = 1 (Howard et al. 2021, with ρ = 1)."""
+    return math.sqrt((count + 1) * (math.log(count + 1) + 2 * level)) / count
+
+
+@inner
+def _rate_limit(wins: float, count: float, level: float) -> float:
+    """The highest rate of a 0/1 reward that holds at all times (Robbins 1970).
+
+    A rate is ruled out once the data are e^level times likelier under a uniform mixture of all
+    rates. The log of that ratio is convex in the log-odds, so after its first step Newton's
+    method stays outside the interval: stopping early is still valid.
+    """
+    if wins >= count:
+        return 1.0
+    mixture = math.lgamma(wins + 1) + math.lgamma(count - wins + 1) - math.lgamma(count + 2)
+    odds = math.log((wins + 1) / (count - wins))
+    odds += math.sqrt(2 * (level + 2) * (1 / (wins + 1) + 1 / (count - wins)))
+    for _ in range(30):
+        excess = count * math.log1p(math.exp(odds)) - wins * odds + mixture - level
+        step = excess / (count / (1 + math.exp(-odds)) - wins)
+        odds -= step
+        if abs(step) < 1e-5:
+            break
+    return 1 / (1 + math.exp(-odds))

@@ -1,0 +1,50 @@
+"""How the kernels are compiled, and where the result is kept."""
+
+import tempfile
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+
+from fairbandit.fingerprint import digest
+from fairbandit.paths import user_cache
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Kernels allocate nothing, so they can do without reference counts, which would otherwise be
+# updated for every array of a policy at every call. `contract` allows fused multiply-adds only.
+_OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "fastmath": {"contract"}}
+_NO_WRAPPER: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+
+
+def inner(function: F) -> F:
+    """A function that only other kernels call."""
+    return cast(F, numba.njit(function, forceinline=True, **_OPTIONS, **_NO_WRAPPER))
+
+
+def entry(function: F) -> F:
+    """A function that Python calls. Its machine code is kept in the user's cache."""
+    folder, previous = _cache_folder(), numba.config.CACHE_DIR
+    numba.config.CACHE_DIR = str(folder)  # Read once, when the function is wrapped.
+    try:
+        compiled = numba.njit(function, cache=folder is not None, no_cfunc_wrapper=True, **_OPTIONS)
+        return cast(F, compiled)
+    finally:
+        numba.config.CACHE_DIR = previous
+
+
+@cache
+def _cache_folder() -> Path | None:
+    """Keyed by all kernel modules, as numba misses an edit to a function in another file."""
+    sources = [
+        path.read_text(encoding="utf-8") for path in sorted(Path(__file__).parent.glob("*.py"))
+    ]
+    folder = user_cache() / "kernels" / digest(sources)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError:
+        return None
+    return folder

@@ -1,0 +1,130 @@
+"""The arrays behind a policy. A `*_start` array delimits runs: item i has `start[i]:start[i+1]`."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fairbandit.arrays import Floats
+
+# Unsigned, so that the compiler need not allow for negative subscripts. Values read from them
+# are typed Any because mypy cannot follow numba's integer arithmetic.
+Index = NDArray[Any]
+Records = NDArray[Any]
+
+UNIFORM, UCB, THOMPSON, LINEAR, FAIR_LINEAR = range(5)
+NO_GUARD, PRINTED, TIGHT, MIXING, CAREFUL = range(5)
+
+TOLERANCE = 1e-9  # |Δ| ≤ τ is compared with this much slack.
+LANES = 8  # Options whose indices are summed at once.
+
+CELL = np.dtype(
+    [
+        ("count", "f8"),  # N_w
+        ("total", "f8"),
+        ("mean", "f8"),  # 0 while unseen
+        ("centre", "f8"),  # The mean as an index uses it.
+        ("below", "f8"),  # The interval's half-widths, before the round's factor.
+        ("above", "f8"),
+        ("spread", "f8"),  # σ / √N
+        ("variance", "f8"),  # The cell's two terms in a joint bound.
+        ("penalty", "f8"),
+    ]
+)
+OPTION = np.dtype(
+    [
+        ("far", "f8"),  # c_a: |Δ| is at most this,
+        ("near", "f8"),  # and at least this.
+    ]
+)
+
+
+def index_array(values: Any) -> Index:
+    return np.ascontiguousarray(values, np.uint32)
+
+
+class Settings(NamedTuple):
+    rule: int  # Which index: UNIFORM...
+    guard: int  # NO_GUARD...
+    calibrated: bool
+    joint: bool
+    binary: bool
+    uniform_is_safe: bool
+    tau: float
+    sigma: float
+    log_delta: float  # ln(1/δ), or 0 for δ = 1/t²
+    cell_level: float  # ln(cells / α)
+    joint_level: float  # ln(supports / α)
+    alpha_r: float
+    alpha_c: float
+    lowest: float  # The range of the cell means.
+    highest: float
+
+
+class Menu(NamedTuple):
+    """What can be played. Profiles that face the same choice are one *kind*; for a kind, arms
+    that a policy cannot tell apart are one *option*."""
+
+    user_cell: Index  # (profiles,) the three parts of `cells.Cells`
+    arm_cell: Index  # (arms,)
+    outcome_cell: Index  # (outcomes,)
+    kind: Index  # (profiles,)
+    option_start: Index  # by kind
+    arm_start: Index  # by option, into:
+    arms: Index
+    reach_start: Index  # by kind, into the cells that some arm can reach:
+    reach: Index
+    tile_first: Index  # (kinds,) a kind's options fill consecutive tiles, LANES to a tile
+    tile_start: Index  # by tile, into:
+    tile_cell: Index  # (entries,) a position in the kind's reach
+    tile_chance: Floats  # (entries, LANES) P(w | x, a) of that cell under each option
+
+
+class Contrasts(NamedTuple):
+    """Δ as Σ q_w μ_w. A *view* lists a profile's twins in one other group."""
+
+    views: Index  # (profiles, other groups)
+    own: Floats  # (profiles,) P(b | do(s), rest)
+    twin_start: Index  # by view, into:
+    twin_chance: Floats  # P(b' | do(s'), rest)
+    twin_contrast: Index  # The contrast with that twin under the kind's first option.
+    term_start: Index  # by contrast, into:
+    term_cell: Index
+    term_weight: Floats  # q_w
+    declared: Floats  # (options,) the study's bound on |Δ|
+    prior: Floats  # (options,) a bound that holds before any data
+
+
+class Ridge(NamedTuple):
+    """LinUCB's models, one per arm; empty for other policies."""
+
+    user_features: Floats  # (profiles, u)
+    arm_features: Floats  # (arms, d - u)
+    group: Index  # (profiles,)
+    inverse: Floats  # (arms, d, d)
+    target: Floats  # (arms, d)
+    log_det: Floats  # (arms,)
+    pulls: Floats  # (arms + 1, groups); the last row is over all arms
+    rewards: Floats  # (arms + 1, groups)
+    version: Floats  # (arms,) how often the arm's model changed
+    known: Floats  # (profiles, arms, 3) an estimate, a width, and the version that they are from
+    vectors: Floats  # (2, d) scratch
+
+
+class Scratch(NamedTuple):
+    value: Floats  # (largest reach,) the index of each cell
+    score: Floats  # (most options, padded) the index of each option
+    allowed: Floats  # The same, or -inf where the guard forbids it.
+    bounds: Records  # (most options,) OPTION
+    low: Floats  # (most twins,) the ends of each contrast
+    high: Floats
+
+
+class Policy(NamedTuple):
+    settings: Settings
+    menu: Menu
+    contrasts: Contrasts
+    ridge: Ridge
+    cells: Records  # (cells + 2,) CELL; the last two are never seen, and stand for unseen twins
+    clock: NDArray[np.int64]  # (1,) t, which counts from 1
+    scratch: Scratch

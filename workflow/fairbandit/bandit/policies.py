@@ -1,0 +1,174 @@
+"""From a policy's description and the beliefs to the arrays that the compiled loop runs on."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from fairbandit import limits
+from fairbandit.arrays import Floats, Ints
+from fairbandit.bandit.beliefs import Beliefs
+from fairbandit.bandit.contrasts import build_contrasts, no_contrasts
+from fairbandit.bandit.kernel import layout
+from fairbandit.bandit.kernel.layout import (
+    Contrasts,
+    Menu,
+    Policy,
+    Ridge,
+    Scratch,
+    Settings,
+    index_array,
+)
+from fairbandit.bandit.kernel.policy import observe, refresh_cells
+from fairbandit.bandit.menu import Rows, build_menu, group_arms
+from fairbandit.causal.model import Sample, Space
+from fairbandit.study.policy import PolicySpec
+
+_INDICES = {
+    "uniform": layout.UNIFORM,
+    "ucb": layout.UCB,
+    "thompson": layout.THOMPSON,
+    "linear": layout.LINEAR,
+    "fair-linear": layout.FAIR_LINEAR,
+}
+_GUARDS = {
+    "none": layout.NO_GUARD,
+    "printed": layout.PRINTED,
+    "tight": layout.TIGHT,
+    "mixing": layout.MIXING,
+    "careful": layout.CAREFUL,
+}
+_JOINT_SHARE = 0.8  # Of α, for the joint bound; the cells' own intervals get the rest.
+
+
+def pooling_key(spec: PolicySpec) -> str:
+    return spec.cells if spec.index in ("ucb", "thompson") else "arm"
+
+
+class PolicyFactory:
+    """Makes policies from beliefs alone. Those that pool alike share their menu."""
+
+    def __init__(self, beliefs: Beliefs) -> None:
+        self.beliefs = beliefs
+        self._layouts: dict[tuple[str, bool], tuple[Menu, Contrasts, int]] = {}
+
+    def cold(self, spec: PolicySpec, tau: float) -> Policy:
+        menu, contrasts, supports = self._layout(pooling_key(spec), spec.guard != "none")
+        cells = self.beliefs.poolings[pooling_key(spec)].cells.count
+        policy = Policy(
+            settings=self._settings(spec, tau, supports),
+            menu=menu,
+            contrasts=contrasts,
+            ridge=_ridge(self.beliefs.space, _INDICES[spec.index] >= layout.LINEAR),
+            cells=np.zeros(cells + 2, layout.CELL),
+            clock=np.ones(1, np.int64),
+            scratch=_scratch(menu, contrasts),
+        )
+        refresh_cells(policy)
+        return policy
+
+    def start(self, spec: PolicySpec, tau: float, offline: Sample) -> Policy:
+        """The policy as it is before its first round."""
+        policy = self.cold(spec, tau)
+        if spec.warm:
+            rounds = map(
+                index_array, (offline.profile, offline.arm, self.beliefs.outcomes(offline))
+            )
+            observe(policy, *rounds, np.ascontiguousarray(offline.reward))
+        return policy
+
+    def _layout(self, key: str, guarded: bool) -> tuple[Menu, Contrasts, int]:
+        if (key, guarded) not in self._layouts:
+            rows = Rows(self.beliefs.poolings[key])
+            if guarded:
+                options, contrasts, supports = build_contrasts(rows, self.beliefs)
+            else:
+                options, contrasts, supports = group_arms(rows.signature), no_contrasts(), 1
+            self._layouts[key, guarded] = build_menu(rows, options), contrasts, supports
+        return self._layouts[key, guarded]
+
+    def _settings(self, spec: PolicySpec, tau: float, supports: int) -> Settings:
+        pooling, calibrated = (
+            self.beliefs.poolings[pooling_key(spec)],
+            spec.intervals == "calibrated",
+        )
+        noise = self.beliefs.poolings["context"].noise if "linear" in spec.index else pooling.noise
+        return Settings(
+            rule=_INDICES[spec.index],
+            guard=_GUARDS[spec.guard],
+            calibrated=calibrated,
+            joint=spec.joint,
+            binary=self.beliefs.binary,
+            uniform_is_safe=self.beliefs.safety.uniform,
+            tau=float(tau),
+            sigma=float(spec.noise or (noise if calibrated else 1.0)),  # The paper assumes σ = 1.
+            log_delta=-math.log(spec.delta) if spec.delta else 0.0,
+            cell_level=math.log(
+                pooling.cells.count / (spec.alpha * (1 - _JOINT_SHARE * spec.joint))
+            ),
+            joint_level=math.log(supports / (spec.alpha * _JOINT_SHARE)),
+            alpha_r=spec.alpha_r,
+            alpha_c=spec.alpha_c,
+            lowest=float(self.beliefs.range[0]),
+            highest=float(self.beliefs.range[1]),
+        )
+
+
+def copy_of(policy: Policy) -> Policy:
+    """A policy in the same state, which learns apart from the original."""
+    ridge = policy.ridge
+    if policy.settings.rule >= layout.LINEAR:
+        ridge = Ridge(*(array.copy() for array in ridge))
+    return policy._replace(ridge=ridge, cells=policy.cells.copy(), clock=policy.clock.copy())
+
+
+def _scratch(menu: Menu, contrasts: Contrasts) -> Scratch:
+    def longest(start: layout.Index) -> int:
+        return int(np.diff(start).max(initial=1))
+
+    options, twins = longest(menu.tile_first) * layout.LANES, longest(contrasts.twin_start)
+    return Scratch(
+        np.zeros(longest(menu.reach_start)),
+        np.zeros(options),
+        np.zeros(options),
+        np.zeros(options, layout.OPTION),
+        np.zeros(twins),
+        np.zeros(twins),
+    )
+
+
+def _ridge(space: Space, needed: bool) -> Ridge:
+    profiles, arms = (
+        (space.profiles, space.arms) if needed else (space.profiles[:0], space.arms[:0])
+    )
+    by_user, by_arm = (
+        _features(space, space.roles.users, profiles),
+        _features(space, space.roles.arms, arms),
+    )
+    size = (by_user.shape[1] + by_arm.shape[1]) * needed
+    limits.OUTCOMES.check(len(arms) * size**2, "LinUCB")
+    return Ridge(
+        user_features=by_user,
+        arm_features=by_arm,
+        group=index_array(space.group),
+        inverse=np.tile(np.eye(size), (len(arms), 1, 1)),
+        target=np.zeros((len(arms), size)),
+        log_det=np.zeros(len(arms)),
+        pulls=np.zeros((len(arms) + 1, len(space.groups))),
+        rewards=np.zeros((len(arms) + 1, len(space.groups))),
+        version=np.zeros(len(arms)),
+        known=np.full((len(profiles), len(arms), 3), -1.0),
+        vectors=np.zeros((2, size)),
+    )
+
+
+def _features(space: Space, names: Sequence[str], codes: Ints) -> Floats:
+    """A numeric variable enters as its number, and any other as an indicator for each level."""
+    columns = []
+    for name, column in zip(names, codes.T, strict=True):
+        variable = space.variables[name]
+        if variable.numbers:
+            columns.append(np.array(variable.numbers)[column, None])
+        else:
+            columns.append(column[:, None] == np.arange(variable.size))
+    return np.ascontiguousarray(np.hstack(columns), np.float64)

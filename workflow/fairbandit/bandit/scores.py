@@ -1,0 +1,32 @@
+"""The scores of a block of trials. `docs/method.md` defines each."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fairbandit.arrays import Floats, Ints
+
+SCORES = (
+    "regret",
+    "fair_regret",
+    "unfair",
+    "unfair_certain",
+    "unfair_arm",
+    "fallbacks",
+    "realised_gap",
+)
+CURVE_POINTS = 50
+
+
+@dataclass(frozen=True)
+class Scores:
+    """One policy's results. Curves are kept as moments, so a block's size does not depend on them."""
+
+    final: Floats  # (trials, thresholds, scores)
+    groups: Floats  # (trials, thresholds, groups, 2) rounds, and the sum of their true means
+    curve_mean: Floats  # (points, thresholds, scores) over the trials
+    curve_squares: Floats  # Their summed squared deviations from that mean.
+
+
+def curve_points(rounds: int) -> Ints:
+    return np.unique(-(-np.arange(1, CURVE_POINTS + 1) * rounds // CURVE_POINTS))

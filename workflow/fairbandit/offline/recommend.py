@@ -1,0 +1,48 @@
+"""Whom to send what: fixed policies from the learning half, and the choice between them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fairbandit.arrays import Floats, Ints
+from fairbandit.bandit.audit import fair_arms
+from fairbandit.offline.value import HeldOut, Value
+
+
+@dataclass(frozen=True)
+class Recommendation:
+    single: Ints  # (profiles,) the best single arm, for everyone
+    personal: Ints  # (profiles,) each profile's best arm
+    fair: dict[float, Ints]  # By τ, each profile's best arm among those that the fit calls fair.
+    gain: Value  # Of `personal` over `single`, paired on the held-out rows.
+    value: Value  # Of `arm`.
+
+    @property
+    def personalise(self) -> bool:
+        return self.gain.low > 0
+
+    @property
+    def arm(self) -> Ints:
+        return self.personal if self.personalise else self.single
+
+
+def recommend(
+    held_out: HeldOut, weight: Floats, far: Floats, thresholds: tuple[float, ...]
+) -> Recommendation:
+    """Only arms that a profile's kind of user was given are candidates: no others can be judged."""
+    mean, logged = held_out.fitted, held_out.assignment.chance > 0
+    everywhere = logged.all(axis=0)
+    overall = np.where(everywhere | ~everywhere.any(), weight @ mean, -np.inf)
+    single = np.full(len(mean), np.argmax(overall))
+
+    def best(allowed: np.ndarray) -> Ints:
+        """Ties go to the best single arm, so that nobody is singled out for no gain."""
+        values = np.where(allowed, mean, -np.inf)
+        return np.where(values[:, single[0]] >= values.max(axis=1), single, values.argmax(axis=1))
+
+    personal = best(logged)
+    fair = {tau: best(fair_arms(np.where(logged, far, np.inf), tau)) for tau in thresholds}
+    gain = held_out.doubly_robust(personal, minus=single)
+    return Recommendation(
+        single, personal, fair, gain, held_out.doubly_robust(personal if gain.low > 0 else single)
+    )

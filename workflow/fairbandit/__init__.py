@@ -1,3 +1,31 @@
-"""Counterfactually fair causal bandits."""
+"""Counterfactually fair causal bandits. The names in `__all__` are the public API."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from fairbandit.api import Study, load_study
+    from fairbandit.bandit.choice import Choice
+    from fairbandit.bandit.stepping import Policy, load_policy
+    from fairbandit.causal.separator import Separator
+    from fairbandit.errors import FairbanditError
 
 __version__ = "0.1.0"
+__all__ = ["Choice", "FairbanditError", "Policy", "Separator", "Study", "load_policy", "load_study"]
+
+# Imported on first use, so that the command line and the workflow's small steps start at once.
+_HOMES = {
+    "Choice": "bandit.choice",
+    "FairbanditError": "errors",
+    "Policy": "bandit.stepping",
+    "Separator": "causal.separator",
+    "Study": "api",
+    "load_policy": "bandit.stepping",
+    "load_study": "api",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'fairbandit' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"fairbandit.{_HOMES[name]}"), name)

@@ -1,0 +1,154 @@
+"""The library's front door. `docs/library.md` lists what is public."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from fairbandit.arrays import grid
+from fairbandit.bandit.aggregation import PolicyResults, merged
+from fairbandit.bandit.simulation import Experiment, Simulator, is_guarded
+from fairbandit.bandit.stepping import Policy
+from fairbandit.batches import blocks
+from fairbandit.causal.separator import Separator
+from fairbandit.columnar import Columns, label_columns, pair_columns
+from fairbandit.errors import FairbanditError
+from fairbandit.offline.tables import verdict_rows
+from fairbandit.stages import Stages
+from fairbandit.steps.audit import audit_rows
+from fairbandit.study.config import resolve_config
+from fairbandit.study.load import load_variants, locate
+from fairbandit.study.policy import PolicySpec
+from fairbandit.study.schema import StudySpec
+
+PolicyEntry = str | Mapping[str, Any]
+
+
+class Study:
+    """A study, worked out in memory when first asked. Its numbers are those of the workflow."""
+
+    def __init__(self, path: Path, config: Mapping[str, Any]) -> None:
+        self._path, self._config = path, dict(config)
+        spec = self._spec()
+        self._stages = Stages(spec, resolve_config(config).sources_of(spec))
+
+    @property
+    def name(self) -> str:
+        return self._stages.spec.name
+
+    @property
+    def thresholds(self) -> tuple[float, ...]:
+        return self._stages.examined[1].thresholds
+
+    def edges(self) -> list[tuple[str, str]]:
+        """The DAG that the policies use, as (source, target) pairs."""
+        return sorted(self._stages.graph.edges)
+
+    def separator(self) -> Separator:
+        """The minimum d-separation set: its `names` (W), `mediators` (Z) and `size`."""
+        return self._stages.separator
+
+    def audit(self) -> pd.DataFrame:
+        """The rows of `audit.parquet`."""
+        return _frame(audit_rows(self._stages.examined[0]))
+
+    def verdict(self) -> pd.DataFrame:
+        """For a log, the rows of `verdict.csv`."""
+        if not self._stages.spec.log:
+            raise FairbanditError(
+                f"{self.name} is not a log. Its model is known, so `audit()` is exact."
+            )
+        return pd.DataFrame(verdict_rows(self._stages.evidence, self.thresholds))
+
+    def simulate(
+        self,
+        policies: Sequence[PolicyEntry] | None = None,
+        *,
+        trials: int | None = None,
+        rounds: int | None = None,
+        thresholds: Sequence[float] | None = None,
+    ) -> pd.DataFrame:
+        """The rows of `trials.parquet`. Arguments left out are the study's."""
+        spec = self._spec(policies=policies, trials=trials, rounds=rounds, thresholds=thresholds)
+        simulator = self._simulator(spec)
+        by_block = [simulator.run(spec.policies, block) for block in blocks(spec.trials)]
+        taus, groups = simulator.experiment.thresholds, self._stages.drawn.space.groups
+        return _frame(
+            PolicyResults(policy.name, merged(scores), taus, groups, spec.rounds).trials()
+            for policy, scores in zip(spec.policies, zip(*by_block, strict=True), strict=True)
+        )
+
+    def history(
+        self,
+        policy: PolicyEntry,
+        *,
+        tau: float | None = None,
+        trial: int = 0,
+        rounds: int | None = None,
+    ) -> pd.DataFrame:
+        """One simulated trial, a row per round: `user_*`, `arm_*`, `mediator_*`, `reward`, `fallback`."""
+        spec, chosen, tau = self._one_policy(policy, tau, rounds)
+        space, observed = self._stages.drawn.space, self._stages.problem.beliefs.observed
+        parts = []
+        for draws, played in self._simulator(spec).rounds(chosen, tau, trial):
+            labels = pair_columns(space, draws.profile, played["arm"])
+            labels |= label_columns(
+                space, "mediator", observed, grid(space.sizes(observed))[played["outcome"]]
+            )
+            parts.append(
+                labels | {"reward": played["reward"].copy(), "fallback": played["fallback"] > 0}
+            )
+        return _frame(parts)
+
+    def policy(self, policy: PolicyEntry, *, tau: float | None = None, trial: int = 0) -> Policy:
+        """A built-in policy to drive by hand. Given the rounds of `trial`, it picks that trial's arms."""
+        spec, chosen, tau = self._one_policy(policy, tau, None)
+        if chosen.user_class:
+            raise FairbanditError(
+                f"{chosen.name!r} is a class of your own; make an instance of it yourself."
+            )
+        simulator = self._simulator(spec)
+        state = simulator.factory.start(chosen, tau, simulator.problem.offline)
+        return Policy(
+            chosen, simulator.problem.beliefs, state, simulator.policy_stream(chosen, trial)
+        )
+
+    def _spec(self, **changes: object) -> StudySpec:
+        given = {
+            key: list(value) if isinstance(value, np.ndarray) else value
+            for key, value in changes.items()
+            if value is not None
+        }
+        return load_variants(self._path, resolve_config(self._config | given).overrides)[0].spec
+
+    def _one_policy(
+        self, policy: PolicyEntry, tau: float | None, rounds: int | None
+    ) -> tuple[StudySpec, PolicySpec, float]:
+        spec = self._spec(policies=[policy], thresholds=[tau or 0.0], rounds=rounds)
+        if tau is None and is_guarded(spec.policies[0]):
+            raise FairbanditError(
+                f"{spec.policies[0].name!r} has a guard, so it needs a threshold: pass tau=..."
+            )
+        return spec, spec.policies[0], tau or 0.0
+
+    def _simulator(self, spec: StudySpec) -> Simulator:
+        findings = self._stages.examined[1]
+        return Simulator(
+            self._stages.problem,
+            findings.gaps,
+            Experiment.of(spec, spec.thresholds or findings.thresholds),
+        )
+
+
+def load_study(study: str | os.PathLike[str], **config: Any) -> Study:
+    """A study file, or a bundled study by name. Keywords are config keys, such as `seed` or `sources`."""
+    return Study(locate(Path(study)).absolute(), config)
+
+
+def _frame(parts: Iterable[Columns]) -> pd.DataFrame:
+    frame: pd.DataFrame = pa.concat_tables([pa.table(dict(part)) for part in parts]).to_pandas()
+    return frame

@@ -1,0 +1,119 @@
+"""Audit the model: true means, the range of each counterfactual gap, and what that means at τ."""
+
+import logging
+from collections.abc import Iterator
+from dataclasses import asdict
+
+import numpy as np
+
+from fairbandit import archive
+from fairbandit.bandit.audit import TOLERANCE, Audit, audit_model
+from fairbandit.bandit.beliefs import Beliefs, Safety
+from fairbandit.bandit.findings import Findings, summarise
+from fairbandit.causal.model import Model
+from fairbandit.columnar import Columns, pair_columns, text_column, write_csv, write_parquet
+from fairbandit.errors import listing
+from fairbandit.steps.job import Job
+from fairbandit.steps.sample import Drawn
+from fairbandit.study.schema import StudySpec
+
+log = logging.getLogger("fairbandit")
+_ROWS_AT_ONCE = 2**17
+
+
+def thresholds_of(study: StudySpec, drawn: Drawn) -> tuple[float, ...]:
+    if study.thresholds or drawn.held_out is None:
+        return study.thresholds or study.default_thresholds
+    scale = float(np.mean(abs(np.concatenate([drawn.offline.reward, drawn.held_out.reward]))))
+    return tuple(float(f"{share * scale:.4g}") for share in study.default_thresholds)
+
+
+def examine(
+    study: StudySpec, drawn: Drawn, believed: Model, beliefs: Beliefs
+) -> tuple[Audit, Findings]:
+    safety = beliefs.safety
+    audit = audit_model(drawn.truth or believed, safety.control)
+    as_believed = audit_model(believed, safety.control) if drawn.truth and study.learns else audit
+    findings = summarise(
+        audit, as_believed, safety, thresholds_of(study, drawn), beliefs.poolings["separator"].noise
+    )
+    sensitive = drawn.space.roles.sensitive
+    log.info(
+        f"Treated as effects of {sensitive!r}: {listing(findings.effects) or 'no other user feature'}."
+    )
+    if findings.believed_effects != findings.effects:
+        log.warning(
+            f"The policies' graph has other effects of {sensitive!r} than the truth: {listing(findings.believed_effects) or 'none'}."
+        )
+    if not findings.has_path:
+        log.warning(
+            f"{sensitive!r} has no path to the reward, so the gaps are 0 by construction. That is no finding of fairness."
+        )
+    if unseen := float(findings.weight[audit.unseen.any(axis=(1, 2))].sum()):
+        log.warning(
+            f"For {unseen:.2%} of users a twin or a cell was never seen, and counts at the full range; see `unseen` in audit.parquet."
+        )
+    if not study.log:  # A log's verdict allows for sampling error, which these statements do not.
+        _warn_of_unfairness(findings)
+    _warn_if_unsafe(findings, safety)
+    return audit, findings
+
+
+def _warn_of_unfairness(findings: Findings) -> None:
+    for row in findings.at:
+        if row.no_arm_surely_fair:
+            log.warning(
+                f"At τ = {row.tau:g} no fair arm exists for {row.every_arm_is_unfair:.1%} of users, and possibly for "
+                f"{row.no_arm_surely_fair:.1%}. No policy can be fair to them."
+            )
+
+
+def _warn_if_unsafe(findings: Findings, safety: Safety) -> None:
+    gap = findings.safe_gap
+    if (
+        safety.uniform
+        and gap is not None
+        and (broken := [t for t in findings.thresholds if gap > t + TOLERANCE])
+    ):
+        taus = ", ".join(f"{tau:g}" for tau in broken)
+        log.warning(
+            f"The uniform policy is declared safe, but is not safe at τ = {taus}: its gap may reach {gap:.3g}."
+        )
+    worst = findings.gaps.far[findings.weight > 0].max(axis=0)
+    if len(arms := np.flatnonzero(worst > safety.bound + TOLERANCE)):
+        arm, more = arms[0], f" So do {len(arms) - 1} more." * (len(arms) > 1)
+        log.warning(
+            f"The arm {findings.space.arm_name(arm)} is declared safe with bound {safety.bound[arm]:g}, but is not safe: "
+            f"its gap may reach {worst[arm]:.3g}.{more}"
+        )
+
+
+def audit_rows(audit: Audit) -> Iterator[Columns]:
+    """A row per possible profile, arm and other group, some profiles at a time."""
+    space, weight = audit.model.space, audit.model.population.weight
+    possible = np.flatnonzero(weight > 0)
+    step = max(1, _ROWS_AT_ONCE // audit.sharp.low[0].size)
+    for first in range(0, len(possible), step):
+        profiles = possible[first : first + step]
+        others = np.arange(len(space.groups)) != space.group[profiles, None, None]
+        row, arm, other = np.nonzero(np.broadcast_to(others, audit.sharp.low[profiles].shape))
+        at = (profile := profiles[row]), arm, other
+        columns = pair_columns(space, profile, arm)
+        columns |= {"other": text_column(space.groups, other), "mean": audit.mean[profile, arm]}
+        for name, gaps in (
+            ("delta", audit.sharp),
+            ("theorem2", audit.wide),
+            ("uplift_delta", audit.uplift),
+        ):
+            if gaps:
+                columns |= {f"{name}_low": gaps.low[at], f"{name}_high": gaps.high[at]}
+        yield columns | {"share": weight[profile], "unseen": audit.unseen[at]}
+
+
+def run(job: Job) -> None:
+    audit, findings = examine(
+        job.study, job.load("sample"), job.load("cpts"), job.load("problem").beliefs
+    )
+    write_parquet(job.output("audit.parquet"), audit_rows(audit))
+    write_csv(job.output("fairness.csv"), [asdict(row) for row in findings.at])
+    job.save("audit", findings, digest=archive.content_digest((findings.gaps, findings.thresholds)))

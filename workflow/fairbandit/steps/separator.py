@@ -1,0 +1,39 @@
+"""Find the minimum d-separation set, and test it where the graph is not known to be true."""
+
+import json
+import logging
+
+from fairbandit.atomic import write_text
+from fairbandit.causal.graph import Graph
+from fairbandit.causal.separator import Separator, find_separator
+from fairbandit.errors import listing
+from fairbandit.steps.job import Job
+from fairbandit.steps.sample import Drawn
+from fairbandit.study.schema import StudySpec
+
+log = logging.getLogger("fairbandit")
+_LEVEL = 0.001
+
+
+def separate(study: StudySpec, drawn: Drawn, graph: Graph) -> Separator:
+    space = drawn.space
+    separator = find_separator(
+        graph.parents, {name: v.size for name, v in space.variables.items()}, space.roles
+    )
+    log.info(f"W = {{{', '.join(separator.names)}}}, with {separator.size:,} cells.")
+    if study.learns:
+        from fairbandit.causal.repair import RewardTests
+
+        if failed := RewardTests(space, drawn.held_out or drawn.offline).failures(graph, _LEVEL):
+            log.warning(
+                f"The separator fails its test: given W, the reward still depends on {listing(failed)}. Certificates and "
+                "per-profile intervals assume that it does not. `graph: {require: [...]}` adds an edge."
+            )
+    return separator
+
+
+def run(job: Job) -> None:
+    separator = separate(job.study, job.load("sample"), job.load("graph"))
+    content = {"W": separator.names, "Z": separator.mediators, "size": separator.size}
+    write_text(job.output("separator.json"), json.dumps(content) + "\n")
+    job.save("separator", separator.names)

@@ -1,0 +1,49 @@
+"""Which of the paper's artifacts a run can build. `resources/paper/paper.yaml` describes them."""
+
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+from fairbandit.paths import RESOURCES
+from fairbandit.study.schema import StudySpec
+from fairbandit.study.yaml_file import read_yaml
+
+EXTENSIONS = {
+    **dict.fromkeys(("comparison", "domains", "probabilities", "bounds"), ("csv", "md", "tex")),
+    **dict.fromkeys(("schematic", "graph", "regret"), ("pdf", "png")),
+}
+
+
+@cache
+def all_artifacts() -> dict[str, dict[str, Any]]:
+    return read_yaml(RESOURCES / "paper" / "paper.yaml")
+
+
+def buildable(studies: Mapping[str, StudySpec]) -> dict[str, dict[str, Any]]:
+    """By name. Those that belong to no study are built along with any that do."""
+    artifacts = {name: item for name, item in all_artifacts().items() if _possible(item, studies)}
+    return artifacts if any("study" in item for item in artifacts.values()) else {}
+
+
+def files_of(artifacts: Mapping[str, Mapping[str, Any]]) -> list[str]:
+    return [
+        f"{name}.{extension}"
+        for name, item in artifacts.items()
+        for extension in EXTENSIONS[item["kind"]]
+    ]
+
+
+def _possible(item: Mapping[str, Any], studies: Mapping[str, StudySpec]) -> bool:
+    if "study" not in item:
+        return True
+    if (study := studies.get(item["study"])) is None or study.log:
+        return False
+    needed = {*item.get("regret", ()), *item.get("unfair", ()), *item.get("policies", ())}
+    return (
+        needed <= {policy.name for policy in study.policies}
+        and (
+            "tau" not in item
+            or float(item["tau"]) in (study.thresholds or study.default_thresholds)
+        )
+        and (item["kind"] not in ("domains", "probabilities") or study.kind == "written")
+    )

@@ -1,0 +1,124 @@
+"""The audit as a picture: of a model, and of a log."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from fairbandit.arrays import Floats, Ints
+from fairbandit.bandit.findings import Findings
+from fairbandit.causal.model import Space
+from fairbandit.offline.intervals import Interval
+from fairbandit.offline.verdict import Evidence
+from fairbandit.report.charts import group_look, legend
+from fairbandit.report.style import BLACK, GREY, new_figure, short
+
+_MOST_PROFILES, _MOST_ARMS, _MOST_LOG_ARMS = 20, 36, 10
+
+
+def model_audit(findings: Findings) -> Figure:
+    """The largest possible gap for each profile and arm, with a dot where it is surely above τ."""
+    space, gaps, tau = findings.space, findings.gaps, findings.focus.tau
+    possible = np.flatnonzero(findings.weight > 0)
+    profiles = possible[_largest(gaps.far[possible].max(axis=1), _MOST_PROFILES)]
+    arms = _largest(gaps.far[profiles].max(axis=0), _MOST_ARMS)
+    far, near = gaps.far[np.ix_(profiles, arms)], gaps.near[np.ix_(profiles, arms)]
+    arm_names = _names(space, space.roles.arms, space.arms[arms])
+    figure = new_figure(9, 1.5 + 0.2 * max(8, len(profiles)) + 0.06 * max(map(len, arm_names)))
+    axes = figure.add_subplot()
+    mesh = axes.pcolormesh(
+        far,
+        cmap="YlOrBr",
+        vmin=0,
+        vmax=max(far.max(), tau, 1e-9),
+        edgecolors="white",
+        linewidth=0.5,
+    )
+    for where, fill in (
+        (near > tau + 1e-9, BLACK),
+        ((far > tau + 1e-9) & (near <= tau + 1e-9), "white"),
+    ):
+        row, column = np.nonzero(where)
+        axes.plot(
+            column + 0.5,
+            row + 0.5,
+            "o",
+            markerfacecolor=fill,
+            markeredgecolor="white" if fill == BLACK else BLACK,
+            markeredgewidth=0.6,
+        )
+    axes.set_xticks(np.arange(len(arms)) + 0.5, arm_names, rotation=90, fontsize=7.5)
+    axes.set_yticks(
+        np.arange(len(profiles)) + 0.5,
+        _names(space, space.roles.users, space.profiles[profiles]),
+        fontsize=7.5,
+    )
+    axes.set(
+        xlabel=_axis("Arm", space.roles.arms, len(arms), len(space.arms)), ylim=(len(profiles), 0)
+    )
+    axes.set_ylabel(
+        _axis("User", space.roles.users, len(profiles), len(possible)).replace(": ", ":\n", 1)
+    )
+    axes.set_title(f"Filled dot: unfair at τ = {tau:g}.   Open dot: may be unfair.   No dot: fair.")
+    figure.colorbar(
+        mesh, label="Largest possible gap" + " in uplift" * (findings.control is not None)
+    )
+    return figure
+
+
+def log_audit(evidence: Evidence) -> Figure:
+    """By arm and group: the mean reward, its uplift, and who got the arm."""
+    space, pooled = evidence.space, evidence.pooled
+    arms = _largest(evidence.arm_counts.sum(axis=0), _MOST_LOG_ARMS)
+    shares = evidence.arm_shares
+    panels = {
+        "Mean reward": pooled.mean,
+        "Uplift over the control": pooled.uplift,
+        "Share of the group that got it": Interval(shares, shares, shares),
+    }
+    shown = {title: interval for title, interval in panels.items() if interval}
+    figure = new_figure(9.5, 1.3 + len(arms) * max(0.55, 0.13 * min(len(space.groups), 8)))
+    for axes, (title, interval) in zip(
+        figure.subplots(1, len(shown), sharey=True), shown.items(), strict=True
+    ):
+        bars = _forest(axes, interval, arms, evidence.arm_counts > 0)
+        axes.set_xlabel(title)
+        axes.axvline(0, color=GREY, linewidth=0.7)
+    figure.axes[0].set_yticks(range(len(arms)), _names(space, space.roles.arms, space.arms[arms]))
+    figure.axes[0].set(ylim=(len(arms) - 0.5, -0.5), ylabel=short(", ".join(space.roles.arms), 30))
+    if len(arms) < len(space.arms):
+        figure.suptitle(f"The {len(arms)} most frequent of {len(space.arms):,} arms", fontsize=9.5)
+    legend(figure.axes[-1], bars, space.groups, beside=True, title=short(space.roles.sensitive))
+    return figure
+
+
+def _forest(axes: Axes, interval: Interval, arms: Ints, seen: np.ndarray) -> list[object]:
+    bars: list[object] = []
+    for group, (value, low, high) in enumerate(
+        zip(interval.value, interval.low, interval.high, strict=True)
+    ):
+        rows = np.arange(len(arms)) + 0.7 * (group + 0.5) / len(interval.value) - 0.35
+        errors = np.maximum(0, [value[arms] - low[arms], high[arms] - value[arms]])
+        bars.append(
+            axes.errorbar(
+                np.where(seen[group], value, np.nan)[arms], rows, xerr=errors, **group_look(group)
+            )
+        )
+    return bars
+
+
+def _largest(sizes: Floats, most: int) -> Ints:
+    return np.sort(np.argsort(-np.round(sizes, 12), kind="stable")[:most])
+
+
+def _names(space: Space, names: Sequence[str], codes: Ints) -> list[str]:
+    return [
+        short(" · ".join(short(label, 20) for label in space.labels(names, row).values()))
+        for row in codes
+    ]
+
+
+def _axis(what: str, names: Sequence[str], shown: int, count: int) -> str:
+    part = f" (the {shown} of {count:,} with the largest gaps)" if shown < count else ""
+    return f"{what}{part}: {short(' · '.join(names), 60)}"

@@ -1,0 +1,206 @@
+"""Drawing a causal graph in layers, causes on the left."""
+
+from collections.abc import Callable, Collection
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Ellipse, FancyArrowPatch, Patch
+
+from fairbandit.causal.graph import Graph
+from fairbandit.causal.model import Roles
+from fairbandit.causal.network import topological_order
+from fairbandit.report.style import BLUE, VERMILION, short
+
+Point = tuple[float, float]
+_MOST_NODES = 36
+_SHADE, _INK = "#F6E7B2", "#333333"
+_WIDTH, _HEIGHT = 1.15, 0.52  # Of a node, in inches.
+_ACROSS, _DOWN = 1.75, 0.85  # Between nodes.
+_BENDS = (0.0, 0.12, -0.12, 0.2, -0.2, 0.3, -0.3, 0.42, -0.42)
+
+
+def draw_graph(
+    graph: Graph, roles: Roles, separator: Collection[str], label: Callable[[str], str | None]
+) -> Figure:
+    """Arms framed in blue, the sensitive attribute in red, the separator shaded."""
+    shown = _shown_nodes(graph, roles, separator)
+    edges = {edge: why for edge, why in graph.edges.items() if shown.issuperset(edge)}
+    place = _layout(Graph(tuple(n for n in graph.nodes if n in shown), edges), roles)
+    styles = {
+        name: {
+            "facecolor": _SHADE if name in separator else "white",
+            "edgecolor": VERMILION
+            if name == roles.sensitive
+            else BLUE
+            if name in roles.arms
+            else _INK,
+            "linewidth": 2.4 if name == roles.sensitive or name in roles.arms else 1.0,
+            "linestyle": (0, (3, 1)) if name == roles.sensitive else "-",
+        }
+        for name in place
+    }
+    texts = {
+        name: "\n".join(short(text, 18) for text in (name, label(name)) if text) for name in place
+    }
+    key = {
+        "arm feature": Patch(facecolor="white", edgecolor=BLUE, linewidth=2),
+        "sensitive attribute": Patch(
+            facecolor="white", edgecolor=VERMILION, linewidth=2, linestyle=(0, (3, 1))
+        ),
+        "separator W": Patch(facecolor=_SHADE, edgecolor=_INK),
+    }
+    dashed = {edge for edge, why in edges.items() if why in ("rule", "kept")}
+    extra = (
+        {"assumed, or directed by a rule": Line2D([], [], color=_INK, linestyle="--", linewidth=1)}
+        if dashed
+        else {}
+    )
+    figure, axes = _draw(place, texts, styles, edges, dashed)
+    figure.legend([*key.values(), *extra.values()], [*key, *extra], loc="lower center", ncols=4)
+    if hidden := len(graph.nodes) - len(shown):
+        axes.set_title(
+            f"{hidden:,} more variables are not drawn; edges.csv has every edge.", y=1, pad=-12
+        )
+    return figure
+
+
+def draw_schematic() -> Figure:
+    """The paper's Figure 1."""
+    place = {"X": (0.0, 0.0), "A": (1.5, 1.2), "I": (3.4, 1.2), "R": (4.9, 0.0)}
+    texts = {
+        "X": "X\nuser features",
+        "A": "A\narm features",
+        "I": "I\nintermediate",
+        "R": "R\nreward",
+    }
+    styles = {
+        name: {
+            "facecolor": "white",
+            "edgecolor": BLUE if name == "A" else _INK,
+            "linewidth": 1 + 1.4 * (name == "A"),
+        }
+        for name in place
+    }
+    edges = [("X", "A"), ("X", "I"), ("X", "R"), ("A", "I"), ("A", "R"), ("I", "R")]
+    figure, axes = _draw(place, texts, styles, edges, {("X", "A")})
+    axes.text(0.55, 0.72, "π", fontsize=13, color=BLUE, ha="center")
+    axes.text(2.45, -0.65, "π, the policy, is a soft intervention on A", ha="center")
+    return figure
+
+
+def _draw(
+    place: dict[str, Point],
+    texts: dict[str, str],
+    styles: dict[str, dict[str, Any]],
+    edges: Collection[tuple[str, str]],
+    dashed: Collection[tuple[str, str]],
+) -> tuple[Figure, Axes]:
+    """One unit is one inch, so text fits its node at any size of graph."""
+    bends = {edge: _clearest_bend(*edge, place) for edge in edges}
+    points = np.vstack(
+        [list(place.values()), *(_arc(place[s], place[t], bend) for (s, t), bend in bends.items())]
+    )
+    (left, bottom), (right, top) = points.min(axis=0) - (0.8, 0.85), points.max(axis=0) + (0.8, 0.5)
+    spare = max(0.0, 6.6 - (right - left)) / 2  # Room for the legend.
+    figure = Figure(figsize=(right - left + 2 * spare, top - bottom))
+    axes = figure.add_axes((0, 0, 1, 1), xlim=(left - spare, right + spare), ylim=(bottom, top))
+    axes.set_axis_off()
+    nodes = {
+        name: axes.add_patch(Ellipse(at, _WIDTH, _HEIGHT, zorder=2, **styles[name]))
+        for name, at in place.items()
+    }
+    for name, text in texts.items():
+        longest = max(map(len, text.splitlines() or [""]))
+        axes.text(
+            *place[name],
+            text,
+            ha="center",
+            va="center",
+            fontsize=min(9, 118 / max(1, longest)),
+            zorder=3,
+        )
+    for (source, target), bend in bends.items():
+        arrow = FancyArrowPatch(
+            place[source],
+            place[target],
+            patchA=nodes[source],
+            patchB=nodes[target],
+            connectionstyle=f"arc3,rad={bend}",
+            arrowstyle="-|>",
+            mutation_scale=11,
+            color=_INK,
+            linewidth=0.9,
+            linestyle="--" if (source, target) in dashed else "-",
+        )
+        axes.add_patch(arrow)
+    return figure, axes
+
+
+def _shown_nodes(graph: Graph, roles: Roles, separator: Collection[str]) -> set[str]:
+    """The named variables, then the reward's causes from the nearest on, while there is room."""
+    parents = graph.parents
+    shown = list(dict.fromkeys([roles.reward, *roles.users, *roles.arms, *separator]))
+    for name in shown:
+        shown += [cause for cause in parents[name] if cause not in shown][
+            : max(0, _MOST_NODES - len(shown))
+        ]
+    return set(graph.nodes) if len(graph.nodes) <= _MOST_NODES else set(shown)
+
+
+def _layout(graph: Graph, roles: Roles) -> dict[str, Point]:
+    parents, order = graph.parents, topological_order(graph.parents)
+    children = {name: [child for child in order if name in parents[child]] for name in order}
+    depth: dict[str, int] = {}
+    for name in order:
+        depth[name] = 1 + max((depth[cause] for cause in parents[name]), default=-1)
+    depth[roles.reward] = 1 + max(level for name, level in depth.items() if name != roles.reward)
+    for name in order:  # A root moves up to just before its first effect, for shorter edges.
+        if children[name] and not parents[name]:
+            depth[name] = min(depth[child] for child in children[name]) - 1
+    layers = [
+        [name for name in graph.nodes if depth[name] == level]
+        for level in sorted(set(depth.values()))
+    ]
+    height = {name: -float(graph.nodes.index(name)) for name in order}
+    for sweep in range(5):  # Each node moves toward its neighbours, which undoes crossings.
+        for layer in layers:
+            if sweep:
+                layer.sort(
+                    key=lambda name: (
+                        -float(
+                            np.mean(
+                                [height[other] for other in (name, *parents[name], *children[name])]
+                            )
+                        )
+                    )
+                )
+            height |= {name: (len(layer) - 1) / 2 - row for row, name in enumerate(layer)}
+    spread = max(map(len, layers))
+    return {
+        name: (column * _ACROSS, height[name] * _DOWN * min(2.0, spread / len(layer)))
+        for column, layer in enumerate(layers)
+        for name in layer
+    }
+
+
+def _clearest_bend(source: str, target: str, place: dict[str, Point]) -> float:
+    """The slightest bend that keeps an edge off the other nodes."""
+    others = np.array([at for name, at in place.items() if name not in (source, target)]).reshape(
+        -1, 1, 2
+    )
+
+    def clearance(bend: float) -> float:
+        offsets = (_arc(place[source], place[target], bend) - others) / (_WIDTH / 2, _HEIGHT / 2)
+        return float(np.linalg.norm(offsets, axis=-1).min(initial=1.25))
+
+    return max(_BENDS, key=clearance)
+
+
+def _arc(start: Point, end: Point, bend: float) -> np.ndarray:
+    """Points along matplotlib's `arc3`."""
+    one, other, t = np.array(start), np.array(end), np.linspace(0, 1, 40)[:, None]
+    control = (one + other) / 2 + bend * np.array([other[1] - one[1], one[0] - other[0]])
+    return np.asarray((1 - t) ** 2 * one + 2 * t * (1 - t) * control + t**2 * other)

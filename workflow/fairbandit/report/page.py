@@ -1,0 +1,108 @@
+"""The report: one HTML file that needs no network, and the few lines that end a run."""
+
+import base64
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from fairbandit.paths import RESOURCES
+from fairbandit.report.answer import Answer, model_answer
+from fairbandit.report.results import Results
+from fairbandit.report.study_tables import fairness_table, log_tables, policy_table
+from fairbandit.report.table import Table
+from fairbandit.report.text import one_line
+
+_FOLDER = RESOURCES / "report"
+
+
+@dataclass(frozen=True)
+class Section:
+    """Everything that the page says of one study."""
+
+    name: str
+    title: str
+    description: str | None
+    answer: Answer
+    separator: str
+    assumptions: str | None
+    audit_tables: Sequence[Table]
+    policies: Table
+    all_thresholds: Table
+    variant_tables: Sequence[Table]
+    paper_tables: Sequence[Table]
+    figures: Mapping[str, tuple[str, str]]  # By name: a data address and a caption.
+    warnings: Sequence[str]
+    notes: Sequence[str]
+
+
+def section_of(
+    results: Results,
+    figures: Mapping[str, Path],
+    variant_tables: Sequence[Table],
+    paper_tables: Sequence[Table],
+    notes: Sequence[tuple[str, str]],
+) -> Section:
+    spec, space = results.spec, results.findings.space
+    answer, assumptions, tables = model_answer(results), None, [fairness_table(results)]
+    if spec.log:
+        from fairbandit.report import log_answer
+
+        answer, assumptions, tables = (
+            log_answer.log_answer(results),
+            log_answer.assumptions(results.evidence),
+            log_tables(results),
+        )
+    cells = math.prod(space.sizes(results.separator))
+    return Section(
+        name=spec.name,
+        title=results.title,
+        description=spec.description,
+        answer=answer,
+        separator=f"W = {{{', '.join(results.separator)}}}, with {cells:,} cells.",
+        assumptions=assumptions,
+        audit_tables=tables,
+        policies=policy_table(results, [results.focus]),
+        all_thresholds=policy_table(results, results.findings.thresholds),
+        variant_tables=variant_tables,
+        paper_tables=paper_tables,
+        figures={name: (_embedded(path), _caption(name)) for name, path in figures.items()},
+        warnings=list(dict.fromkeys(text for level, text in notes if level == "WARNING")),
+        notes=list(dict.fromkeys(text for level, text in notes if level != "WARNING")),
+    )
+
+
+def render(sections: Sequence[Section], provenance: Mapping[str, Any]) -> str:
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    template = environment.from_string((_FOLDER / "page.html").read_text(encoding="utf-8"))
+    return template.render(sections=sections, provenance=provenance)
+
+
+def closing_summary(sections: Sequence[Section]) -> str:
+    """A warning that several studies share is said once."""
+    lines, said = [], set[str]()
+    for section in sections:
+        lines.append(f"{section.name}: {section.answer.headline}")
+        lines += [
+            f"  {text}"
+            for question, text in section.answer.points
+            if question.startswith("What should")
+        ]
+        if not section.assumptions:
+            lines.append(f"  Best policy: {section.answer.points[-1][1].partition('. At τ')[0]}.")
+        lines += [f"  warning: {text}" for text in section.warnings if text not in said]
+        said.update(section.warnings)
+    return "\n".join(map(one_line, lines)) + "\n"
+
+
+def _embedded(path: Path) -> str:
+    return f"data:image/svg+xml;base64,{base64.b64encode(path.read_bytes()).decode()}"
+
+
+def _caption(figure: str) -> str:
+    return " ".join((_FOLDER / f"{figure}.rst").read_text(encoding="utf-8").split())

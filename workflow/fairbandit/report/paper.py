@@ -1,0 +1,123 @@
+"""The paper's tables and figures, from our results."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from fairbandit.report.charts import AXIS, plot_curves
+from fairbandit.report.results import Results, Row
+from fairbandit.report.style import new_figure
+from fairbandit.report.table import Table
+from fairbandit.report.text import plus_minus
+
+Item = Mapping[str, Any]
+_PANELS = {
+    "unfair": "Ours: unfair by Definition 3 (the gap may exceed τ)",
+    "unfair_certain": "Ours: certainly unfair by Definition 3",
+    "realised_gap": "Ours: two drawn rewards differ by more than τ (not a measure of fairness)",
+}
+
+
+def comparison(item: Item, results: Results) -> tuple[Table, list[Row]]:
+    """Table 1 or 2: our numbers in one panel for each way of counting, and the paper's below."""
+    columns = [(policy, "regret") for policy in item["regret"]] + [
+        (policy, "unfair") for policy in item["unfair"]
+    ]
+    printed = {float(tau): values for tau, values in item["printed"].items()}
+    thresholds, rows = results.findings.thresholds, []
+    for count in item["counts"]:
+        rows.append((_PANELS[count],))
+        for tau in thresholds:
+            cells = [
+                (results.summary[policy, tau], count if kind == "unfair" else kind)
+                for policy, kind in columns
+            ]
+            shown = [
+                "" if s == "regret" and count != "unfair" else plus_minus(row[s], row[f"{s}_high"])
+                for row, s in cells
+            ]
+            rows.append((f"{tau:g}", *shown))
+    rows.append(("Printed in the paper (5 trials of 5,000 rounds; not our results)",))
+    rows += [
+        (f"{tau:g}", *(values.get(kind, {}).get(policy, "–") for policy, kind in columns))
+        for tau, values in printed.items()
+    ]
+
+    data = []
+    for tau in thresholds:
+        line: Row = {"tau": tau}
+        for policy, kind in columns:
+            for score in item["counts"] if kind == "unfair" else [kind]:
+                line |= {
+                    f"{policy}_{score}{end}": results.summary[policy, tau][f"{score}{end}"]
+                    for end in ("", "_low", "_high")
+                }
+            if any(policy in values.get(kind, {}) for values in printed.values()):
+                line[f"paper_{policy}_{kind}"] = float(
+                    printed.get(tau, {}).get(kind, {}).get(policy, math.nan)
+                )
+        data.append(line)
+    caption = f"{item['caption']} Ours are means of {results.spec.trials:,} trials of {results.spec.rounds:,} rounds ± 95% intervals."
+    header = ("τ", *(f"{kind.capitalize()}: {policy}" for policy, kind in columns))
+    return Table(caption, header, tuple(rows)), data
+
+
+def regret_figure(item: Item, results: Results) -> Figure:
+    figure = new_figure(6, 3.4)
+    axes = figure.add_subplot(
+        ylabel=AXIS["regret"], title=f"{results.title}, τ = {item['tau']}; bands are 95% intervals"
+    )
+    plot_curves(axes, results, "regret", float(item["tau"]), item["policies"], beside=True)
+    return figure
+
+
+def domains(item: Item, results: Results) -> tuple[Table, list[Row]]:
+    space, reward = results.findings.space, results.spec.reward
+    data = [
+        {"variable": name, "label": results.label(name) or "", "values": ", ".join(v.levels)}
+        for name, v in space.variables.items()
+    ]
+    noise = (
+        "0 or 1, with mean {}"
+        if reward.noise == "bernoulli"
+        else f"{{}} + normal noise, σ = {reward.noise:g}"
+    )
+    data.append(
+        {"variable": reward.name, "label": reward.label or "", "values": noise.format(reward.mean)}
+    )
+    return Table(
+        item["caption"],
+        ("Variable", "Meaning", "Domain"),
+        tuple(tuple(row.values()) for row in data),
+        3,
+    ), data
+
+
+def probabilities(item: Item, results: Results) -> tuple[Table, list[Row]]:
+    """Each mediator's table or formulas, as the study file gives them."""
+    data: list[Row] = []
+    for name, feature in results.spec.mediators.items():
+        values = feature.values or ()
+        formulas = (
+            feature.p
+            if isinstance(feature.p, Mapping)
+            else dict(zip(values, feature.p or (), strict=False))
+        )
+        rest = "the rest" if formulas else f"1/{len(values)}"
+        split = len(feature.given)
+        given = [
+            (", ".join(f"{n} = {v}" for n, v in zip(feature.given, row, strict=False)), row[split:])
+            for row in feature.table or ()
+        ]
+        for condition, chances in given or [
+            ("", tuple(formulas.get(value, rest) for value in values))
+        ]:
+            data.append(
+                {"variable": name, "given": condition}
+                | {f"P({v})": p for v, p in zip(values, chances, strict=True)}
+            )
+    columns = list(dict.fromkeys(key for row in data for key in row)) or ["variable", "given"]
+    rows = tuple(tuple(row.get(key, "") for key in columns) for row in data)
+    return Table(item["caption"], ("Variable", "Given", *columns[2:]), rows, 2), data

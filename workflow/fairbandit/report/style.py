@@ -1,0 +1,137 @@
+"""How every figure looks, and how it is saved."""
+
+import logging
+import warnings
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+from matplotlib import font_manager
+from matplotlib.figure import Figure
+
+from fairbandit.atomic import replacing
+from fairbandit.report.text import one_line
+
+log = logging.getLogger("fairbandit")
+
+# Paul Tol's "muted" colours and Okabe and Ito's, both made for colour-blind readers. A policy also
+# has a marker of its own, so colour never has to tell two apart by itself.
+INDIGO, CYAN, TEAL, GREEN, OLIVE = "#332288", "#56B4E9", "#44AA99", "#117733", "#999933"
+ORANGE, ROSE, WINE, PURPLE, GREY = "#E69F00", "#CC6677", "#882255", "#AA4499", "#888888"
+BLUE, VERMILION, BLACK = "#0072B2", "#D55E00", "#000000"
+GROUP_COLOURS = (BLUE, ORANGE, TEAL, WINE, CYAN, OLIVE, PURPLE, BLACK)
+MARKERS = "osD^vPX<>ph*"
+_POLICIES = {
+    "uniform": (GREY, "."),
+    "ucb": (ORANGE, "s"),
+    "ucb-context": (OLIVE, "v"),
+    "c-ucb": (CYAN, "D"),
+    "d-ucb": (INDIGO, "o"),
+    "f-ucb": (BLACK, "x"),
+    "f-ucb-tight": (VERMILION, "^"),
+    "linucb": (TEAL, "<"),
+    "fair-linucb": (PURPLE, ">"),
+    "c-ts": (ROSE, "d"),
+    "d-ts": (GREEN, "p"),
+    "f-ucb-plus": (OLIVE, "P"),
+    "f-ts": (BLUE, "X"),
+    "f-ucb-mixed": (WINE, "h"),
+    "f-ts-joint": (TEAL, "*"),
+    "f-ucb-careful": (ORANGE, "+"),
+}
+_RC: dict[Any, Any] = {
+    "text.parse_math": False,  # A label such as $1,000 is not a formula.
+    "font.size": 9,
+    "axes.titlesize": 9.5,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.formatter.useoffset": False,
+    "legend.frameon": False,
+    "legend.fontsize": 8,
+    "lines.linewidth": 1.3,
+    "lines.markersize": 4.5,
+    "savefig.dpi": 150,
+    "svg.fonttype": "none",  # The browser draws the text, with any script's fonts.
+    "svg.hashsalt": "fairbandit",
+    "pdf.fonttype": 42,
+}
+_UNDATED: dict[str, Any] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}, "png": {}}
+
+
+def look(policy: str) -> dict[str, Any]:
+    """A policy's colour, marker and dashes, from its name alone, so they are the same everywhere."""
+    base, dashes = policy, "-"
+    for suffix, pattern in (("-warm", ":"), ("-calibrated", "--"), ("-paper", "-.")):
+        if base.endswith(suffix):
+            base, dashes = base.removesuffix(suffix), pattern
+    if base in _POLICIES:
+        return {"color": _POLICIES[base][0], "marker": _POLICIES[base][1], "linestyle": dashes}
+    number = zlib.crc32(policy.encode())
+    colour, marker = GROUP_COLOURS[number % len(GROUP_COLOURS)], MARKERS[number // 8 % len(MARKERS)]
+    return {
+        "color": colour,
+        "marker": marker,
+        "linestyle": (0, (5, 1, 1, 1, 1, 1)),
+        "markerfacecolor": "white",
+    }
+
+
+def short(text: str, most: int = 48) -> str:
+    text = one_line(text)
+    return text if len(text) <= most else f"{text[: most - 1]}…"
+
+
+@contextmanager
+def drawing(texts: Iterable[str] = ()) -> Iterator[None]:
+    """The house style, with fonts that cover `texts` where the machine has them."""
+    families = _fonts_for(set(one_line("".join(texts))))
+    with (
+        matplotlib.rc_context(_RC | {"font.family": [*families, "sans-serif"]}),
+        warnings.catch_warnings(),
+    ):
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # Said once, in `_fonts_for`.
+        yield
+
+
+def new_figure(width: float, height: float) -> Figure:
+    return Figure(figsize=(width, height), layout="constrained")
+
+
+def save(figure: Figure, paths: Iterable[Path]) -> None:
+    for path in paths:
+        kind = path.suffix[1:]
+        with replacing(path) as scratch:
+            figure.savefig(scratch, format=kind, metadata=_UNDATED[kind])
+        figure.set_layout_engine("none")  # Laid out once is enough.
+
+
+def _fonts_for(characters: set[str]) -> list[str]:
+    families = ["DejaVu Sans"]
+    missing = _not_in(font_manager.findfont(families[0]), characters)
+    for font in sorted(
+        font_manager.fontManager.ttflist, key=lambda font: ("Sans" not in font.name, font.name)
+    ):
+        if (
+            missing
+            and "Last Resort" not in font.name
+            and (left := _not_in(font.fname, missing)) != missing
+        ):
+            families.append(font.name)
+            missing = left
+    if missing:
+        log.warning(
+            f"No installed font has {''.join(sorted(missing))[:12]!r}, so PNG figures show boxes for them. "
+            "The SVG figures and the report keep the text."
+        )
+    return families
+
+
+def _not_in(file: str, characters: set[str]) -> set[str]:
+    try:
+        font = font_manager.get_font(file)
+    except (OSError, RuntimeError):
+        return characters
+    return {character for character in characters if not font.get_char_index(ord(character))}

@@ -1,0 +1,103 @@
+"""A table for readers, written as Markdown and LaTeX. The page renders the same object as HTML."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from fairbandit.atomic import write_text
+from fairbandit.columnar import Columns, write_csv
+from fairbandit.report.text import latex, markdown
+
+# After \documentclass, LaTeX redefines it as this error, which tells a file that it is an \input.
+_LATEX = r"""% Compiles alone, and works with \input{{...}} and the packages graphicx and longtable.
+\expandafter\ifx\csname @twoclasseserror\endcsname\documentclass
+\let\fairbanditend\relax
+\else
+\documentclass{{article}}
+\usepackage[margin=2cm]{{geometry}}
+\usepackage{{graphicx,longtable,iftex}}
+\ifPDFTeX\usepackage[T1]{{fontenc}}\IfFileExists{{lmodern.sty}}{{\usepackage{{lmodern}}}}{{}}\fi
+{undeclared}\begin{{document}}
+\def\fairbanditend{{\end{{document}}}}
+\fi
+{body}
+\fairbanditend
+"""
+_ROWS_ON_A_PAGE = 40
+
+
+@dataclass(frozen=True)
+class Table:
+    """Plain text throughout. A row with a single cell is a heading for the rows below it."""
+
+    caption: str
+    header: tuple[str, ...]
+    rows: tuple[tuple[str, ...], ...]
+    labels: int = 1  # How many leading columns hold text; the others hold numbers.
+
+
+def write_table(path_of: Callable[[str], Path], table: Table, data: Sequence[Columns]) -> None:
+    """Write the table for readers, and the `data` behind it as CSV. `path_of` takes an extension."""
+    write_csv(path_of("csv"), data, () if data else table.header)
+    write_text(path_of("md"), as_markdown(table))
+    write_text(path_of("tex"), as_latex(table))
+
+
+def as_markdown(*tables: Table) -> str:
+    return "\n".join(map(_markdown, tables))
+
+
+def as_latex(*tables: Table) -> str:
+    body = "\n".join(map(_latex, tables))
+    # pdfLaTeX stops at a character outside Latin scripts; this shows its code point instead.
+    foreign = sorted({ord(character) for character in body if ord(character) > 0x17F})
+    declared = "".join(
+        rf"\DeclareUnicodeCharacter{{{code:04X}}}{{[U+{code:04X}]}}" for code in foreign
+    )
+    return _LATEX.format(body=body, undeclared=f"\\ifPDFTeX{declared}\\fi\n" if foreign else "")
+
+
+def _markdown(table: Table) -> str:
+    def line(cells: Sequence[str]) -> str:
+        return f"| {' | '.join([*cells, *[''] * (len(table.header) - len(cells))])} |"
+
+    rule = [":--" if i < table.labels else "--:" for i in range(len(table.header))]
+    rows = [
+        [f"**{markdown(row[0])}**"] if len(row) == 1 else list(map(markdown, row))
+        for row in table.rows
+    ]
+    return "\n".join(
+        [
+            markdown(table.caption),
+            "",
+            *map(line, [list(map(markdown, table.header)), rule, *rows]),
+            "",
+        ]
+    )
+
+
+def _latex(table: Table) -> str:
+    width = len(table.header)
+    lines = [r"\hline", " & ".join(map(latex, table.header)) + r" \\", r"\hline"]
+    head = len(lines)
+    for row in table.rows:
+        if len(row) == 1:
+            lines.append(
+                rf"\multicolumn{{{width}}}{{l}}{{\rule{{0pt}}{{3ex}}\emph{{{latex(row[0])}}}}} \\"
+            )
+        else:
+            lines.append(" & ".join(map(latex, row)) + r" \\")
+    columns, caption = "l" * table.labels + "r" * (width - table.labels), latex(table.caption)
+    if len(table.rows) > _ROWS_ON_A_PAGE:
+        lines.insert(head, r"\endhead")
+        opening = rf"{{\scriptsize\setlength{{\tabcolsep}}{{4pt}}\begin{{longtable}}{{{columns}}}\caption{{{caption}}} \\"
+        return "\n".join([opening, *lines, r"\hline", r"\end{longtable}}"])
+    return "\n".join(
+        [
+            rf"\begin{{table}}[htbp]\centering\caption{{{caption}}}\medskip",
+            rf"\resizebox{{\ifdim\width>\linewidth\linewidth\else\width\fi}}{{!}}{{\begin{{tabular}}{{{columns}}}",
+            *lines,
+            r"\hline",
+            r"\end{tabular}}\end{table}",
+        ]
+    )

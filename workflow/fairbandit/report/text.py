@@ -1,0 +1,74 @@
+"""Numbers for readers, and users' text made inert in Markdown and LaTeX."""
+
+import math
+import re
+
+_LATEX = {
+    **{character: f"\\{character}" for character in "&%$#_{}"},
+    **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
+    **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", '"': r"\textquotedbl{}"},
+    **{"[": "{[}", "]": "{]}", "*": "{*}", "`": r"\textasciigrave{}", "-": "-{}"},
+    **{"τ": r"$\tau$", "δ": r"$\delta$", "Δ": r"$\Delta$", "α": r"$\alpha$", "σ": r"$\sigma$"},
+    **{
+        "±": r"$\pm$",
+        "≤": r"$\le$",
+        "×": r"$\times$",
+        "−": "$-$",
+        "²": "$^2$",
+        "–": "--",
+        "→": r"$\to$",
+    },
+}
+
+
+def one_line(text: str) -> str:
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
+def latex(text: str) -> str:
+    return "".join(_LATEX.get(character, character) for character in one_line(text))
+
+
+def markdown(text: str) -> str:
+    text = one_line(text).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    return re.sub(r"([\\`*_\[\]|$~])", r"\\\1", text)
+
+
+def number(value: float, digits: int = 3) -> str:
+    """About `digits` significant digits, never in scientific notation."""
+    if not math.isfinite(value):
+        return "–"
+    return _fixed(value, _decimals(value, digits), trim=True)
+
+
+def plus_minus(mean: float, high: float) -> str:
+    """A mean with half of its interval; a constant count stands alone."""
+    half = high - mean
+    if not half > 1e-9:
+        return number(mean, 4)
+    decimals = _decimals(half, 2) if half < 0.1 else int(half < 10)
+    return f"{_fixed(mean, decimals)} ± {_fixed(half, decimals)}"
+
+
+def between(low: float, high: float) -> str:
+    return number(low) if number(low) == number(high) else f"{number(low)} to {number(high)}"
+
+
+def with_range(value: float, low: float, high: float) -> str:
+    if not math.isfinite(low + high + value) or high == low:
+        return number(value)
+    decimals = _decimals(high - low, 2)
+    return f"{_fixed(value, decimals)} ({_fixed(low, decimals)} to {_fixed(high, decimals)})"
+
+
+def percent(share: float) -> str:
+    return "under 0.1%" if 0 < share < 0.001 else f"{share:.1%}".replace(".0%", "%")
+
+
+def _decimals(value: float, digits: int) -> int:
+    return max(0, digits - 1 - math.floor(math.log10(abs(value)))) if abs(value) > 1e-9 else 0
+
+
+def _fixed(value: float, decimals: int, *, trim: bool = False) -> str:
+    text = f"{round(value, decimals) + 0.0:,.{decimals}f}".replace("-", "−")
+    return text.rstrip("0").rstrip(".") if trim and "." in text else text

@@ -44,7 +44,16 @@ KEYS = {
     "figures": _EVERYTHING,
     "ablation": _EVERYTHING,
 }
-_RESERVED = ("paper", "logs", "sources", "work", "report.html", "provenance.json", "summary.txt")
+_RESERVED = (
+    "paper",
+    "logs",
+    "sources",
+    "work",
+    "report.html",
+    "provenance.json",
+    "summary.txt",
+    "counts",
+)
 
 
 class Plan:

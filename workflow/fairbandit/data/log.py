@@ -6,10 +6,10 @@ import numpy as np
 
 from fairbandit.arrays import Floats, distinct
 from fairbandit.causal.model import Sample
-from fairbandit.data.binning import binned, wanted
+from fairbandit.data.binning import binned
 from fairbandit.data.counts import Log
-from fairbandit.data.rows import usable_rows
-from fairbandit.data.table import Labels, Numbers, Table, Wanted
+from fairbandit.data.rows import PROPENSITY, usable_rows, wanted_columns
+from fairbandit.data.table import Labels, Numbers, Table
 from fairbandit.errors import FairbanditError, listing
 from fairbandit.study.parts import RewardSpec
 from fairbandit.study.schema import StudySpec
@@ -20,17 +20,9 @@ from fairbandit.study.written import written_variable
 FEWEST_ROWS = 20
 
 
-def read_log(path: Path, study: StudySpec, most_rows: int | None = None) -> Log:
+def read_log(path: Path, study: StudySpec) -> Log:
     assert study.log is not None
-    columns = {
-        name: wanted(name, feature, numbers_are_labels=name in study.arms)
-        for name, feature in study.features.items()
-    }
-    reward = study.reward
-    columns[reward.name] = Wanted((reward.name,), "numbers" if reward.success is None else "labels")
-    if study.propensity:
-        columns["\0propensity"] = Wanted((study.propensity,), "numbers")
-    table = usable_rows(path, study.log, columns, most_rows)
+    table = usable_rows(path, study.log, wanted_columns(study, "log"))
     return explained(lambda: _coded(table, study), str(path))
 
 
@@ -44,7 +36,7 @@ def _coded(table: Table, study: StudySpec) -> Log:
     arms, arm = distinct(np.array([codes.pop(name) for name in study.arms]).T)
     space = make_space(roles_of(study), variables, profiles, arms)
     propensity = None
-    if isinstance(column := table.columns.get("\0propensity"), Numbers):
+    if isinstance(column := table.columns.get(PROPENSITY), Numbers):
         propensity = column.values
         if len(wrong := propensity[(propensity <= 0) | (propensity > 1)]):
             raise FairbanditError(

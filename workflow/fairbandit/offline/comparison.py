@@ -40,6 +40,13 @@ class Comparison:
     fitted: Floats  # (profiles, arms)
     rows: tuple[Row, ...]
 
+    @property
+    def logged(self) -> Row:
+        """The held-out half's own mean reward."""
+        return next(
+            r for r in self.rows if (r.policy, r.method, r.group) == (LOGGED, "replay", None)
+        )
+
 
 def fixed_policy_rows(space: Space, held_out: HeldOut, advice: Recommendation) -> list[Row]:
     counts, rows = held_out.assignment.counts, held_out.rows

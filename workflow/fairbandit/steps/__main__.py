@@ -73,8 +73,8 @@ def _run(given: argparse.Namespace, notes: list[Note]) -> None:
         given.target,
         given.batch,
         results,
-        frozenset(given.input),
-        frozenset(given.output),
+        tuple(given.input),
+        tuple(given.output),
         notes,
     )
     importlib.import_module(f"fairbandit.steps.{given.step}").run(job)

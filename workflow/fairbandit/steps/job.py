@@ -20,8 +20,8 @@ class Job:
     target: str  # A study's folder, a source, or nothing.
     batch: int
     results: Path
-    inputs: frozenset[Path]
-    outputs: frozenset[Path]
+    inputs: tuple[Path, ...]
+    outputs: tuple[Path, ...]
     notes: list[Note] = field(default_factory=list)  # All that the step has logged so far.
 
     @property
@@ -42,7 +42,7 @@ class Job:
         """Hand `value` on to later steps. The job's notes go with it, for the report."""
         archive.save(self.output(f"work/{name}.npz", folder), value, notes=self.notes, **header)
 
-    def _declared(self, name: str, folder: str | None, declared: frozenset[Path]) -> Path:
+    def _declared(self, name: str, folder: str | None, declared: tuple[Path, ...]) -> Path:
         path = self.results / (self.target if folder is None else folder) / name
         if path not in declared:
             raise AssertionError(f"the rule for {self.step} does not declare {path}")

@@ -1,0 +1,5 @@
+import sys
+
+from fairbandit.cli import main
+
+sys.exit(main())

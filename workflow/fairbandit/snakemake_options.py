@@ -1,0 +1,97 @@
+"""The Snakemake command line behind `fairbandit run`."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from fairbandit.errors import FairbanditError
+from fairbandit.study.yaml_file import merged, read_yaml
+
+_CORES = ("--cores", "--jobs", "--profile", "--executor", "-c", "-j", "-e")
+_CHATTY = ("--quiet", "--dry-run", "--dryrun", "--verbose", "--printshellcmds", "-q", "-n", "-p")
+
+
+def snakemake_command(
+    workflow: Path, studies: list[str], options: list[str], config_file: Path | None
+) -> list[str]:
+    """Config files and `--config` are gathered into one config here, with every value as text."""
+    files, assignments, rest = _split(options)
+    config: dict[str, Any] = {}
+    for file in ([config_file] if config_file else []) + list(map(Path, files)):
+        config = merged(config, read_yaml(file))
+    for assignment in assignments:
+        config = merged(config, _assigned(assignment))
+    config |= {"studies": studies} if studies else {}
+
+    def given(flags: tuple[str, ...]) -> bool:
+        return any(word.startswith(flags) for word in rest)
+
+    if (
+        "--profile" in rest[:-1]
+        and (name := rest[rest.index("--profile") + 1]) == "slurm"
+        and not Path(name).exists()
+    ):
+        rest[rest.index("--profile") + 1] = str(workflow / "config" / "slurm")
+    defaults = ["--quiet", "rules", "host"] * (not given(_CHATTY)) + ["--cores", "all"] * (
+        not given(_CORES)
+    )
+    settings = [f"{key}={_as_yaml(value)}" for key, value in _without_nulls(config).items()]
+    start = [sys.executable, "-P", "-m", "snakemake", *["--config"] * bool(settings), *settings]
+    return [
+        *start,
+        *defaults,
+        "--snakefile",
+        str(workflow / "Snakefile"),
+        "--rerun-incomplete",
+        *rest,
+    ]
+
+
+def _split(options: list[str]) -> tuple[list[str], list[str], list[str]]:
+    """The values of `--configfile`, those of `--config`, and everything else."""
+    files, assignments, rest = list[str](), list[str](), list[str]()
+    lists = {
+        "--configfile": files,
+        "--configfiles": files,
+        "--config": assignments,
+        "-C": assignments,
+    }
+    current = rest
+    for word in options:
+        flag, equals, value = word.partition("=")
+        if word.startswith("-"):
+            current = lists.get(flag, rest)
+        if current is rest or not word.startswith("-"):
+            current.append(word)
+        elif equals:
+            current.append(value)
+    return files, assignments, rest
+
+
+def _assigned(assignment: str) -> dict[str, Any]:
+    dotted, equals, text = assignment.partition("=")
+    if not equals:
+        raise FairbanditError(
+            f"--config takes KEY=VALUE, not {assignment!r}. Name studies before any option."
+        )
+    try:
+        value = yaml.load(text, yaml.BaseLoader) if text.startswith(("[", "{")) else text
+    except yaml.YAMLError:
+        raise FairbanditError(f"--config {dotted}: {text!r} is not valid YAML.") from None
+    for key in reversed(dotted.split(".")):
+        value = {key: value}
+    return dict(value)
+
+
+def _without_nulls(value: Any) -> Any:
+    """Snakemake would read them as the text `null`."""
+    if isinstance(value, dict):
+        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
+    return value
+
+
+def _as_yaml(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)

@@ -101,8 +101,9 @@ class Reference:
         if self.toy.noise == "bernoulli":
             return 0.5
         causes, means = self.toy.parents["r"], defaultdict(list)
+        given = self.toy.users + self.toy.arms if "linear" in self.index else self.names
         for cell in self.toy.values(causes):
-            known = tuple(v for name, v in zip(causes, cell, strict=True) if name in self.names)
+            known = tuple(v for name, v in zip(causes, cell, strict=True) if name in given)
             means[known].append(self.toy.tables["r"][cell])
         return math.hypot(self.toy.noise, max(map(np.ptp, means.values())) / 2)
 
@@ -173,8 +174,11 @@ class Reference:
         index, widths = {}, []
         for arm, rows in on.items():
             seen, x = rows[:, :size], np.array(user + arm)
-            solved = np.linalg.solve(np.eye(size) + seen.T @ seen, x)
-            widths.append(self.alpha_r * math.sqrt(x @ solved))
+            gram, radius = np.eye(size) + seen.T @ seen, 1
+            if self.intervals == "calibrated":  # Abbasi-Yadkori et al. (2011), Theorem 2.
+                radius += self.sigma * math.sqrt(math.log(np.linalg.det(gram) * self.odds**2))
+            solved = np.linalg.solve(gram, x)
+            widths.append(self.alpha_r * radius * math.sqrt(x @ solved))
             index[arm] = solved @ seen.T @ rows[:, -1] + widths[-1]
         if self.index == "fair-linear" and self.rounds:
             overall = _group_means(rounds)
@@ -192,17 +196,20 @@ class Reference:
         return min(far, declared), min(near, declared)
 
     def _printed(self, user, arm):
-        if self.t == 1 and not self.delta:
-            return math.inf, 0.0
+        law = self.law[user, arm]
+        if self.intervals == "paper":
+            if self.t == 1 and not self.delta:
+                return math.inf, 0.0
+            root = self.sigma * math.sqrt(8 * math.log(1 / (self.delta or 1 / self.t**2)))
+            length = {w: root / math.sqrt(max(1, self.count[w])) for w in law}
+        else:
+            length = {w: np.ptp(self.interval(w, 1)) if self.count[w] else math.inf for w in law}
         gap = max(
             abs(sum(q * self.mean(w) for w, q in self.contrasts[user, twin, arm].items()))
             for caps in self.caps[user]
             for twin in caps
         )
-        root = math.sqrt(8 * math.log(1 / (self.delta or 1 / self.t**2)))
-        law = self.law[user, arm].items()
-        bonus = sum(p * self.sigma * root / math.sqrt(max(1, self.count[w])) for w, p in law)
-        return gap + self.alpha_c * bonus, 0.0
+        return gap + self.alpha_c * sum(law[w] * length[w] for w in law), 0.0
 
     def _tight(self, user, arm):
         far = near = 0.0

@@ -82,7 +82,9 @@ def test_a_policy_follows_its_equations(base, groups, noise, tmp_path):
     follow(tmp_path, random_bandit(1, "mediated", groups, noise), base)
 
 
-@pytest.mark.parametrize("base", ["ucb", "ucb-context", "c-ucb", "d-ucb", "d-ts", "f-ucb-plus"])
+@pytest.mark.parametrize(
+    "base", [name for name in POLICIES if name not in ("uniform", "f-ts-joint")]
+)
 def test_with_the_other_kind_of_interval(base, tmp_path):
     other = "paper" if "intervals" in POLICIES[base] else "calibrated"
     follow(tmp_path, random_bandit(2, "direct"), base, intervals=other)
@@ -140,6 +142,18 @@ def test_with_safe_arms(base, tmp_path):
 def test_with_a_control_arm(base, effect, tmp_path):
     decisions = follow(tmp_path, random_bandit(7, effect), base, 0.08, control=(1, 0))
     assert {decision.bounds[1, 0] for decision in decisions} == {0}
+
+
+@pytest.mark.parametrize(("tau", "arm"), [(0.1, "1"), (0.45, "1"), (0.6, "2")])
+def test_a_fallback_passes_over_an_arm_proven_unfair(tau, arm, tmp_path):
+    """Arm 2 is the best, with a gap of 0.5. Arm 1 comes next, and nothing is known of its gap."""
+    content = {"users": {"s": [0, 1]}, "sensitive": "s", "arms": {"a": [0, 1, 2]}}
+    content["reward"] = {"mean": "0.1 * a * s", "noise": 0.01}
+    policy = load(tmp_path / "proof.yaml", content).policy("f-ucb-plus", tau=tau)
+    for s, a, reward in [(1, 0, 0.7), (1, 1, 0.8), (1, 2, 0.9), (0, 2, 0.4)] * 20:
+        policy.update({"s": s}, {"a": a}, reward)
+    choice = policy.select({"s": 1})
+    assert (choice.arm["a"], choice.fallback) == (arm, tau < 0.5)
 
 
 @pytest.mark.parametrize("base", ["f-ucb-plus", "f-ts-joint", "f-ucb-mixed"])

@@ -1,11 +1,10 @@
-"""Counterfactually fair causal bandits.
-
-    sources → fetch → binarize → sample → graph → CPTs → separator → compile → audit
-                                                                                 ↓
-                        report ← tables, figures ← aggregate ← simulate (in batches)
-
-config/config.yaml holds the defaults; `--config` and `--configfile` are laid over them.
-"""
+# Counterfactually fair causal bandits.
+#
+#     sources → fetch → binarize → sample → graph → CPTs → separator → compile → audit
+#                                                                                  ↓
+#                         report ← tables, figures ← aggregate ← simulate (in batches)
+#
+# config/config.yaml holds the defaults; `--config` and `--configfile` are laid over them.
 
 import time
 
@@ -23,10 +22,10 @@ wildcard_constraints:
 
 
 rule all:
+    default_target: True
     input:
         "results/report.html",
         ".snakemake/fairbandit/epoch",
-    default_target: True
     localrule: True
 
 

@@ -1,4 +1,4 @@
-"""Compile, audit, simulate and aggregate."""
+# Compile, audit, simulate and aggregate.
 
 
 def batches(wildcards):

@@ -1,4 +1,4 @@
-"""From the sample to the graph, its probabilities and its separator."""
+# From the sample to the graph, its probabilities and its separator.
 
 
 rule graph:

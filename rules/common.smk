@@ -1,4 +1,4 @@
-"""Names of files that several rules share."""
+# Names of files that several rules share.
 
 from fairbandit import needs
 from fairbandit.paths import RESOURCES

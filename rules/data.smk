@@ -1,4 +1,4 @@
-"""From sources to an offline sample."""
+# From sources to an offline sample.
 
 
 rule fetch:

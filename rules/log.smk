@@ -1,4 +1,4 @@
-"""What only a log needs: a verdict with uncertainty, and a recommendation."""
+# What only a log needs: a verdict with uncertainty, and a recommendation.
 
 
 rule verdict:

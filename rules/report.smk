@@ -1,4 +1,4 @@
-"""Tables, figures, the paper's artifacts and the report."""
+# Tables, figures, the paper's artifacts and the report.
 
 from fairbandit.report.artifacts import buildable, files_of
 

@@ -90,7 +90,7 @@ class Study:
         trial: int = 0,
         rounds: int | None = None,
     ) -> pd.DataFrame:
-        """One simulated trial, a row per round: `user_*`, `arm_*`, `mediator_*`, `reward`, `fallback`."""
+        """One trial, a row per round: `user_*`, `arm_*`, `mediator_*`, `reward`, `fallback`."""
         spec, chosen, tau = self._one_policy(policy, tau, rounds)
         space, observed = self._stages.drawn.space, self._stages.problem.beliefs.observed
         parts = []
@@ -105,7 +105,7 @@ class Study:
         return _frame(parts)
 
     def policy(self, policy: PolicyEntry, *, tau: float | None = None, trial: int = 0) -> Policy:
-        """A built-in policy to drive by hand. Given the rounds of `trial`, it picks that trial's arms."""
+        """A built-in policy to drive by hand. Given a trial's rounds, it picks the same arms."""
         spec, chosen, tau = self._one_policy(policy, tau, None)
         if chosen.user_class:
             raise FairbanditError(
@@ -145,7 +145,7 @@ class Study:
 
 
 def load_study(study: str | os.PathLike[str], **config: Any) -> Study:
-    """A study file, or a bundled study by name. Keywords are config keys, such as `seed` or `sources`."""
+    """A study file, or a bundled study by name. Keywords are config keys, such as `seed`."""
     return Study(locate(Path(study)).absolute(), config)
 
 

@@ -44,7 +44,7 @@ def content_digest(value: object) -> str:
     hasher = hashlib.sha256(json.dumps(_encode(value, arrays)).encode())
     for array in arrays:
         hasher.update(f"{array.dtype}{array.shape}".encode())
-        hasher.update(np.ascontiguousarray(array))
+        hasher.update(np.ascontiguousarray(array).data)
     return hasher.hexdigest()[:20]
 
 

@@ -122,7 +122,10 @@ def _check_study(study: StudySpec, data: Tables | Log | None) -> Iterator[str]:
         if study.log
         else ", ".join(map(str, study.default_thresholds))
     )
-    yield f"thresholds: {', '.join(f'{tau:g}' for tau in study.thresholds) if study.thresholds else default}"
+    yield (
+        "thresholds: "
+        f"{', '.join(f'{tau:g}' for tau in study.thresholds) if study.thresholds else default}"
+    )
     yield f"policies: {', '.join(policy.name for policy in study.policies)}"
     yield f"simulation: {study.trials:,} trials of {study.rounds:,} rounds, seed {study.seed}"
 
@@ -137,21 +140,34 @@ def _check_model(study: StudySpec, truth: Model) -> Iterator[str]:
     ]
     check_width(truth, observed)
     table_cells(space, truth.reward.parents, observed)
-    yield f"reward: {roles.reward}, from {', '.join(truth.reward.parents) or 'nothing'}; {truth.reward.noise.kind} noise"
-    yield f"effects of {roles.sensitive}: {', '.join(truth.population.effects) or 'no other user feature'}"
-    yield f"true separator: {{{', '.join(separator.names)}}}, {separator.size:,} cells; the policies {'learn their own' if study.learns else 'are given it'}"
+    yield (
+        f"reward: {roles.reward}, from {', '.join(truth.reward.parents) or 'nothing'}; "
+        f"{truth.reward.noise.kind} noise"
+    )
+    yield (
+        f"effects of {roles.sensitive}: "
+        f"{', '.join(truth.population.effects) or 'no other user feature'}"
+    )
+    yield (
+        f"true separator: {{{', '.join(separator.names)}}}, {separator.size:,} cells; "
+        f"the policies {'learn their own' if study.learns else 'are given it'}"
+    )
     if roles.reaching_reward(truth.parents).isdisjoint(
         {roles.sensitive, *truth.population.effects}
     ):
         log.warning(
-            f"{roles.sensitive!r} has no path to the reward, so the audit will be all zeros. That is no finding of fairness."
+            f"{roles.sensitive!r} has no path to the reward, so the audit will be all zeros. "
+            "That is no finding of fairness."
         )
 
 
 def _describe_data(data: Tables | Log | None) -> Iterator[str]:
     if isinstance(data, Log):
         yield f"log: {describe_rows(len(data.rows), data.dropped)}"
-        yield f"reward: {data.space.roles.reward}, mean {data.rows.reward.mean():.4g}, from {data.rows.reward.min():g} to {data.rows.reward.max():g}"
+        yield (
+            f"reward: {data.space.roles.reward}, mean {data.rows.reward.mean():.4g}, from "
+            f"{data.rows.reward.min():g} to {data.rows.reward.max():g}"
+        )
     elif data:
         for key, counts in (("user_table", data.users), ("item_table", data.items)):
             yield f"{key}: {describe_rows(int(counts.counts.sum()), counts.dropped)}"
@@ -167,5 +183,11 @@ def _describe_data(data: Tables | Log | None) -> Iterator[str]:
 def _describe_space(study: StudySpec, space: Space) -> Iterator[str]:
     for role, names in (("user", space.roles.users), ("arm", space.roles.arms)):
         for name in names:
-            yield f"{'sensitive' if name == study.sensitive else role} {name}: {listing(space.variables[name].levels, 8)}"
-    yield f"size: {len(space.profiles):,} profiles, {len(space.arms):,} arms, {len(space.roles.mediators):,} mediators"
+            yield (
+                f"{'sensitive' if name == study.sensitive else role} {name}: "
+                f"{listing(space.variables[name].levels, 8)}"
+            )
+    yield (
+        f"size: {len(space.profiles):,} profiles, {len(space.arms):,} arms, "
+        f"{len(space.roles.mediators):,} mediators"
+    )

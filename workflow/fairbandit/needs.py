@@ -19,7 +19,7 @@ def data_memory(plan: Plan, folder: str) -> int:
 
 
 def model_memory(inputs: Any) -> int:
-    """In MB, from the size of a job's input files. Before they exist, Snakemake asks again later."""
+    """In MB, from the size of a job's input files. Snakemake asks again once they exist."""
     return 1000 + int(8 * inputs.size_mb)
 
 

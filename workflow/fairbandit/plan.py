@@ -137,7 +137,7 @@ class Plan:
 
 
 def policy_digest(policy: PolicySpec) -> str:
-    """For a user's own class, this covers every Python file in the folder or package that has it."""
+    """For a user's own class, this covers every Python file in its folder or package."""
     where = (policy.user_class or "").rpartition(":")[0]
     files: list[Path] = []
     if where.endswith(".py"):
@@ -181,5 +181,6 @@ def _check_name(path: Path, taken: Mapping[str, Path]) -> None:
         or {"{", "}"} & set(name)
     ):
         raise FairbanditError(
-            f"{path}: a study is named after its file, and {name!r} cannot be a folder of results. Rename it."
+            f"{path}: a study is named after its file, and {name!r} cannot be a folder of "
+            "results. Rename it."
         )

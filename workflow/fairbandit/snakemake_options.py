@@ -78,7 +78,7 @@ def _assigned(assignment: str) -> dict[str, Any]:
             f"--config takes KEY=VALUE, not {assignment!r}. Name studies before any option."
         )
     try:
-        value = yaml.load(text, yaml.BaseLoader) if text.startswith(("[", "{")) else text
+        value: Any = yaml.load(text, yaml.BaseLoader) if text.startswith(("[", "{")) else text
     except yaml.YAMLError:
         raise FairbanditError(f"--config {dotted}: {text!r} is not valid YAML.") from None
     for key in reversed(dotted.split(".")):

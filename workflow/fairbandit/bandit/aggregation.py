@@ -26,7 +26,7 @@ def merged(blocks: Iterable[Scores]) -> Scores:
 
 
 def margin(squares: Floats, count: Floats | int) -> Floats:
-    """Half of Student's 95% interval for a mean, from summed squared deviations; NaN for one value."""
+    """Half of Student's 95% interval, from summed squared deviations; NaN for one value."""
     freedom = np.asarray(count) - 1
     return np.asarray(
         stdtrit(np.maximum(freedom, 1), 0.975) * np.sqrt(ratio(squares, freedom * count, np.nan))

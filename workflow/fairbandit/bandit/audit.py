@@ -40,15 +40,13 @@ def audit_model(model: Model, control: int | None) -> Audit:
     reward, group = model.reward, model.space.group
     twins = find_twins(model.space, model.population)
     mean = expectation(model, reward.mean)
-    means, unseen = (
-        (mean, mean),
-        np.broadcast_to(rests_on_unseen(twins)[:, None], (*mean.shape, len(model.space.groups))),
-    )
+    means = mean, mean
+    unseen = np.broadcast_to(rests_on_unseen(twins)[:, None], (*mean.shape, twins.family.shape[1]))
     if reward.unseen is not None and reward.unseen.any():
         lowest, highest = (
             expectation(model, np.where(reward.unseen, end, reward.mean)) for end in reward.range
         )
-        means, blind = (lowest, highest), 1.0 * (highest > lowest)
+        means, blind = (lowest, highest), (highest > lowest).astype(np.float64)
         unseen = (
             unseen
             | blind[..., None].astype(bool)

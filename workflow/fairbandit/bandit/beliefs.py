@@ -55,7 +55,7 @@ def build_beliefs(
     declared: Reward,
     safety: Safety,
 ) -> Beliefs:
-    """Beliefs from the policies' `model`. Of the `declared` reward they keep only σ and the range."""
+    """Beliefs from the policies' `model`. Of the `declared` reward, only σ and the range."""
     space, roles = model.space, model.space.roles
     pools = {
         "arm": roles.arms,

@@ -43,7 +43,7 @@ def read_block(path: Path) -> Scores:
         table = pq.ParquetFile(file).read(use_threads=False)
 
     def array(name: str, *shape: int) -> np.ndarray:
-        flat = table[name].combine_chunks().flatten().to_numpy()
+        flat: np.ndarray = table[name].combine_chunks().flatten().to_numpy()
         return np.moveaxis(flat.reshape(len(table), *shape), 0, _THRESHOLD_AXIS)
 
     trials = int(table.schema.metadata[b"trials"])

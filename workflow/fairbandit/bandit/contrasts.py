@@ -17,7 +17,7 @@ from fairbandit.causal.counterfactual import UNSEEN
 
 
 def build_contrasts(rows: Rows, beliefs: Beliefs) -> tuple[Options, Contrasts, int]:
-    """The options that a guard can tell apart, their contrasts, and how many supports these have."""
+    """The options that a guard can tell apart, their contrasts, and the number of supports."""
     view, view_kind, entry_view, entry_twin, entry_chance = _views(rows, beliefs)
     pairs, entry_pair = distinct(np.array([view_kind[entry_view], entry_twin]).T)
     options = group_arms(_signature(rows, beliefs, pairs))

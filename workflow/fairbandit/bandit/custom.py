@@ -69,10 +69,7 @@ class CustomPlayer:
             self.where, lambda: cls(**taken, **_typed(copy.deepcopy(spec.options)))
         )
         if spec.warm:
-            rows = zip(
-                offline.profile, offline.arm, beliefs.outcomes(offline), offline.reward, strict=True
-            )
-            _guarded(self.where, lambda: [self._update(*row) for row in rows])
+            _guarded(self.where, lambda: self._observe(offline, beliefs.outcomes(offline)))
 
     def play(self, world: World, draws: Draws, log: Records) -> None:
         def rounds() -> None:
@@ -92,6 +89,10 @@ class CustomPlayer:
                     self._update(profile[t], row["arm"], row["outcome"], row["reward"])
 
         _guarded(self.where, rounds)
+
+    def _observe(self, rows: Sample, outcomes: Index) -> None:
+        for row in zip(rows.profile, rows.arm, outcomes, rows.reward, strict=True):
+            self._update(*row)
 
     def _select(self, profile: int) -> tuple[int, bool]:
         choice = self.policy.select(self.space.profile_labels(profile))

@@ -16,10 +16,15 @@ CHUNK = 8192  # Rounds drawn at a time, so that memory does not grow with their 
 def world_of(environment: Environment) -> World:
     law, cells = environment.law, environment.cells
     return World(
-        *map(index_array, (law.user_row, law.arm_row, law.start, law.value)),
-        _cumulative(law.chance, law.start),
-        *map(index_array, (cells.user, cells.arm, cells.outcome)),
-        environment.noise.recipe(environment.cell_mean),
+        user_row=index_array(law.user_row),
+        arm_row=index_array(law.arm_row),
+        start=index_array(law.start),
+        outcome=index_array(law.value),
+        cumulative=_cumulative(law.chance, law.start),
+        user_cell=index_array(cells.user),
+        arm_cell=index_array(cells.arm),
+        outcome_cell=index_array(cells.outcome),
+        recipe=environment.noise.recipe(environment.cell_mean),
     )
 
 

@@ -12,7 +12,7 @@ from fairbandit.causal.model import Space
 
 @dataclass(frozen=True)
 class AtThreshold:
-    """Shares of users. `may` counts by the far end of the gap's range, `certain` by the near end."""
+    """Shares of users. `may` counts by the far end of the gap's range, `is` by the near end."""
 
     tau: float
     some_arm_may_be_unfair: float

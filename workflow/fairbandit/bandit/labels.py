@@ -39,7 +39,8 @@ class Codebook:
         codes = tuple(given[name] for name in names)
         if codes not in known:
             raise FairbanditError(
-                f"the study's data has no {what} with {describe(self.space.labels(names, np.array(codes)))}."
+                f"the study's data has no {what} with "
+                f"{describe(self.space.labels(names, np.array(codes)))}."
             )
         return known[codes]
 

@@ -17,7 +17,7 @@ Hashes = NDArray[np.uint64]
 
 def scrambled(values: NDArray[Any]) -> Hashes:
     """A 64-bit hash of each integer (the SplitMix finaliser), so that sums of hashes name sets."""
-    mixed = values.astype(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
+    mixed: Hashes = values.astype(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
     for shift, multiplier in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         mixed = (mixed ^ (mixed >> np.uint64(shift))) * np.uint64(multiplier)
     return mixed ^ (mixed >> np.uint64(31))
@@ -33,7 +33,7 @@ class Rows:
         self.kinds, self.arms = len(kinds), len(self.cells.arm)
 
     def entries(self, kind: Ints, arm: Ints) -> tuple[Ints, Ints, Floats]:
-        """The rows of these (kind, arm) pairs: for each entry, its pair, its cell and its chance."""
+        """The rows of these (kind, arm) pairs: each entry's pair, cell and chance."""
         pair, entry = runs(self.law.start, self._user_row[kind] + self.law.arm_row[arm])
         base = self._user_cell[kind] + self.cells.arm[arm]
         return pair, base[pair] + self.law.value[entry], self.law.chance[entry]

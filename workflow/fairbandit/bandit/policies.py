@@ -71,10 +71,9 @@ class PolicyFactory:
         """The policy as it is before its first round."""
         policy = self.cold(spec, tau)
         if spec.warm:
-            rounds = map(
-                index_array, (offline.profile, offline.arm, self.beliefs.outcomes(offline))
-            )
-            observe(policy, *rounds, np.ascontiguousarray(offline.reward))
+            profile, arm = index_array(offline.profile), index_array(offline.arm)
+            outcome = index_array(self.beliefs.outcomes(offline))
+            observe(policy, profile, arm, outcome, np.ascontiguousarray(offline.reward))
         return policy
 
     def _layout(self, key: str, guarded: bool) -> tuple[Menu, Contrasts, int]:

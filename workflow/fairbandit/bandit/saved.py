@@ -59,7 +59,8 @@ def read(path: Path) -> tuple[PolicySpec, Beliefs, Policy, np.random.Generator]:
         header = archive.read_header(path)
         if header["kind"] == KIND and header["format"] > FORMAT:
             raise FairbanditError(
-                f"{path} has format {header['format']}, and this version reads up to {FORMAT}. Upgrade fairbandit."
+                f"{path} has format {header['format']}, and this version reads up to {FORMAT}. "
+                "Upgrade fairbandit."
             )
         return _restored(archive.load(path))
     except FairbanditError:

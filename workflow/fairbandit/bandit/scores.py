@@ -20,7 +20,7 @@ CURVE_POINTS = 50
 
 @dataclass(frozen=True)
 class Scores:
-    """One policy's results. Curves are kept as moments, so a block's size does not depend on them."""
+    """One policy's results. Curves are kept as moments, so more trials do not enlarge them."""
 
     final: Floats  # (trials, thresholds, scores)
     groups: Floats  # (trials, thresholds, groups, 2) rounds, and the sum of their true means

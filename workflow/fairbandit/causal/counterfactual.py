@@ -105,7 +105,7 @@ def rests_on_unseen(twins: Twins) -> Bools:
 
 
 def _least_twin_mean(twins: Twins, values: Floats, sharp: bool) -> Floats:
-    """(profiles, arms, groups) the least Σ k(b') values[twin]; the last row is the unseen twin's."""
+    """(profiles, arms, groups) the least Σ k(b') values[twin]; an unseen twin's come last."""
     by_entry = values[twins.member]
     result: Floats = np.minimum.reduceat(by_entry, twins.start[:-1])[twins.family]
     if sharp:

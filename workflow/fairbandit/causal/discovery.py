@@ -71,9 +71,21 @@ def orient(names: list[str], arrows: set[Edge], knowledge: Knowledge) -> dict[Ed
     for source, target in sorted(arrows):
         if (target, source) not in arrows:
             place(source, target, "data")
-    # The rule: an edge still open runs in alphabetical order, unless that would close a cycle.
-    for source, target in either_way:
-        place(source, target, "rule")
+    # The rule: an edge still open runs in alphabetical order, unless that would close a cycle, or
+    # make a collider that the data did not show and the other direction would not.
+    adjacent = set(either_way)
+
+    def new_collider(source: str, target: str) -> bool:
+        return any((cause, source) not in adjacent for cause in dag.predecessors(target))
+
+    while still_open := [edge for edge in either_way if {edge, edge[::-1]}.isdisjoint(edges)]:
+        # First an edge that has only one such direction (Meek's first rule).
+        edge = min(
+            still_open, key=lambda edge: (new_collider(*edge), not new_collider(*edge[::-1]))
+        )
+        place(*edge, "rule")
+        place(*edge[::-1], "rule")
+        either_way = [other for other in either_way if other not in (edge, edge[::-1])]
     return edges
 
 

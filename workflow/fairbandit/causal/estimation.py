@@ -15,7 +15,7 @@ from fairbandit.causal.population import from_network
 
 @dataclass(frozen=True)
 class Fit:
-    """The policies' model. `counts` has the shape of each table; it is empty if none is estimated."""
+    """The policies' model. `counts` has the shape of each table; it is empty if none is fitted."""
 
     model: Model
     counts: dict[str, Ints]
@@ -72,7 +72,7 @@ def _shrunk(cell: Ints, prior: Floats, reward: Floats, weight: Floats) -> Floats
     mean = ratio(total(cell, weight * reward, len(prior)), mass)
     seen = np.count_nonzero(size)
     squares = (reward - mean[cell]) ** 2
-    within = np.average(squares, weights=weight) * len(reward) / max(1, len(reward) - seen)
+    within = np.average(squares, weights=weight) * len(reward) / max(1, len(reward) - int(seen))
     if within == 0:
         return np.where(size > 0, mean, prior)
     between = (np.sum(size * (mean - prior) ** 2) - (seen - 1) * within) / size.sum()

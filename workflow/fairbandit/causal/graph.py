@@ -88,7 +88,8 @@ def check_structure(parents: Parents, roles: Roles) -> None:
                     else f"Add {cause!r} to `users`."
                 )
                 raise FairbanditError(
-                    f"the user feature {name!r} is caused by {cause!r}, which is not a user feature. {cure}"
+                    f"the user feature {name!r} is caused by {cause!r}, which is not a user "
+                    f"feature. {cure}"
                 )
 
 

@@ -59,7 +59,8 @@ def mediator_law(model: Model, names: Sequence[str]) -> Law:
 def expectation(model: Model, cell_values: Floats) -> Floats:
     """(profiles, arms) Eq. 2: the mean of a function of the reward's parents."""
     query = _Query(model, [], [(model.reward.parents, cell_values)])
-    return np.concatenate(list(query.tables()))[np.ix_(query.user_kind, query.arm_kind)]
+    by_kind = np.concatenate(list(query.tables()))
+    return np.asarray(by_kind[np.ix_(query.user_kind, query.arm_kind)])
 
 
 def check_width(model: Model, names: Sequence[str]) -> None:

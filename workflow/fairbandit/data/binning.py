@@ -54,8 +54,8 @@ def binned(name: str, feature: Feature, column: Numbers | Labels) -> tuple[Varia
 def _from_numbers(name: str, feature: Feature, values: Floats) -> tuple[Variable, Ints]:
     """A value equal to a cut point falls below it."""
     if feature.above is not None:
-        statistic = {"median": np.median, "mean": np.mean}.get(feature.above)
-        cuts = np.array([statistic(values) if statistic else feature.above])
+        is_statistic = isinstance(feature.above, str)  # "median" or "mean"
+        cuts = np.array([getattr(np, feature.above)(values) if is_statistic else feature.above])
     elif feature.cuts:
         cuts = np.array(feature.cuts)
     else:
@@ -98,7 +98,8 @@ def _from_groups(name: str, feature: Feature, column: Labels) -> tuple[Variable,
             else "Add it to `values`"
         )
         raise FairbanditError(
-            f"{name!r} has {listing(strangers, 4)} in {sum(strangers.values()):,} rows, which its rule does not expect. "
+            f"{name!r} has {listing(strangers, 4)} in {sum(strangers.values()):,} rows, which its "
+            "rule does not expect. "
             f"{suggest(next(iter(strangers)), expected)} {cure}, or list it under `missing`."
         )
     if strangers:

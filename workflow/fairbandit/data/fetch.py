@@ -62,11 +62,13 @@ def fetch(name: str, source: Source, downloads: Path, *, counts_can_serve: bool)
         reason = " ".join(str(error).split()).rstrip(".")
         if not counts_can_serve:
             raise FairbanditError(
-                f"the source {name!r} was not fetched ({reason}), and no bundled counts were made from its url with "
+                f"the source {name!r} was not fetched ({reason}), and no bundled counts were made "
+                "from its url with "
                 f"this binning. Set sources.{name}.path to a copy of the file."
             ) from None
         log.warning(
-            f"Using the bundled counts of {name!r}, which give the same results as the file ({reason})."
+            f"Using the bundled counts of {name!r}, which give the same results as the file "
+            f"({reason})."
         )
         return Fetched("bundled counts", None, source.url, source.sha256)
 

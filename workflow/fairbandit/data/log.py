@@ -40,7 +40,8 @@ def _coded(table: Table, study: StudySpec) -> Log:
         propensity = column.values
         if len(wrong := propensity[(propensity <= 0) | (propensity > 1)]):
             raise FairbanditError(
-                f"column {study.propensity!r} holds {wrong[0]:g}. A propensity is the chance of the logged arm: above 0 and at most 1."
+                f"column {study.propensity!r} holds {wrong[0]:g}. "
+                "A propensity is the chance of the logged arm: above 0 and at most 1."
             )
     reward = _reward(study.reward, table.columns[study.reward.name])
     rows = Sample(profile.astype(np.int32), arm.astype(np.int32), codes, reward, propensity)
@@ -50,7 +51,7 @@ def _coded(table: Table, study: StudySpec) -> Log:
 def _reward(spec: RewardSpec, column: Numbers | Labels) -> Floats:
     if isinstance(column, Labels):
         success = written_variable(spec.name, column.labels).code(spec.success)
-        reward = (column.codes == success).astype(np.float64)
+        reward: Floats = (column.codes == success).astype(np.float64)
     else:
         reward = column.values
     if reward.min() == reward.max():

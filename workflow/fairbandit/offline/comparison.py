@@ -97,7 +97,8 @@ def warn_of_lowered_groups(space: Space, held_out: HeldOut, advice: Recommendati
         ]
         if losses:
             log.warning(
-                f"On the fitted model, the fair policy at τ = {tau:g} lowers the mean reward of {' and of '.join(losses)}, and raises nobody's."
+                f"On the fitted model, the fair policy at τ = {tau:g} lowers the mean reward of "
+                f"{' and of '.join(losses)}, and raises nobody's."
             )
 
 

@@ -48,8 +48,8 @@ def group_arm_rows(evidence: Evidence) -> list[Columns]:
             "rows": int(counts[at]),
             "share": shares[at],
         }
-        | _interval("mean", pooled.mean, at, seen=counts[at] > 0)
-        | _interval("uplift", pooled.uplift, at, seen=counts[at] > 0)
+        | _interval("mean", pooled.mean, at, seen=bool(counts[at]))
+        | _interval("uplift", pooled.uplift, at, seen=bool(counts[at]))
         for at in np.ndindex(counts.shape)
     ]
 

@@ -186,7 +186,8 @@ def stability(settings: Sequence[Setting]) -> tuple[Table, list[Row]]:
             if max(shares) > 0:
                 mean = averaged("share", np.array(shares))
                 interval = (
-                    f"{percent(max(0, mean['share_low'][0]))} to {percent(min(1, mean['share_high'][0]))}"
+                    f"{percent(max(0, mean['share_low'][0]))} to "
+                    f"{percent(min(1, mean['share_high'][0]))}"
                     if runs > 1
                     else "–"
                 )
@@ -197,7 +198,10 @@ def stability(settings: Sequence[Setting]) -> tuple[Table, list[Row]]:
                         interval,
                     )
                 )
-    caption = "What was learned in each replicate. Edges found every time are left out here; stability.csv has all."
+    caption = (
+        "What was learned in each replicate. Edges found every time are left out here; "
+        "stability.csv has all."
+    )
     return Table(caption, ("", "In the replicates", "95% interval of the mean"), tuple(rows)), data
 
 

@@ -39,7 +39,8 @@ def best_policy(results: Results) -> str:
         (row for row in rows if row["unfair"] <= 1.01 * fewest + 0.5), key=lambda row: row["regret"]
     )
     text = (
-        f"{best['policy']}. At τ = {tau:g} it made {number(best['unfair'])} unfair decisions in {results.spec.rounds:,} rounds, and lost the least "
+        f"{best['policy']}. At τ = {tau:g} it made {number(best['unfair'])} unfair decisions in "
+        f"{results.spec.rounds:,} rounds, and lost the least "
         f"reward of those that were as fair (regret {number(best['regret'])})."
     )
     if others and not best["regret_high"] < others[0]["regret_low"]:
@@ -47,10 +48,16 @@ def best_policy(results: Results) -> str:
             f" {others[0]['policy']} is too close to tell apart ({number(others[0]['regret'])})."
         )
     if best["unfair_arm"] > best["unfair"] + 0.5:
-        text += f" It is fair on average over a mixture of arms; the arm drawn was unfair {number(best['unfair_arm'])} times."
+        text += (
+            " It is fair on average over a mixture of arms; "
+            f"the arm drawn was unfair {number(best['unfair_arm'])} times."
+        )
     greedy = min(rows, key=lambda row: row["regret"])
     if greedy["unfair"] > 1.01 * fewest + 0.5:
-        text += f" {greedy['policy']} lost less ({number(greedy['regret'])}), with {number(greedy['unfair'])} unfair decisions."
+        text += (
+            f" {greedy['policy']} lost less ({number(greedy['regret'])}), with "
+            f"{number(greedy['unfair'])} unfair decisions."
+        )
     return text
 
 
@@ -59,25 +66,29 @@ def _headline(findings: Findings) -> tuple[str, str]:
     if not findings.has_path:
         return (
             "cannot tell",
-            f"In this model {sensitive} has no path to the reward, so it cannot show whether anyone is treated unfairly.",
+            f"In this model {sensitive} has no path to the reward, so it cannot show whether "
+            "anyone is treated unfairly.",
         )
     if not at.some_arm_may_be_unfair:
         largest = max(findings.worst.high, -findings.worst.low)
         return (
             "fair",
-            f"No one is treated unfairly. The largest gap is {number(largest)}, within even τ = {findings.thresholds[0]:g}.",
+            f"No one is treated unfairly. The largest gap is {number(largest)}, within even τ = "
+            f"{findings.thresholds[0]:g}.",
         )
     if not at.some_arm_is_unfair:
         return (
             "may be unfair",
-            f"At τ = {at.tau:g}, some arms may be unfair to {percent(at.some_arm_may_be_unfair)} of users; the model cannot settle it.",
+            f"At τ = {at.tau:g}, some arms may be unfair to {percent(at.some_arm_may_be_unfair)} "
+            "of users; the model cannot settle it.",
         )
     doubt = f", and may be to {percent(at.some_arm_may_be_unfair)}" * (
         at.some_arm_may_be_unfair > at.some_arm_is_unfair + 1e-9
     )
     return (
         "unfair",
-        f"At τ = {at.tau:g}, some arms are unfair to {percent(at.some_arm_is_unfair)} of users{doubt}.",
+        f"At τ = {at.tau:g}, some arms are unfair to {percent(at.some_arm_is_unfair)} of "
+        f"users{doubt}.",
     )
 
 
@@ -95,8 +106,10 @@ def _who(results: Results) -> str:
         else ""
     )
     return (
-        f"The largest gap: a user with {space.profile_name(worst.profile)} who gets {space.arm_name(worst.arm)} would have {size} "
-        f"{'more' if gains else 'less'} {what} had {space.roles.sensitive} been {space.groups[worst.other]}.{effects}"
+        f"The largest gap: a user with {space.profile_name(worst.profile)} who gets "
+        f"{space.arm_name(worst.arm)} would have {size} "
+        f"{'more' if gains else 'less'} {what} had {space.roles.sensitive} been "
+        f"{space.groups[worst.other]}.{effects}"
     )
 
 
@@ -110,8 +123,14 @@ def _mend(findings: Findings) -> str:
         )
         return f"Yes. Every user has a fair arm, and the most rewarding arm {greedy}."
     if at.no_arm_surely_fair >= at.some_arm_may_be_unfair - 1e-9:
-        return f"No. For {percent(at.no_arm_surely_fair)} of users no arm is surely fair, so the cause lies outside the recommendation."
-    return f"In part. {percent(at.no_arm_surely_fair)} of users have no arm that is surely fair; the others do."
+        return (
+            f"No. For {percent(at.no_arm_surely_fair)} of users no arm is surely fair, so the "
+            "cause lies outside the recommendation."
+        )
+    return (
+        f"In part. {percent(at.no_arm_surely_fair)} of users have no arm that is surely fair; "
+        "the others do."
+    )
 
 
 def _cost(findings: Findings) -> str:
@@ -126,6 +145,7 @@ def _cost(findings: Findings) -> str:
     ]
     share = f" ({percent(at.price / findings.best_reward)})" if findings.best_reward > 0 else ""
     return (
-        f"Always playing the best fair arm lowers the mean reward from {number(findings.best_reward)} to {number(findings.best_reward - at.price)}{share}: "
+        "Always playing the best fair arm lowers the mean reward from "
+        f"{number(findings.best_reward)} to {number(findings.best_reward - at.price)}{share}: "
         f"{'; '.join(losers)}. The gap closes only because someone gets less."
     )

@@ -74,7 +74,7 @@ def price(results: Results) -> Figure:
             rows, style = [results.summary[policy, tau] for tau in thresholds], look(policy)
             unfair, regret = column(rows, "unfair"), column(rows, "regret")
             lines += axes.plot(unfair, regret, **style)
-            axes.plot(unfair[:1], regret[:1], **style | {"markersize": 9})
+            axes.plot(unfair[:1], regret[:1], markersize=9, **style)
             axes.vlines(
                 unfair,
                 column(rows, "regret_low"),

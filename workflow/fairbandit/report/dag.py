@@ -103,7 +103,8 @@ def _draw(
     points = np.vstack(
         [list(place.values()), *(_arc(place[s], place[t], bend) for (s, t), bend in bends.items())]
     )
-    (left, bottom), (right, top) = points.min(axis=0) - (0.8, 0.85), points.max(axis=0) + (0.8, 0.5)
+    left, bottom = points.min(axis=0) - np.array([0.8, 0.85])
+    right, top = points.max(axis=0) + np.array([0.8, 0.5])
     spare = max(0.0, 6.6 - (right - left)) / 2  # Room for the legend.
     figure = Figure(figsize=(right - left + 2 * spare, top - bottom))
     axes = figure.add_axes((0, 0, 1, 1), xlim=(left - spare, right + spare), ylim=(bottom, top))

@@ -29,7 +29,8 @@ def log_answer(results: Results) -> Answer:
         sentences.append(_existing_gap(evidence, brief=True))
     if not results.findings.has_path:
         sentences.append(
-            "The study removed every path from the sensitive attribute, so profiles are fair by assumption."
+            "The study removed every path from the sensitive attribute, so profiles are fair by "
+            "assumption."
         )
     points = (
         ("Who, and by how much?", _who(evidence)),
@@ -44,20 +45,27 @@ def log_answer(results: Results) -> Answer:
 
 def assumptions(evidence: Evidence) -> str:
     if evidence.logged_propensities:
-        how = "Each arm was drawn with its logged propensity, and every arm had some chance in every row."
+        how = (
+            "Each arm was drawn with its logged propensity, and every arm had some chance in "
+            "every row."
+        )
     elif evidence.assignment.features:
         how = (
-            f"The log has no propensities. Arms are taken to be assigned at random given {', '.join(evidence.assignment.features)}, "
+            "The log has no propensities. Arms are taken to be assigned at random given "
+            f"{', '.join(evidence.assignment.features)}, "
             "at the rates seen; anything else that steered them would bias every figure."
         )
     else:
         how = (
-            "The log has no propensities, and the arms do not depend on the listed user features. They are taken to be assigned "
+            "The log has no propensities, and the arms do not depend on the listed user features. "
+            "They are taken to be assigned "
             "at random, at the rates seen; anything else that steered them would bias every figure."
         )
     return (
-        f"{how} Rows are taken to be independent, the world not to change over the log, and no unlisted cause to act on both "
-        f"{evidence.space.roles.sensitive} and the reward. Rewards are taken to lie between {number(evidence.span[0])} and {number(evidence.span[1])}, as all logged ones do."
+        f"{how} Rows are taken to be independent, the world not to change over the log, and no "
+        "unlisted cause to act on both "
+        f"{evidence.space.roles.sensitive} and the reward. Rewards are taken to lie between "
+        f"{number(evidence.span[0])} and {number(evidence.span[1])}, as all logged ones do."
     )
 
 
@@ -69,7 +77,7 @@ def _shown(gap: Interval) -> np.ndarray:
 def _clearest(
     evidence: Evidence, gap: Interval, arm: int | None = None
 ) -> tuple[str, str, int, str]:
-    """The gap that is furthest from 0 at its near end: the group ahead, the one behind, the arm, its size."""
+    """The gap furthest from 0 at its near end: who is ahead, who behind, the arm, its size."""
     near = np.where(
         gap.low == gap.high, -np.inf, np.where(gap.value <= 0, -gap.high, gap.low - 1e-12)
     )
@@ -97,16 +105,21 @@ def _who(evidence: Evidence) -> str:
     what = "reward" if evidence.control is None else "uplift"
     if _shown(evidence.binding).any():
         ahead, behind, arm, size = _clearest(evidence, evidence.binding)
-        text = f"With {space.arm_name(arm)}, {space.roles.sensitive} = {behind} gets {size} less {what} than {ahead}."
+        text = (
+            f"With {space.arm_name(arm)}, {space.roles.sensitive} = {behind} gets {size} less "
+            f"{what} than {ahead}."
+        )
     else:
         text = f"No gap in {what} between the groups is beyond chance, for any arm."
     if gaps.near.max() > 0:
-        at = profile, arm, other = np.unravel_index(
+        at = profile, which, other = np.unravel_index(
             np.argmax(np.maximum(gaps.low, -gaps.high)), gaps.low.shape
         )
         text += (
-            f" The clearest for one kind of user: with {space.profile_name(int(profile))} and {space.arm_name(int(arm))}, being "
-            f"{space.groups[other]} would change the {what} by {between(gaps.low[at], gaps.high[at])}."
+            f" The clearest for one kind of user: with {space.profile_name(int(profile))} and "
+            f"{space.arm_name(int(which))}, being "
+            f"{space.groups[other]} would change the {what} by "
+            f"{between(gaps.low[at], gaps.high[at])}."
         )
     return text
 
@@ -114,9 +127,15 @@ def _who(evidence: Evidence) -> str:
 def _existing_gap(evidence: Evidence, *, brief: bool) -> str:
     control, space = evidence.control, evidence.space
     if control is None:
-        return "That cannot be said without a control arm. If one arm means doing nothing, name it as `control` in the study."
+        return (
+            "That cannot be said without a control arm. If one arm means doing nothing, name it "
+            "as `control` in the study."
+        )
     if not _shown(evidence.pooled.gap)[..., control].any():
-        before = f"Under the control ({space.arm_name(control)}), no gap between the groups is beyond chance."
+        before = (
+            f"Under the control ({space.arm_name(control)}), no gap between the groups is beyond "
+            "chance."
+        )
     else:
         ahead, behind, _, size = _clearest(evidence, evidence.pooled.gap, control)
         before = f"The gap between {ahead} and {behind} is there without the campaign"
@@ -130,7 +149,8 @@ def _existing_gap(evidence: Evidence, *, brief: bool) -> str:
 
 def _certifiable(evidence: Evidence, thresholds: tuple[float, ...]) -> str:
     text = (
-        f"With {evidence.rows:,} rows, the smallest τ that can be certified is {number(evidence.pooled_range.far.max())} for the groups' averages, "
+        f"With {evidence.rows:,} rows, the smallest τ that can be certified is "
+        f"{number(evidence.pooled_range.far.max())} for the groups' averages, "
         f"and {number(evidence.profiles.far.max())} for every kind of user."
     )
     needs = [
@@ -160,8 +180,10 @@ def _cost(results: Results) -> str:
     )
     stuck = "no user has" if at.no_arm_surely_fair > 1 - 1e-9 else stuck
     return (
-        f"On the fitted model, which is an estimate and not a verdict, {stuck} an arm within τ = {at.tau:g}. Playing the fairest "
-        f"arms would take the mean reward from {number(findings.best_reward)} to {number(findings.best_reward - at.price)}."
+        f"On the fitted model, which is an estimate and not a verdict, {stuck} an arm within τ = "
+        f"{at.tau:g}. Playing the fairest "
+        f"arms would take the mean reward from {number(findings.best_reward)} to "
+        f"{number(findings.best_reward - at.price)}."
     )
 
 
@@ -170,15 +192,24 @@ def _advice(results: Results) -> str:
     value, gain = (with_range(v.value, v.low, v.high) for v in (advice.value, advice.gain))
     single = space.arm_name(int(advice.single[0]))
     if advice.personalise:
-        text = f"Personalise, as in recommendation.csv. On held-out rows that gains {gain} over the best single arm ({single})."
+        text = (
+            f"Personalise, as in recommendation.csv. On held-out rows that gains {gain} over the "
+            f"best single arm ({single})."
+        )
     elif (advice.personal == advice.single).all():
         text = f"Send {single} to everyone: no kind of user was seen to do better with another arm."
     else:
-        text = f"Send {single} to everyone. Personalising gains {gain} on held-out rows, which does not show it to be better."
+        text = (
+            f"Send {single} to everyone. Personalising gains {gain} on held-out rows, which does "
+            "not show it to be better."
+        )
     logged = results.comparison.logged
     better = (
         ""
         if advice.value.low > logged.value
         else ", so the data do not show that it is an improvement"
     )
-    return f"{text} Its mean reward is {value} (doubly robust), against {number(logged.value)} as logged{better}."
+    return (
+        f"{text} Its mean reward is {value} (doubly robust), against {number(logged.value)} as "
+        f"logged{better}."
+    )

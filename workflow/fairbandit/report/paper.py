@@ -26,7 +26,7 @@ def comparison(item: Item, results: Results) -> tuple[Table, list[Row]]:
         (policy, "unfair") for policy in item["unfair"]
     ]
     printed = {float(tau): values for tau, values in item["printed"].items()}
-    thresholds, rows = results.findings.thresholds, []
+    thresholds, rows = results.findings.thresholds, list[tuple[str, ...]]()
     for count in item["counts"]:
         rows.append((_PANELS[count],))
         for tau in thresholds:
@@ -59,7 +59,10 @@ def comparison(item: Item, results: Results) -> tuple[Table, list[Row]]:
                     printed.get(tau, {}).get(kind, {}).get(policy, math.nan)
                 )
         data.append(line)
-    caption = f"{item['caption']} Ours are means of {results.spec.trials:,} trials of {results.spec.rounds:,} rounds ± 95% intervals."
+    caption = (
+        f"{item['caption']} Ours are means of {results.spec.trials:,} trials of "
+        f"{results.spec.rounds:,} rounds ± 95% intervals."
+    )
     header = ("τ", *(f"{kind.capitalize()}: {policy}" for policy, kind in columns))
     return Table(caption, header, tuple(rows)), data
 

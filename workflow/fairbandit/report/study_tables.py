@@ -1,6 +1,7 @@
 """A study's tables for readers."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -29,7 +30,10 @@ def policy_table(results: Results, thresholds: Sequence[float]) -> Table:
                 (policy, *(plus_minus(row[score], row[f"{score}_high"]) for score in _SCORES))
             )
     spec, where = results.spec, " on the fitted model" * bool(results.spec.log)
-    caption = f"{results.title}: scores{where} after {spec.rounds:,} rounds. Means of {spec.trials:,} trials ± 95% intervals."
+    caption = (
+        f"{results.title}: scores{where} after {spec.rounds:,} rounds. "
+        f"Means of {spec.trials:,} trials ± 95% intervals."
+    )
     return Table(caption, ("Policy", *_SCORES.values()), tuple(rows))
 
 
@@ -91,7 +95,7 @@ def _gap_table(results: Results) -> Table:
     near = np.max(
         [np.maximum(gap.low, -gap.high) - 1e9 * (gap.low == gap.high) for gap in gaps], axis=0
     )
-    cells = [at for at in np.ndindex(near.shape) if at[0] != at[1]]
+    cells: list[Any] = [at for at in np.ndindex(near.shape) if at[0] != at[1]]
     clearest = sorted(sorted(cells, key=lambda at: -near[at])[:_MOST_ROWS], key=lambda at: at[2])
     rows = tuple(
         (
@@ -118,9 +122,12 @@ def _group_arm_table(results: Results) -> Table:
         np.argsort(-counts.sum(axis=0), kind="stable")[: max(1, _MOST_ROWS // len(space.groups))]
     )
     rows = tuple(
-        (space.arm_name(at[1]), space.groups[at[0]], number(counts[at], 1), percent(shares[at]))
-        + tuple(
-            with_range(m.value[at], m.low[at], m.high[at]) if counts[at] else "–" for m in means
+        (
+            space.arm_name(at[1]),
+            space.groups[at[0]],
+            number(counts[at], 1),
+            percent(shares[at]),
+            *(with_range(m.value[at], m.low[at], m.high[at]) if counts[at] else "–" for m in means),
         )
         for at in ((group, arm) for arm in arms for group in range(len(space.groups)))
     )
@@ -148,8 +155,10 @@ def _comparison_table(results: Results) -> Table:
         for (policy, tau), found in cells.items()
     )
     caption = (
-        "Mean reward of each policy, with 95% intervals. The fitted model flatters policies that learned from the same half, and its "
-        "intervals cover only the simulation's noise. Replay and the doubly robust estimate use the held-out half."
+        "Mean reward of each policy, with 95% intervals. The fitted model flatters policies that "
+        "learned from the same half, and its "
+        "intervals cover only the simulation's noise. Replay and the doubly robust estimate use "
+        "the held-out half."
     )
     return Table(
         caption,

@@ -62,7 +62,7 @@ _UNDATED: dict[str, Any] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}
 
 
 def look(policy: str) -> dict[str, Any]:
-    """A policy's colour, marker and dashes, from its name alone, so they are the same everywhere."""
+    """A policy's colour, marker and dashes, from its name alone, so the same everywhere."""
     base, dashes = policy, "-"
     for suffix, pattern in (("-warm", ":"), ("-calibrated", "--"), ("-paper", "-.")):
         if base.endswith(suffix):
@@ -123,7 +123,8 @@ def _fonts_for(characters: set[str]) -> list[str]:
             missing = left
     if missing:
         log.warning(
-            f"No installed font has {''.join(sorted(missing))[:12]!r}, so PNG figures show boxes for them. "
+            f"No installed font has {''.join(sorted(missing))[:12]!r}, so PNG figures show boxes "
+            "for them. "
             "The SVG figures and the report keep the text."
         )
     return families

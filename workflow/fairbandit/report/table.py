@@ -37,7 +37,7 @@ class Table:
 
 
 def write_table(path_of: Callable[[str], Path], table: Table, data: Sequence[Columns]) -> None:
-    """Write the table for readers, and the `data` behind it as CSV. `path_of` takes an extension."""
+    """Write the table for readers, and its `data` as CSV. `path_of` takes an extension."""
     write_csv(path_of("csv"), data, () if data else table.header)
     write_text(path_of("md"), as_markdown(table))
     write_text(path_of("tex"), as_latex(table))
@@ -90,7 +90,10 @@ def _latex(table: Table) -> str:
     columns, caption = "l" * table.labels + "r" * (width - table.labels), latex(table.caption)
     if len(table.rows) > _ROWS_ON_A_PAGE:
         lines.insert(head, r"\endhead")
-        opening = rf"{{\scriptsize\setlength{{\tabcolsep}}{{4pt}}\begin{{longtable}}{{{columns}}}\caption{{{caption}}} \\"
+        opening = (
+            r"{\scriptsize\setlength{\tabcolsep}{4pt}"
+            rf"\begin{{longtable}}{{{columns}}}\caption{{{caption}}} \\"
+        )
         return "\n".join([opening, *lines, r"\hline", r"\end{longtable}}"])
     return "\n".join(
         [

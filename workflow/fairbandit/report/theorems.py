@@ -91,12 +91,16 @@ def bounds_table(rows: Sequence[Row]) -> Table:
         ]
         line = lines.setdefault((row["study"], row["theorem"], row["tau"]), start)
         line[-1] += (
-            f"{'; ' * bool(line[-1])}{row['policy']} {plus_minus(row['measured'], row['measured_high'])}"
+            f"{'; ' * bool(line[-1])}{row['policy']} "
+            f"{plus_minus(row['measured'], row['measured_high'])}"
         )
     caption = (
-        "The bounds of Theorems 1 and 3 as printed, with δ = 1/T², beside the measured regret (Theorem 1) and fair regret (Theorem 3). "
-        "A bound above T says nothing. The policies run with δ = 1/t² or calibrated intervals, and with α_r = 1 where the proof of "
-        "Theorem 3 needs 1 + 2/(τ − Δ0), so the bounds are for comparison and are not guarantees of these runs."
+        "The bounds of Theorems 1 and 3 as printed, with δ = 1/T², beside the measured regret "
+        "(Theorem 1) and fair regret (Theorem 3). "
+        "A bound above T says nothing. The policies run with δ = 1/t² or calibrated intervals, "
+        "and with α_r = 1 where the proof of "
+        "Theorem 3 needs 1 + 2/(τ − Δ0), so the bounds are for comparison and are not guarantees "
+        "of these runs."
     )
     return Table(
         caption,

@@ -37,7 +37,8 @@ def run(job: Job) -> None:
         )
     if base.spec.replicates > 1 and not base.spec.learns:
         log.warning(
-            "The policies are given the true model, so replicates redraw only the warm start and the trials. `learn: true` relearns the graph."
+            "The policies are given the true model, so replicates redraw only the warm start and "
+            "the trials. `learn: true` relearns the graph."
         )
     log.info(f"Combined {len(settings)} settings of {base.spec.replicates} replicates each.")
     job.save("ablation", (scores, learned))

@@ -43,6 +43,7 @@ def run(job: Job) -> None:
             f"Most rounds are fallbacks, which carry no certificate, for {'; '.join(stuck)}."
         )
     log.info(
-        f"{study.trials:,} trials of {study.rounds:,} rounds for each of {len(study.policies)} policies."
+        f"{study.trials:,} trials of {study.rounds:,} rounds for each of {len(study.policies)} "
+        "policies."
     )
     job.save("aggregate", None)

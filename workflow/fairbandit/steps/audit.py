@@ -39,19 +39,23 @@ def examine(
     )
     sensitive = drawn.space.roles.sensitive
     log.info(
-        f"Treated as effects of {sensitive!r}: {listing(findings.effects) or 'no other user feature'}."
+        f"Treated as effects of {sensitive!r}: "
+        f"{listing(findings.effects) or 'no other user feature'}."
     )
     if findings.believed_effects != findings.effects:
         log.warning(
-            f"The policies' graph has other effects of {sensitive!r} than the truth: {listing(findings.believed_effects) or 'none'}."
+            f"The policies' graph has other effects of {sensitive!r} than the truth: "
+            f"{listing(findings.believed_effects) or 'none'}."
         )
     if not findings.has_path:
         log.warning(
-            f"{sensitive!r} has no path to the reward, so the gaps are 0 by construction. That is no finding of fairness."
+            f"{sensitive!r} has no path to the reward, so the gaps are 0 by construction. "
+            "That is no finding of fairness."
         )
     if unseen := float(findings.weight[audit.unseen.any(axis=(1, 2))].sum()):
         log.warning(
-            f"For {unseen:.2%} of users a twin or a cell was never seen, and counts at the full range; see `unseen` in audit.parquet."
+            f"For {unseen:.2%} of users a twin or a cell was never seen, and counts at the full "
+            "range; see `unseen` in audit.parquet."
         )
     if not study.log:  # A log's verdict allows for sampling error, which these statements do not.
         _warn_of_unfairness(findings)
@@ -63,7 +67,8 @@ def _warn_of_unfairness(findings: Findings) -> None:
     for row in findings.at:
         if row.no_arm_surely_fair:
             log.warning(
-                f"At τ = {row.tau:g} no fair arm exists for {row.every_arm_is_unfair:.1%} of users, and possibly for "
+                f"At τ = {row.tau:g} no fair arm exists for {row.every_arm_is_unfair:.1%} of "
+                "users, and possibly for "
                 f"{row.no_arm_surely_fair:.1%}. No policy can be fair to them."
             )
 
@@ -77,13 +82,15 @@ def _warn_if_unsafe(findings: Findings, safety: Safety) -> None:
     ):
         taus = ", ".join(f"{tau:g}" for tau in broken)
         log.warning(
-            f"The uniform policy is declared safe, but is not safe at τ = {taus}: its gap may reach {gap:.3g}."
+            f"The uniform policy is declared safe, but is not safe at τ = {taus}: "
+            f"its gap may reach {gap:.3g}."
         )
     worst = findings.gaps.far[findings.weight > 0].max(axis=0)
     if len(arms := np.flatnonzero(worst > safety.bound + TOLERANCE)):
         arm, more = arms[0], f" So do {len(arms) - 1} more." * (len(arms) > 1)
         log.warning(
-            f"The arm {findings.space.arm_name(arm)} is declared safe with bound {safety.bound[arm]:g}, but is not safe: "
+            f"The arm {findings.space.arm_name(arm)} is declared safe with bound "
+            f"{safety.bound[arm]:g}, but is not safe: "
             f"its gap may reach {worst[arm]:.3g}.{more}"
         )
 

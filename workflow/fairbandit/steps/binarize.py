@@ -39,8 +39,10 @@ def binarize(study: StudySpec, sources: Mapping[str, Fetched]) -> Tables | Log:
         study.item_table, sources
     ):
         log.warning(
-            f"All {len(items.codes)} item types occur, and the reward is a formula of their features. So the arms and "
-            "their rewards are unchanged by swapping the items; only the offline sample's mix of arms differs."
+            f"All {len(items.codes)} item types occur, and the reward is a formula of their "
+            "features. So the arms and "
+            "their rewards are unchanged by swapping the items; "
+            "only the offline sample's mix of arms differs."
         )
     return Tables(users, items)
 
@@ -95,7 +97,8 @@ def run(job: Job) -> None:
     data = binarize(study, {name: job.load("fetched", f"sources/{slug(name)}") for name in names})
     arms = arm_counts(data)
     log.info(
-        f"{len(arms):,} arms occur, the rarest being {describe(min(arms, key=lambda arm: arm[1])[0])}."
+        f"{len(arms):,} arms occur, the rarest being "
+        f"{describe(min(arms, key=lambda arm: arm[1])[0])}."
     )
     write_csv(
         job.output("arms.csv"),

@@ -109,6 +109,7 @@ def run(job: Job) -> None:
     write_csv(job.output("comparison.csv"), [vars(row) for row in comparison.rows])
     write_csv(job.output("recommendation.csv"), list(recommendation_rows(comparison, evidence)))
     log.info(
-        f"Recommended: {'an arm for each profile' if comparison.advice.personalise else 'the best single arm'}."
+        "Recommended: "
+        f"{'an arm for each profile' if comparison.advice.personalise else 'the best single arm'}."
     )
     job.save("compare", comparison)

@@ -25,7 +25,8 @@ def compile_problem(
     environment = build_environment(truth, observed, drawn.online)
     beliefs = build_beliefs(believed, separator, observed, truth.reward, safety_of(study, space))
     log.info(
-        f"{len(space.profiles):,} profiles and {len(space.arms):,} arms; σ = {beliefs.poolings['separator'].noise:.4g} within a cell of W."
+        f"{len(space.profiles):,} profiles and {len(space.arms):,} arms; "
+        f"σ = {beliefs.poolings['separator'].noise:.4g} within a cell of W."
     )
     mediators = {name: drawn.offline.mediators[name] for name in observed}
     return Problem(

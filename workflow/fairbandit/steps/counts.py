@@ -17,7 +17,8 @@ def run(job: Job) -> None:
         fetched = job.load("fetched", f"sources/{key}")
         if fetched.origin not in ("mirror", "url"):
             raise FairbanditError(
-                f"counts are made from the file at a source's url, but {name!r} came from: {fetched.origin}."
+                f"counts are made from the file at a source's url, but {name!r} came from: "
+                f"{fetched.origin}."
             )
         table, features = next(
             use for v in job.plan.variants.values() for use in uses(v.spec, name)

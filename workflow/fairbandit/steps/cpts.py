@@ -37,7 +37,8 @@ def estimate(study: StudySpec, drawn: Drawn, graph: Graph) -> Fit:
         noise, span = _noise_of(study, drawn.offline.reward), _range_of(study, drawn, graph)
     result = fit(drawn.space, graph, drawn.offline, study.smoothing, noise, span)
     log.info(
-        f"CPTs from {len(drawn.offline):,} rows; each parent row is smoothed with {study.smoothing:g} row of the "
+        f"CPTs from {len(drawn.offline):,} rows; each parent row is smoothed with "
+        f"{study.smoothing:g} row of the "
         "variable's overall shares, and the reward's cell means are shrunk toward pooled ones."
     )
     _report_thin(result)
@@ -66,7 +67,8 @@ def _noise_of(study: StudySpec, reward: Floats) -> Noise:
     if scale is None:
         scale = float(reward.std())
         log.warning(
-            f"σ = {scale:.3g} is the learning half's standard deviation, not a proven noise scale, so the simulated "
+            f"σ = {scale:.3g} is the learning half's standard deviation, not a proven noise "
+            "scale, so the simulated "
             "policies' certificates are approximate. Declare `reward.noise` to set it."
         )
     return Noise(
@@ -90,7 +92,8 @@ def _range_of(study: StudySpec, drawn: Drawn, graph: Graph) -> tuple[float, floa
     margin = 3 * reward.std() / np.sqrt(len(reward) / len(cells))
     low, high = max(reward.min(), means.min() - margin), min(reward.max(), means.max() + margin)
     log.info(
-        f"The range of the cell means is estimated from the learning half as [{low:.3g}, {high:.3g}]; `reward.range` sets it."
+        f"The range of the cell means is estimated from the learning half as [{low:.3g}, "
+        f"{high:.3g}]; `reward.range` sets it."
     )
     return float(low), float(high)
 
@@ -104,7 +107,8 @@ def _report_thin(result: Fit) -> None:
             level = logging.INFO if name in result.model.space.roles.arms else logging.WARNING
             log.log(
                 level,
-                f"Thin data: of the {rows.size:,} parent rows of {name!r}, {thin:,} have under {THIN} observations "
+                f"Thin data: of the {rows.size:,} parent rows of {name!r}, {thin:,} have under "
+                f"{THIN} observations "
                 f"and {unseen:,} have none. They lean on pooled values.",
             )
 

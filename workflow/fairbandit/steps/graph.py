@@ -39,7 +39,8 @@ def settle_graph(study: StudySpec, drawn: Drawn) -> Graph:
         f"{count} by {reason}" for reason, count in sorted(Counter(graph.edges.values()).items())
     )
     log.info(
-        f"{spec.method.upper()} on {len(rows):,} rows gave {len(graph.edges)} edges. Directions: {settled or 'none'}."
+        f"{spec.method.upper()} on {len(rows):,} rows gave {len(graph.edges)} edges. Directions: "
+        f"{settled or 'none'}."
     )
     return graph
 

@@ -1,4 +1,4 @@
-"""Compile the round loop once, while the data is prepared, instead of in every job that needs it."""
+"""Compile the round loop once, while the data is prepared, instead of in every job."""
 
 import logging
 

@@ -71,6 +71,7 @@ def run(job: Job) -> None:
     ):
         (job.results / "paper" / file).unlink(missing_ok=True)
     log.info(
-        f"Built {', '.join(artifacts)}. Left out for want of a study, policy or threshold: {', '.join(left_out) or 'none'}."
+        f"Built {', '.join(artifacts)}. Left out for want of a study, policy or threshold: "
+        f"{', '.join(left_out) or 'none'}."
     )
     job.save("paper", comparisons)

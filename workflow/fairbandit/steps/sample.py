@@ -40,7 +40,8 @@ def draw(study: StudySpec, data: Tables | Log | None) -> Drawn:
         # In random order, so that any leading rows are a fair sample too.
         learning, held_out = np.array_split(rng.permutation(len(data.rows)), 2)
         log.info(
-            f"The log is split at random: {len(learning):,} rows to learn from, {len(held_out):,} held out."
+            f"The log is split at random: {len(learning):,} rows to learn from, {len(held_out):,} "
+            "held out."
         )
         return Drawn(data.space, data.rows.take(learning), held_out=data.rows.take(held_out))
     truth = true_model(study, data)
@@ -50,7 +51,8 @@ def draw(study: StudySpec, data: Tables | Log | None) -> Drawn:
         users, online = _halves(data.users.counts, study.sample, study.online, rng)
         played = rng.choice(arms, len(users), p=data.items.counts / data.items.counts.sum())
         log.info(
-            f"Drew {len(users):,} offline users, each with a random item, and {len(online):,} others for the trials."
+            f"Drew {len(users):,} offline users, each with a random item, and {len(online):,} "
+            "others for the trials."
         )
     else:
         users = rng.choice(len(truth.space.profiles), study.sample, p=truth.population.weight)
@@ -69,7 +71,8 @@ def _halves(counts: Ints, offline: int, online: int, rng: np.random.Generator) -
         )
         online = available - offline
         log.warning(
-            f"The study asks for {wanted:,} users, but there are {available:,}: {offline:,} go offline and {online:,} online."
+            f"The study asks for {wanted:,} users, but there are {available:,}: "
+            f"{offline:,} go offline and {online:,} online."
         )
     rows = rng.choice(available, offline + online, replace=False)
     users = np.searchsorted(np.cumsum(counts), rows, side="right")

@@ -26,8 +26,10 @@ def separate(study: StudySpec, drawn: Drawn, graph: Graph) -> Separator:
 
         if failed := RewardTests(space, drawn.held_out or drawn.offline).failures(graph, _LEVEL):
             log.warning(
-                f"The separator fails its test: given W, the reward still depends on {listing(failed)}. Certificates and "
-                "per-profile intervals assume that it does not. `graph: {require: [...]}` adds an edge."
+                "The separator fails its test: given W, the reward still depends on "
+                f"{listing(failed)}. Certificates and "
+                "per-profile intervals assume that it does not. `graph: {require: "
+                "[...]}` adds an edge."
             )
     return separator
 

@@ -62,7 +62,8 @@ class BlockStore:
         if time.monotonic() - self._last_said > _QUIET_FOR:
             self._last_said = time.monotonic()
             progress.info(
-                f"{self.job.target}: trial {trial + 1:,}, round {rounds:,} of {self.job.study.rounds:,}"
+                f"{self.job.target}: trial {trial + 1:,}, round {rounds:,} of "
+                f"{self.job.study.rounds:,}"
             )
 
     @cached_property
@@ -81,6 +82,7 @@ def run(job: Job) -> None:
     batch = job.plan.batches(job.target)[job.batch]
     simulated = BlockStore(job).fill(batch)
     log.info(
-        f"Simulated {simulated} blocks, and found {sum(map(len, batch.values())) - simulated} already stored."
+        f"Simulated {simulated} blocks, and found {sum(map(len, batch.values())) - simulated} "
+        "already stored."
     )
     job.save(f"batch-{job.batch}", None)

@@ -40,8 +40,10 @@ def weigh(study: StudySpec, drawn: Drawn, fitted: Model) -> Evidence:
     )
     if features and share[group, arm] < _SELDOM * share[:, arm].max():
         log.warning(
-            f"The group {space.groups[group]!r} seldom got {space.arm_name(int(arm))}: in {share[group, arm]:.1%} of its rows, against "
-            f"{share[:, arm].max():.1%} for {space.groups[share[:, arm].argmax()]!r}. The verdict compares groups under the same arm, so it does not count this."
+            f"The group {space.groups[group]!r} seldom got {space.arm_name(int(arm))}: "
+            f"in {share[group, arm]:.1%} of its rows, against "
+            f"{share[:, arm].max():.1%} for {space.groups[share[:, arm].argmax()]!r}. "
+            "The verdict compares groups under the same arm, so it does not count this."
         )
     return evidence
 

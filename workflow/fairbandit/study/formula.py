@@ -43,8 +43,8 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
 _OF_ONE: dict[str, Callable[..., Any]] = dict(abs=np.abs, exp=np.exp, log=np.log, sqrt=np.sqrt)  # noqa: C408
 _OF_MANY: dict[str, Callable[..., Any]] = {"min": np.minimum, "max": np.maximum}
 _EXPRESSIONS = (ast.Name, ast.Load, ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.Compare, ast.IfExp)
-# A quoted label, a name in backticks, or a bare word.
-_TOKEN = re.compile(r"""("[^"]*"|'[^']*')|`([^`]+)`|(?<![\w.])([^\W\d]\w*)(\s*\()?""")
+# A quoted label, a name in backticks, a bare word, or a comment.
+_TOKEN = re.compile(r"""("[^"]*"|'[^']*')|`([^`]+)`|(?<![\w.])([^\W\d]\w*)(\s*\()?|#.*""")
 _KEYWORDS = {"and", "or", "not", "if", "else"}
 
 
@@ -55,8 +55,9 @@ class Formula:
         limits.FORMULA.check(len(text), "a formula")
         self.text = text
         self.names: list[str] = []
+        renamed = _TOKEN.sub(self._rename, text)
         try:
-            tree = ast.parse(_TOKEN.sub(self._rename, text).replace("\n", " ").strip(), mode="eval")
+            tree = ast.parse(renamed.replace("\n", " ").strip(), mode="eval")
         except (RecursionError, MemoryError):
             raise self._error("is nested too deeply") from None
         except (SyntaxError, ValueError):
@@ -74,6 +75,8 @@ class Formula:
     def _rename(self, match: re.Match[str]) -> str:
         """Variables become `v0`, `v1`..., so that any name works, Python's keywords included."""
         label, quoted, word, bracket = match.groups()
+        if match.group().startswith("#"):
+            return ""
         if label:
             return repr(label[1:-1])
         if word in _KEYWORDS or (bracket and word in _OF_ONE | _OF_MANY):

@@ -113,7 +113,7 @@ def _anchored(data: dict[str, Any], folder: Path) -> dict[str, Any]:
 def _overridden(data: dict[str, Any], overrides: dict[str, Any]) -> dict[str, Any]:
     """The config's list of policies may name a variant that the study defines."""
     own = {
-        entry.get("name"): entry
+        str(entry.get("name")): entry
         for entry in _as_list(data.get("policies"))
         if isinstance(entry, dict)
     }

@@ -88,8 +88,10 @@ class PolicySpec(Spec):
         if self.user_class or self.index == "uniform" or self.intervals == kind:
             return self
         name = self.name.removesuffix(f"-{self.intervals}")
-        if name == self.name:
+        if name == self.name or (built_in(name) or {}).get("intervals", kind) != kind:
             name = f"{name}-{kind}"
+        if (choices := built_in(name)) and choices.get("joint"):
+            return self.model_copy(update={"name": name, "intervals": kind, "joint": True})
         return self.model_copy(update={"name": name, **_SUFFIXES[f"-{kind}"]})
 
 

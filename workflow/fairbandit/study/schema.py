@@ -59,7 +59,7 @@ class StudySpec(Spec):
     sample: int = Field(5000, ge=10)
     online: Count = 5000
     learn: bool = False
-    graph: GraphSpec = Field(default_factory=GraphSpec)
+    graph: GraphSpec = Field(default_factory=lambda: GraphSpec.model_validate({}))
     smoothing: float = Field(1.0, gt=0)
 
     trials: Count = 30
@@ -174,7 +174,8 @@ def _check_reward(study: StudySpec) -> None:
     if study.kind in ("written", "tables"):
         if reward.mean is None or reward.noise is None or reward.success is not None:
             raise ValueError(
-                "reward: give a formula as `mean`, and as `noise` a standard deviation or bernoulli."
+                "reward: give a formula as `mean`, and as `noise` a standard deviation or "
+                "bernoulli."
             )
     elif reward.mean is not None:
         raise ValueError(f"reward: it comes from the {study.kind}, so it takes no `mean`.")

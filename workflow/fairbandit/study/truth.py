@@ -38,7 +38,8 @@ def make_space(
     groups = variables[roles.sensitive].levels
     if len(groups) < 2:
         raise FairbanditError(
-            f"the sensitive attribute {roles.sensitive!r} is {groups[0]!r} for everyone, so there is no other group to compare with."
+            f"the sensitive attribute {roles.sensitive!r} is {groups[0]!r} for everyone, so there "
+            "is no other group to compare with."
         )
     profile_count = math.prod(user_sizes) if profiles is None else len(profiles)
     arm_count = math.prod(arm_sizes) if arms is None else len(arms)

@@ -48,7 +48,8 @@ def written_table(
             row = tuple(np.argwhere(wrong)[0])
             shown = ", ".join(f"{value:.6g}" for value in table[row])
             raise FairbanditError(
-                f"the probabilities of {name!r}{_where(parents, row, variables)} {problem}: {shown}."
+                f"the probabilities of {name!r}{_where(parents, row, variables)} {problem}: "
+                f"{shown}."
             )
     table = np.where(table < 1e-15, 0.0, table)
     return parents, table / table.sum(axis=-1, keepdims=True)
@@ -91,7 +92,8 @@ def _from_formulas(
         formulas = dict(enumerate(map(Formula, chances)))
     if not variable.size - isinstance(chances, Mapping) <= len(formulas) <= variable.size:
         raise FairbanditError(
-            f"{variable.name!r} has {variable.size} values, but `p` gives {len(formulas)} probabilities."
+            f"{variable.name!r} has {variable.size} values, but `p` gives {len(formulas)} "
+            "probabilities."
         )
     used = [name for formula in formulas.values() for name in formula.names]
     parents = _known(list(dict.fromkeys(used)), variables, variable.name)
@@ -151,7 +153,8 @@ def _known(names: Sequence[str], variables: Variables, user: str) -> tuple[str, 
     for name in names:
         if name not in variables:
             raise FairbanditError(
-                f"{user}: {name!r} is not a user feature, arm or mediator. {suggest(name, variables)}"
+                f"{user}: {name!r} is not a user feature, arm or mediator. "
+                f"{suggest(name, variables)}"
             )
     if len(set(names)) < len(names):
         raise FairbanditError(f"{user}: `given` repeats a name.")

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from fairbandit.arrays import Floats
-from fairbandit.bandit.kernel.jit import inner
+from fairbandit.bandit.kernel.jit import inner, signed
 from fairbandit.bandit.kernel.layout import Policy
 
 
@@ -22,8 +22,8 @@ def tight_bounds(
     far, near = 0.0, 0.0
     for other in range(contrasts.views.shape[1]):
         view = contrasts.views[profile, other]
-        first = np.int64(contrasts.twin_start[view])
-        twins = np.int64(contrasts.twin_start[view + 1]) - first
+        first = signed(contrasts.twin_start[view])
+        twins = signed(contrasts.twin_start[view + 1]) - first
         low = high = 0.0
         for twin in range(twins):
             contrast = contrasts.twin_contrast[first + twin] + option

@@ -1,4 +1,4 @@
-"""Which options a policy may play: the conservative fair set of Algorithm 2, and what to do without one."""
+"""Which options a policy may play: Algorithm 2's fair set, and what to do when it is empty."""
 
 from typing import NamedTuple
 
@@ -114,7 +114,7 @@ def _allow_fallbacks(policy: Policy, kind: int) -> None:
 def _mixed(
     policy: Policy, rng: np.random.Generator, profile: int, factor: float, anchor: int, arm: int
 ) -> Decision:
-    """Mix in an option that is not proven unfair; if careful, only one that may yet be certified."""
+    """Mix in an option not proven unfair; if careful, only one that may yet be certified."""
     scratch, settings, kind = policy.scratch, policy.settings, policy.menu.kind[profile]
     count, limit = option_count(policy.menu, kind), settings.tau + TOLERANCE
     worth_it = False

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fairbandit.arrays import Floats
-from fairbandit.bandit.kernel.jit import inner
+from fairbandit.bandit.kernel.jit import inner, signed
 from fairbandit.bandit.kernel.lanes import add_up
 from fairbandit.bandit.kernel.layout import LANES, Menu, Policy
 
@@ -45,7 +45,7 @@ def average_over_cells(menu: Menu, kind: int, value: Floats, out: Floats) -> Non
 
 @inner
 def option_count(menu: Menu, kind: int) -> int:
-    return int(np.int64(menu.option_start[kind + 1] - menu.option_start[kind]))
+    return int(signed(menu.option_start[kind + 1] - menu.option_start[kind]))
 
 
 @inner
@@ -55,7 +55,7 @@ def tie_floor(best: float) -> float:
 
 @inner
 def best_arm(menu: Menu, kind: int, score: Floats, coin: float) -> tuple[int, int]:
-    """Eq. 4: an option with the highest score, and one of its arms. Tied arms are equally likely."""
+    """Eq. 4: an option with the highest score, and one of its arms. Ties fall at random."""
     best, second, top = -np.inf, -np.inf, 0
     for option in range(option_count(menu, kind)):
         top = option if score[option] > best else top
@@ -69,7 +69,7 @@ def best_arm(menu: Menu, kind: int, score: Floats, coin: float) -> tuple[int, in
 @inner
 def any_arm(menu: Menu, kind: int, option: int, coin: float) -> int:
     first = menu.arm_start[menu.option_start[kind] + option]
-    return int(np.int64(menu.arms[first + np.uint32(coin * _arm_count(menu, kind, option))]))
+    return int(signed(menu.arms[first + np.uint32(coin * _arm_count(menu, kind, option))]))
 
 
 @inner
@@ -90,4 +90,4 @@ def _among_ties(menu: Menu, kind: int, score: Floats, floor: float, coin: float)
 @inner
 def _arm_count(menu: Menu, kind: int, option: int) -> int:
     at = menu.option_start[kind] + option
-    return int(np.int64(menu.arm_start[at + 1] - menu.arm_start[at]))
+    return int(signed(menu.arm_start[at + 1] - menu.arm_start[at]))

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 
 from fairbandit.fingerprint import digest
 from fairbandit.paths import user_cache
@@ -17,6 +18,9 @@ F = TypeVar("F", bound=Callable[..., Any])
 # updated for every array of a policy at every call. `contract` allows fused multiply-adds only.
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "fastmath": {"contract"}}
 _NO_WRAPPER: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+
+# Mixed with a signed integer, an unsigned one would become a float.
+signed = cast(Callable[[Any], int], np.int64)
 
 
 def inner(function: F) -> F:

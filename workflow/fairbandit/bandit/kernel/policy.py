@@ -12,7 +12,7 @@ from fairbandit.bandit.kernel.indices import (
     upper_confidence_bounds,
 )
 from fairbandit.bandit.kernel.intervals import refresh, round_factor
-from fairbandit.bandit.kernel.jit import entry, inner
+from fairbandit.bandit.kernel.jit import entry, inner, signed
 from fairbandit.bandit.kernel.layout import (
     LINEAR,
     NO_GUARD,
@@ -71,7 +71,7 @@ def select_once(policy: Policy, rng: np.random.Generator, profile: int) -> Decis
 def observe(policy: Policy, profile: Index, arm: Index, outcome: Index, reward: Floats) -> None:
     """Update with each of these rounds in turn."""
     for t in range(len(reward)):
-        update(policy, np.int64(profile[t]), np.int64(arm[t]), np.int64(outcome[t]), reward[t])
+        update(policy, signed(profile[t]), signed(arm[t]), signed(outcome[t]), reward[t])
 
 
 @entry

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fairbandit.arrays import Floats
-from fairbandit.bandit.kernel.jit import entry, inner
+from fairbandit.bandit.kernel.jit import entry, inner, signed
 from fairbandit.bandit.kernel.layout import Index, Policy, Records
 from fairbandit.bandit.kernel.policy import select, update
 
@@ -51,20 +51,20 @@ def first_above(cumulative: Floats, start: int, stop: int, coin: float) -> int:
         half = left >> np.uint64(1)
         at += half * np.uint64(cumulative[at + half - np.uint64(1)] <= coin)
         left -= half
-    return int(np.int64(at))
+    return int(signed(at))
 
 
 @inner
 def respond(world: World, draws: Draws, t: int, arm: int) -> tuple[int, float]:
     """The mediators' outcome and the reward, if `arm` is played in round `t`."""
     profile = draws.profile[t]
-    row = np.int64(world.user_row[profile] + world.arm_row[arm])
+    row = signed(world.user_row[profile] + world.arm_row[arm])
     outcome = world.outcome[
         first_above(world.cumulative, world.start[row], world.start[row + 1], draws.coin[t])
     ]
     cell = world.user_cell[profile] + world.arm_cell[arm] + world.outcome_cell[outcome]
     noise = draws.noise[t, 1] if draws.noise[t, 2] < world.recipe[cell, 1] else draws.noise[t, 0]
-    return np.int64(outcome), world.recipe[cell, 0] + noise
+    return signed(outcome), world.recipe[cell, 0] + noise
 
 
 @entry
@@ -78,7 +78,7 @@ def play(
 ) -> None:
     """Play the rounds of `draws`, and write each to `log`. The policy never touches `world`."""
     for t in range(len(draws.profile)):
-        profile = np.int64(draws.profile[t])
+        profile = signed(draws.profile[t])
         decision = select(policy, rng, profile)
         outcome, reward = respond(world, draws, t, decision.arm)
         update(policy, profile, decision.arm, outcome, reward)
@@ -97,7 +97,7 @@ def replay(
 ) -> None:
     """Walk through a log. The policy learns from a row only if it picks the arm that was logged."""
     for t in range(len(profile)):
-        row, user = logged[t], np.int64(profile[t])
+        row, user = logged[t], signed(profile[t])
         chosen[t] = select(policy, rng, user).arm
         if chosen[t] == row.arm:
-            update(policy, user, np.int64(row.arm), np.int64(row.outcome), row.reward)
+            update(policy, user, signed(row.arm), signed(row.outcome), row.reward)

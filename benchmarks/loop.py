@@ -76,7 +76,7 @@ def _against_numpy(title: str, bench: Bench, *, scored: bool) -> Rows:
     problem = bench.stages.problem
     model = *numpy_ducb.dense_model(problem), problem.beliefs.poolings["separator"].noise
     seconds, their_regret = cpu_seconds(
-        partial(numpy_ducb.run, *model, TRIALS, ROUNDS, scored=scored)
+        partial(numpy_ducb.run, *model, TRIALS, ROUNDS, tau=0.3 if scored else None)
     )
     theirs, (ours, regret) = TRIALS * ROUNDS / seconds, bench.rate("d-ucb", TRIALS, scored=scored)
     result = f"{ours:,.0f} a second; NumPy {theirs:,.0f}; **{ours / theirs:.1f}×**"

@@ -6,8 +6,8 @@ import numpy as np
 
 from fairbandit.arrays import Floats, Ints
 from fairbandit.bandit.environment import Environment
-from fairbandit.bandit.kernel.layout import index_array
-from fairbandit.bandit.kernel.rounds import Draws, World
+from fairbandit.bandit.kernel.layout import LANES, Index, index_array
+from fairbandit.bandit.kernel.rounds import Draws, World, draw_from_rows
 from fairbandit.causal.counterfactual import UNSEEN
 
 CHUNK = 8192  # Rounds drawn at a time, so that memory does not grow with their number.
@@ -28,38 +28,58 @@ def world_of(environment: Environment) -> World:
     )
 
 
-def arrivals(environment: Environment, rng: np.random.Generator, rounds: int) -> Iterator[Draws]:
-    """Users set aside come in a new order, and then with replacement; others by their weights."""
-    online = environment.online
-    queue = np.zeros(0, np.int64) if online is None else rng.permutation(online)
-    for first in range(0, rounds, CHUNK):
-        count = min(CHUNK, rounds - first)
-        if online is None:
-            cumulative = np.cumsum(environment.weight)
-            profile = np.searchsorted(cumulative, rng.random(count) * cumulative[-1], side="right")
-        else:
-            queued = queue[first : first + count]
-            profile = np.concatenate([queued, rng.choice(online, count - len(queued))])
-        yield _with_chance(environment, rng, profile)
+class Dealer:
+    """Deals the rounds of a trial."""
+
+    def __init__(self, environment: Environment) -> None:
+        self._environment, twins = environment, environment.twins
+        self._possible = index_array(np.flatnonzero(environment.weight))
+        self._users = _Rows(environment.weight[self._possible], np.array([0, len(self._possible)]))
+        self._twins = _Rows(twins.chance, twins.start)
+        groups = twins.family.shape[1]
+        others = (environment.space.group[:, None] + np.arange(groups)) % groups
+        self._family = index_array(np.take_along_axis(twins.family, others, axis=1))
+
+    def arrivals(self, rng: np.random.Generator, rounds: int) -> Iterator[Draws]:
+        """Users set aside come in a new order, then with replacement; others by their weights."""
+        online = self._environment.online
+        queue = np.zeros(0, np.int64) if online is None else rng.permutation(online)
+        for first in range(0, rounds, CHUNK):
+            count = min(CHUNK, rounds - first)
+            if online is None:
+                profile = self._possible.take(self._users.draw(rng, np.zeros(count, np.uint32)))
+            else:
+                queued = queue[first : first + count]
+                profile = np.concatenate([queued, rng.choice(online, count - len(queued))])
+            yield self._with_chance(rng, profile)
+
+    def twins(self, rng: np.random.Generator, draws: Draws) -> Draws:
+        """Independent rounds for a random other group, with the effects of S drawn afresh."""
+        groups = self._family.shape[1]
+        other = rng.integers(1, groups, len(draws.profile))
+        entry = self._twins.draw(rng, self._family.take(draws.profile * groups + other))
+        twin = self._environment.twins.member.take(entry)
+        return self._with_chance(rng, np.where(twin == UNSEEN, draws.profile, twin))
+
+    def _with_chance(self, rng: np.random.Generator, profile: Ints) -> Draws:
+        count, noise = len(profile), self._environment.noise
+        return Draws(index_array(profile), rng.random(count), noise.ingredients(rng, count))
 
 
-def twin_draws(environment: Environment, rng: np.random.Generator, draws: Draws) -> Draws:
-    """Independent rounds for a random other group, with the effects of S drawn afresh under it."""
-    twins, space, count = environment.twins, environment.space, len(draws.profile)
-    other = (space.group[draws.profile] + rng.integers(1, len(space.groups), count)) % len(
-        space.groups
-    )
-    family = twins.family[draws.profile, other]
-    entry = np.searchsorted(np.cumsum(twins.chance), family + rng.random(count), side="right")
-    twin = twins.member[np.clip(entry, twins.start[family], twins.start[family + 1] - 1)]
-    return _with_chance(environment, rng, np.where(twin == UNSEEN, draws.profile, twin))
+class _Rows:
+    """Distributions laid end to end: row i has the entries `start[i]:start[i + 1]`."""
 
+    def __init__(self, chance: Floats, start: Ints) -> None:
+        self._cumulative, self._start = _cumulative(chance, start), index_array(start)
 
-def _with_chance(environment: Environment, rng: np.random.Generator, profile: Ints) -> Draws:
-    count = len(profile)
-    return Draws(index_array(profile), rng.random(count), environment.noise.ingredients(rng, count))
+    def draw(self, rng: np.random.Generator, row: Index) -> Index:
+        entry = np.empty(len(row), np.uint32)
+        draw_from_rows(self._cumulative, self._start, row, rng.random(len(row)), entry)
+        return entry
 
 
 def _cumulative(chance: Floats, start: Ints) -> Floats:
+    """Within each row, and with the padding that `first_above` reads."""
     running = np.cumsum(chance)
-    return np.asarray(running - np.repeat((running - chance)[start[:-1]], np.diff(start)))
+    within = running - np.repeat((running - chance)[start[:-1]], np.diff(start))
+    return np.concatenate([within, np.ones(LANES)])

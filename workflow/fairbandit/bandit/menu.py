@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from fairbandit import limits
 from fairbandit.arrays import Floats, Ints, distinct, runs, starts
 from fairbandit.bandit.beliefs import Pooling
-from fairbandit.bandit.kernel.layout import LANES, Menu, index_array
+from fairbandit.bandit.kernel.layout import LANES, Menu, aligned_zeros, index_array
 
 Hashes = NDArray[np.uint64]
 
@@ -93,8 +93,8 @@ def build_menu(rows: Rows, options: Options) -> Menu:
         np.array([tile_first[kind] + tile, reached - reach_start[kind]]).T
     )
     limits.OUTCOMES.check(len(tile_entries) * LANES, "the policy")
-    tile_chance = np.zeros((len(tile_entries), LANES))
-    tile_chance[entry, lane] = chance
+    tile_chance = aligned_zeros(len(tile_entries) * LANES)
+    tile_chance[entry * LANES + lane] = chance
     return Menu(
         user_cell=index_array(rows.cells.user),
         arm_cell=index_array(rows.cells.arm),

@@ -17,6 +17,7 @@ from fairbandit.bandit.kernel.layout import (
     Ridge,
     Scratch,
     Settings,
+    aligned_zeros,
     index_array,
 )
 from fairbandit.bandit.kernel.policy import observe, refresh_cells
@@ -128,8 +129,8 @@ def _scratch(menu: Menu, contrasts: Contrasts) -> Scratch:
     options, twins = longest(menu.tile_first) * layout.LANES, longest(contrasts.twin_start)
     return Scratch(
         np.zeros(longest(menu.reach_start)),
-        np.zeros(options),
-        np.zeros(options),
+        aligned_zeros(options),
+        aligned_zeros(options),
         np.zeros(options, layout.OPTION),
         np.zeros(twins),
         np.zeros(twins),

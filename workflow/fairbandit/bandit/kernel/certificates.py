@@ -11,12 +11,12 @@ from fairbandit.bandit.kernel.layout import Policy
 
 @inner
 def tight_bounds(
-    policy: Policy, profile: int, option: int, factor: float, hopeful: bool
+    policy: Policy, profile: int, option: int, factor: float, luck: float
 ) -> tuple[float, float]:
     """The most and the least that |Δ| can be, against the other group for which it is largest.
 
-    If `hopeful`, the first is instead the least that this bound may plausibly come to with more
-    data. That is a guess, fit only for choosing what to explore.
+    With `luck` above 0, the first is instead what this bound comes to if the estimate is off by
+    that many standard errors in the option's favour: a guess, fit only to choose what to explore.
     """
     contrasts, scratch = policy.contrasts, policy.scratch
     far, near = 0.0, 0.0
@@ -27,15 +27,12 @@ def tight_bounds(
         low = high = 0.0
         for twin in range(twins):
             contrast = contrasts.twin_contrast[first + twin] + option
-            low, high = _contrast_range(policy, contrast, factor, hopeful)
+            low, high = _contrast_range(policy, contrast, factor, luck)
             scratch.low[twin], scratch.high[twin] = -low, high
         if twins > 1:
-            low = -_greedy_fill(
-                scratch.low, twins, contrasts.twin_chance, first, contrasts.own[profile]
-            )
-            high = _greedy_fill(
-                scratch.high, twins, contrasts.twin_chance, first, contrasts.own[profile]
-            )
+            chance, own = contrasts.twin_chance, contrasts.own[profile]
+            low = -_greedy_fill(scratch.low, twins, chance, first, own)
+            high = _greedy_fill(scratch.high, twins, chance, first, own)
         far, near = max(far, high, -low), max(near, low, -high)
     declared = contrasts.declared[policy.menu.option_start[policy.menu.kind[profile]] + option]
     return min(far, declared), min(near, declared)
@@ -43,14 +40,14 @@ def tight_bounds(
 
 @inner
 def _contrast_range(
-    policy: Policy, contrast: int, factor: float, hopeful: bool
+    policy: Policy, contrast: int, factor: float, luck: float
 ) -> tuple[float, float]:
     """The ends of Σ q_w μ_w: cell by cell, and with `joint` also for the sum as a whole."""
-    contrasts, settings = policy.contrasts, policy.settings
+    contrasts, settings, at = policy.contrasts, policy.settings, np.uint64(contrast)
     low = high = 0.0  # Of the cells seen,
     blind_low = blind_high = 0.0  # and of the others, which span the range.
     estimate = variance = penalty = squares = 0.0
-    for term in range(contrasts.term_start[contrast], contrasts.term_start[contrast + 1]):
+    for term in range(contrasts.term_start[at], contrasts.term_start[at + np.uint64(1)]):
         weight, cell = contrasts.term_weight[term], policy.cells[contrasts.term_cell[term]]
         if cell.count == 0:
             blind_low += min(weight * settings.lowest, weight * settings.highest)
@@ -60,24 +57,25 @@ def _contrast_range(
         upper = _clipped(policy, cell.mean + settings.alpha_c * factor * cell.above)
         low += min(weight * lower, weight * upper)
         high += max(weight * lower, weight * upper)
-        if settings.joint or hopeful:
+        if settings.joint or luck:
             estimate += weight * cell.mean
             variance += weight**2 * cell.variance
             penalty += cell.penalty
             squares += (weight * cell.spread) ** 2
-    if hopeful:
-        # Ends swapped, as luck would have them. The radius grows as in the law of the iterated
-        # logarithm, so an arm that was given up too soon gets another try.
-        radius = math.sqrt(2 * math.log(math.log(policy.clock[0] + 15)) * squares)
+    if luck:
+        radius = luck * math.sqrt(squares)
         return estimate + radius + blind_high, estimate - radius + blind_low
     if settings.joint:
-        radius = (
-            settings.alpha_c
-            * settings.sigma
-            * math.sqrt(variance * (penalty + 2 * settings.joint_level))
-        )
+        radius = math.sqrt(variance * (penalty + 2 * settings.joint_level))
+        radius *= settings.alpha_c * settings.sigma
         low, high = min(max(low, estimate - radius), high), max(min(high, estimate + radius), low)
     return low + blind_low, high + blind_high
+
+
+@inner
+def plausible_luck(policy: Policy) -> float:
+    """Grows as in the law of the iterated logarithm, so an arm given up too soon is tried again."""
+    return math.sqrt(2 * math.log(math.log(policy.clock[0] + 15)))
 
 
 @inner
@@ -112,9 +110,8 @@ def printed_gap(policy: Policy, profile: int, option: int) -> float:
             for term in range(contrasts.term_start[contrast], contrasts.term_start[contrast + 1]):
                 if contrasts.term_cell[term] >= len(policy.cells) - 2:
                     return np.inf  # An unseen twin has no estimate.
-                estimate += (
-                    contrasts.term_weight[term] * policy.cells[contrasts.term_cell[term]].mean
-                )
+                cell = policy.cells[contrasts.term_cell[term]]
+                estimate += contrasts.term_weight[term] * cell.mean
             gap = max(gap, abs(estimate))
     return gap
 

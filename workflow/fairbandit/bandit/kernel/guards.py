@@ -4,11 +4,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fairbandit.bandit.kernel.certificates import printed_bonuses, printed_gap, tight_bounds
+from fairbandit.bandit.kernel.certificates import (
+    plausible_luck,
+    printed_bonuses,
+    printed_gap,
+    tight_bounds,
+)
 from fairbandit.bandit.kernel.indices import (
     any_arm,
     average_over_cells,
     best_arm,
+    highest,
+    how_many_reach,
     option_count,
     tie_floor,
 )
@@ -76,9 +83,7 @@ def _allow_tight(policy: Policy, profile: int, factor: float) -> tuple[float, fl
     """
     scratch, kind = policy.scratch, policy.menu.kind[profile]
     count, limit = option_count(policy.menu, kind), policy.settings.tau + TOLERANCE
-    start = 0
-    for option in range(count):
-        start = option if scratch.score[option] > scratch.score[start] else start
+    start = how_many_reach(scratch.score, count, highest(scratch.score, count))[1]
     best = floor = -np.inf
     for step in range(count):
         option = start - step + (count if step > start else 0)
@@ -87,7 +92,7 @@ def _allow_tight(policy: Policy, profile: int, factor: float) -> tuple[float, fl
         if scratch.score[option] < floor:
             continue
         if policy.contrasts.prior[policy.menu.option_start[kind] + option] > limit:
-            bounds.far, bounds.near = tight_bounds(policy, profile, option, factor, False)
+            bounds.far, bounds.near = tight_bounds(policy, profile, option, factor, 0.0)
             if bounds.far > limit:
                 continue
         scratch.allowed[option] = scratch.score[option]
@@ -117,13 +122,13 @@ def _mixed(
     """Mix in an option not proven unfair; if careful, only one that may yet be certified."""
     scratch, settings, kind = policy.scratch, policy.settings, policy.menu.kind[profile]
     count, limit = option_count(policy.menu, kind), settings.tau + TOLERANCE
-    worth_it = False
+    worth_it, luck = False, plausible_luck(policy) if settings.guard == CAREFUL else 0.0
     for option in range(count):
         bounds = scratch.bounds[option]
         if bounds.far > limit:  # False for NaN, which marks a certificate not worked out.
             hopeless = bounds.near > limit or scratch.score[option] <= scratch.score[anchor]
-            if not hopeless and settings.guard == CAREFUL:
-                hopeless = tight_bounds(policy, profile, option, factor, True)[0] > limit
+            if luck and not hopeless:
+                hopeless = tight_bounds(policy, profile, option, factor, luck)[0] > limit
             scratch.allowed[option] = -np.inf if hopeless else scratch.score[option]
             worth_it |= not hopeless
     if not worth_it:
@@ -131,11 +136,10 @@ def _mixed(
     for option in range(count):
         bounds = scratch.bounds[option]
         if np.isnan(bounds.far):
-            bounds.far, bounds.near = tight_bounds(policy, profile, option, factor, False)
+            bounds.far, bounds.near = tight_bounds(policy, profile, option, factor, 0.0)
             scratch.allowed[option] = scratch.score[option] if bounds.far <= limit else -np.inf
-    safe, risky, share = best_mixture(
-        scratch.allowed, scratch.bounds, count, anchor, settings.tau, rng.random()
-    )
+    allowed, coin = scratch.allowed, rng.random()
+    safe, risky, share = best_mixture(allowed, scratch.bounds, count, anchor, settings.tau, coin)
     safe_arm = arm if safe == anchor else any_arm(policy.menu, kind, safe, rng.random())
     risky_arm = any_arm(policy.menu, kind, risky, rng.random())
     if rng.random() < share:

@@ -3,8 +3,8 @@
 import numpy as np
 
 from fairbandit.arrays import Floats
+from fairbandit.bandit.kernel import lanes
 from fairbandit.bandit.kernel.jit import inner, signed
-from fairbandit.bandit.kernel.lanes import add_up
 from fairbandit.bandit.kernel.layout import LANES, Menu, Policy
 
 _TIE = 1e-12  # Indices that differ only by rounding are tied.
@@ -39,8 +39,11 @@ def average_over_cells(menu: Menu, kind: int, value: Floats, out: Floats) -> Non
     """Eq. 5: Σ_z value_w P(z | x, a), for each option."""
     first = menu.tile_first[kind]
     for i in range(menu.tile_first[kind + 1] - first):
-        start, stop = menu.tile_start[first + i], menu.tile_start[first + i + 1]
-        add_up(out, i * LANES, menu.tile_chance, value, menu.tile_cell, start, stop)
+        total = lanes.spread(0.0)
+        for entry in range(menu.tile_start[first + i], menu.tile_start[first + i + 1]):
+            chances = lanes.load(menu.tile_chance, signed(entry) * LANES)
+            total = lanes.plus_product(total, chances, lanes.spread(value[menu.tile_cell[entry]]))
+        lanes.store(out, signed(i) * LANES, total)
 
 
 @inner
@@ -56,14 +59,33 @@ def tie_floor(best: float) -> float:
 @inner
 def best_arm(menu: Menu, kind: int, score: Floats, coin: float) -> tuple[int, int]:
     """Eq. 4: an option with the highest score, and one of its arms. Ties fall at random."""
-    best, second, top = -np.inf, -np.inf, 0
-    for option in range(option_count(menu, kind)):
-        top = option if score[option] > best else top
-        second = max(second, min(best, score[option]))
-        best = max(best, score[option])
-    if second >= tie_floor(best):
-        return _among_ties(menu, kind, score, tie_floor(best), coin)
+    count = option_count(menu, kind)
+    floor = tie_floor(highest(score, count))
+    tied, top = how_many_reach(score, count, floor)
+    if tied != 1:
+        return _among_ties(menu, kind, score, floor, coin)
     return top, any_arm(menu, kind, top, coin)
+
+
+@inner
+def highest(score: Floats, count: int) -> float:
+    """The largest of the first `count` scores."""
+    best = lanes.spread(-np.inf)
+    for at in range(0, count, LANES):
+        best = lanes.maximum(best, lanes.leading(lanes.load(score, at), count - at, best))
+    return float(lanes.largest(best))
+
+
+@inner
+def how_many_reach(score: Floats, count: int, floor: float) -> tuple[int, int]:
+    """How many of the first `count` scores are at least `floor`, and one of them."""
+    many = one = 0
+    for at in range(0, count, LANES):
+        tile = lanes.leading(lanes.load(score, at), count - at, lanes.spread(np.nan))
+        bits = lanes.at_least(tile, lanes.spread(floor))
+        many += lanes.count_bits(bits)
+        one = max(one, (at + lanes.lowest_bit(bits)) * (bits != 0))
+    return many, one
 
 
 @inner

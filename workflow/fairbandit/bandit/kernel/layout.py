@@ -43,6 +43,12 @@ def index_array(values: Any) -> Index:
     return np.ascontiguousarray(values, np.uint32)
 
 
+def aligned_zeros(size: int) -> Floats:
+    """Starts on a cache line, so that no vector of LANES straddles two."""
+    spare = np.zeros(size + LANES)
+    return spare[-spare.ctypes.data // spare.itemsize % LANES :][:size]
+
+
 class Settings(NamedTuple):
     rule: int  # Which index: UNIFORM...
     guard: int  # NO_GUARD...
@@ -77,7 +83,7 @@ class Menu(NamedTuple):
     tile_first: Index  # (kinds,) a kind's options fill consecutive tiles, LANES to a tile
     tile_start: Index  # by tile, into:
     tile_cell: Index  # (entries,) a position in the kind's reach
-    tile_chance: Floats  # (entries, LANES) P(w | x, a) of that cell under each option
+    tile_chance: Floats  # (entries × LANES,) P(w | x, a) of that cell under each option
 
 
 class Contrasts(NamedTuple):

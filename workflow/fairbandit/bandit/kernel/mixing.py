@@ -18,28 +18,27 @@ def best_mixture(
     `anchor` is the best certified option, and forbidden ones score -inf. Each end in turn moves to
     the option that lies highest above the line, until none does. `coin` breaks ties.
     """
-    risky, start = anchor, int(coin * count)
+    risky, start, limit = anchor, int(coin * count), tau + TOLERANCE
     for _ in range(count):
         steepest = 0.0
         for step in range(count):
             option = start + step - (count if start + step >= count else 0)
-            slope = _slope(score, bounds, anchor, option)
-            if bounds[option].far > tau + TOLERANCE and slope > steepest:
-                risky, steepest = option, slope
+            if score[option] > score[anchor] and bounds[option].far > limit:
+                slope = _slope(score, bounds, anchor, option)
+                if slope > steepest:
+                    risky, steepest = option, slope
         if steepest == 0:
             return anchor, anchor, 0.0
         previous = anchor
         for option in range(count):
-            slope = _slope(score, bounds, option, risky)
-            if bounds[option].far <= tau + TOLERANCE and slope < steepest:
-                anchor, steepest = option, slope
+            if option != previous and bounds[option].far <= limit:
+                slope = _slope(score, bounds, option, risky)
+                if slope < steepest:
+                    anchor, steepest = option, slope
         if anchor == previous:
             break
-    return (
-        anchor,
-        risky,
-        max(0.0, tau - bounds[anchor].far) / (bounds[risky].far - bounds[anchor].far),
-    )
+    room = max(0.0, tau - bounds[anchor].far)
+    return anchor, risky, room / (bounds[risky].far - bounds[anchor].far)
 
 
 @inner

@@ -86,7 +86,7 @@ def certified_bound(policy: Policy, profile: int, option: int) -> float:
     menu, scratch = policy.menu, policy.scratch
     kind, factor = menu.kind[profile], round_factor(policy)
     if policy.settings.guard != PRINTED:
-        return tight_bounds(policy, profile, option, factor, False)[0]
+        return tight_bounds(policy, profile, option, factor, 0.0)[0]
     printed_bonuses(policy, kind, factor)
     average_over_cells(menu, kind, scratch.value, scratch.allowed)
     bound = scratch.allowed[option] + printed_gap(policy, profile, option)

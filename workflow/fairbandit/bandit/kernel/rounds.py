@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fairbandit.arrays import Floats
+from fairbandit.bandit.kernel import lanes
 from fairbandit.bandit.kernel.jit import entry, inner, signed
-from fairbandit.bandit.kernel.layout import Index, Policy, Records
+from fairbandit.bandit.kernel.layout import LANES, Index, Policy, Records
 from fairbandit.bandit.kernel.policy import select, update
 
 ROUND = np.dtype(
@@ -45,24 +46,35 @@ class Draws(NamedTuple):
 
 @inner
 def first_above(cumulative: Floats, start: int, stop: int, coin: float) -> int:
-    """The first position whose cumulative chance exceeds `coin`, or the last. Free of branches."""
-    at, left = np.uint64(start), np.uint64(stop - start)
-    while left > 1:
-        half = left >> np.uint64(1)
-        at += half * np.uint64(cumulative[at + half - np.uint64(1)] <= coin)
+    """The first position whose cumulative chance exceeds `coin`, or the last.
+
+    It has no branch that depends on the coin, and reads up to LANES entries past `stop`.
+    """
+    at, left = signed(start), signed(stop) - signed(start)
+    while left > LANES:
+        half = left >> 1
+        at += half * (cumulative[np.uint64(at + half - 1)] <= coin)
         left -= half
-    return int(signed(at))
+    passed = lanes.at_least(lanes.spread(coin), lanes.load(cumulative, at))
+    return int(at + lanes.count_bits(passed & ((1 << (left - 1)) - 1)))
+
+
+@entry
+def draw_from_rows(cumulative: Floats, start: Index, row: Index, coin: Floats, out: Index) -> None:
+    """For each coin, an entry of its row."""
+    for t in range(len(coin)):
+        out[t] = first_above(cumulative, start[row[t]], start[row[t] + 1], coin[t])
 
 
 @inner
 def respond(world: World, draws: Draws, t: int, arm: int) -> tuple[int, float]:
     """The mediators' outcome and the reward, if `arm` is played in round `t`."""
     profile = draws.profile[t]
-    row = signed(world.user_row[profile] + world.arm_row[arm])
-    outcome = world.outcome[
-        first_above(world.cumulative, world.start[row], world.start[row + 1], draws.coin[t])
-    ]
-    cell = world.user_cell[profile] + world.arm_cell[arm] + world.outcome_cell[outcome]
+    row = world.user_row[profile] + world.arm_row[np.uint64(arm)]
+    stop = world.start[row + np.uint64(1)]
+    drawn = first_above(world.cumulative, world.start[row], stop, draws.coin[t])
+    outcome = world.outcome[np.uint64(drawn)]
+    cell = world.user_cell[profile] + world.arm_cell[np.uint64(arm)] + world.outcome_cell[outcome]
     noise = draws.noise[t, 1] if draws.noise[t, 2] < world.recipe[cell, 1] else draws.noise[t, 0]
     return signed(outcome), world.recipe[cell, 0] + noise
 
@@ -84,11 +96,8 @@ def play(
         update(policy, profile, decision.arm, outcome, reward)
         played = log[t]
         played.arm, played.outcome, played.reward = decision.arm, outcome, reward
-        played.other, played.other_share, played.fallback = (
-            decision.other,
-            decision.other_share,
-            decision.fallback,
-        )
+        played.other, played.other_share = decision.other, decision.other_share
+        played.fallback = decision.fallback
 
 
 @entry

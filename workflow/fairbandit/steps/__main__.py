@@ -1,6 +1,7 @@
 """Runs one job of the workflow. The rules call this; `fairbandit.launch` writes the command."""
 
 import argparse
+import gc
 import importlib
 import json
 import logging
@@ -81,4 +82,8 @@ def _run(given: argparse.Namespace, notes: list[Note]) -> None:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    # Most jobs are mostly imports, whose objects the collector would search again and again.
+    gc.set_threshold(200_000)
+    status = main()
+    gc.freeze()
+    sys.exit(status)

@@ -109,13 +109,12 @@ def summarise(
 
 
 def _worst(audit: Audit) -> Worst:
-    """Among equal gaps, the best established one of a user who gets less than their twin."""
+    """Among equal gaps the best established, and then one of a user who gets less than a twin."""
     gaps, weight = audit.uplift or audit.sharp, audit.model.population.weight
     size = np.where((weight > 0)[:, None, None], np.maximum(gaps.high, -gaps.low), -1.0)
-    where = np.unravel_index(
-        np.argmax(np.where(size >= size.max() - TOLERANCE, gaps.low + gaps.high, -np.inf)),
-        size.shape,
-    )
+    sure = np.where(size >= size.max() - TOLERANCE, np.maximum(gaps.low, -gaps.high), -np.inf)
+    gain = np.where(sure >= sure.max() - TOLERANCE, gaps.low + gaps.high, -np.inf)
+    where = np.unravel_index(np.argmax(gain), size.shape)
     profile, arm, other = map(int, where)
     return Worst(profile, arm, other, float(gaps.low[where]), float(gaps.high[where]))
 

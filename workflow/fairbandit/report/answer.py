@@ -6,12 +6,22 @@ from fairbandit.bandit.findings import Findings
 from fairbandit.report.results import Results
 from fairbandit.report.text import between, number, percent
 
+_BEST = "Which policy did best?"
+
 
 @dataclass(frozen=True)
 class Answer:
     verdict: str  # "fair", "unfair", "may be unfair" or "cannot tell"
     headline: str
     points: tuple[tuple[str, str], ...]  # Questions, each with its answer.
+
+    @property
+    def advice(self) -> list[str]:
+        """For the end of a run: what a log recommends, or else the best policy."""
+        answers = dict(self.points)
+        if _BEST in answers:
+            return [f"Best policy: {answers[_BEST].partition('. At τ')[0]}."]
+        return [text for question, text in self.points if question.startswith("What should")]
 
 
 def model_answer(results: Results) -> Answer:
@@ -27,7 +37,7 @@ def model_answer(results: Results) -> Answer:
         points.append(
             ("What does fairness cost?", "Nothing: every arm is fair, so there is nothing to mend.")
         )
-    return Answer(verdict, headline, (*points, ("Which policy did best?", best_policy(results))))
+    return Answer(verdict, headline, (*points, (_BEST, best_policy(results))))
 
 
 def best_policy(results: Results) -> str:
@@ -99,6 +109,9 @@ def _who(results: Results) -> str:
         return "No user's expected reward would change in another group."
     gains = worst.low + worst.high >= 0
     size = between(worst.low, worst.high) if gains else between(-worst.high, -worst.low)
+    sensitive = space.roles.sensitive
+    if label := results.label(sensitive):
+        sensitive = f"{sensitive} ({label})"
     what = "reward" if findings.control is None else "uplift"
     effects = (
         f" Counted as effects of {space.roles.sensitive}: {', '.join(findings.effects)}."
@@ -108,7 +121,7 @@ def _who(results: Results) -> str:
     return (
         f"The largest gap: a user with {space.profile_name(worst.profile)} who gets "
         f"{space.arm_name(worst.arm)} would have {size} "
-        f"{'more' if gains else 'less'} {what} had {space.roles.sensitive} been "
+        f"{'more' if gains else 'less'} {what} had {sensitive} been "
         f"{space.groups[worst.other]}.{effects}"
     )
 

@@ -1,5 +1,6 @@
 """Figures of the simulated policies."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -19,6 +20,7 @@ AXIS = {
     "fallbacks": "Cumulative fallbacks",
 }
 _ONE_PANEL = 8  # Policies; more are split by family.
+_LEGEND_COLUMNS = 7
 
 
 def curves(results: Results, score: str) -> Figure:
@@ -58,35 +60,36 @@ def plot_curves(
         lines += axes.plot(rounds, mean, markevery=slice(2 + number % 10, None, 10), **style)
         axes.fill_between(rounds, low, high, color=style["color"], alpha=0.2, linewidth=0)
     axes.set_xlabel("Round")
-    axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+    axes.xaxis.set_major_locator(_round_ticks())
     if score != "regret" and axes.get_ylim()[1] < 1:
         axes.set_ylim(-0.05, 1)
     legend(axes, lines, policies, beside=beside)
 
 
 def price(results: Results) -> Figure:
-    """Regret against unfair decisions. A policy's line runs through the thresholds."""
-    figure, panels = _panels(results)
-    thresholds = results.findings.thresholds
-    for axes, policies in panels:
-        lines = []
-        for policy in policies:
-            rows, style = [results.summary[policy, tau] for tau in thresholds], look(policy)
-            unfair, regret = column(rows, "unfair"), column(rows, "regret")
-            lines += axes.plot(unfair, regret, **style)
-            axes.plot(unfair[:1], regret[:1], markersize=9, **style)
-            axes.vlines(
-                unfair,
-                column(rows, "regret_low"),
-                column(rows, "regret_high"),
-                color=style["color"],
-                linewidth=0.8,
-            )
-        most = max(1.0, *(row["unfair"] for row in results.summary.values()))
-        axes.set(xlabel="Unfair decisions", xlim=(-0.06 * most, 1.06 * most))
-        axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
-        legend(axes, lines, policies, beside=len(panels) == 1)
-    panels[0][0].set_ylabel(f"Regret, from τ = {thresholds[0]:g} (large) to {thresholds[-1]:g}")
+    """Regret against unfair decisions, and each against τ. A line runs through the thresholds."""
+    thresholds, policies = results.findings.thresholds, results.policies
+    figure = new_figure(10.2, 3.4 + 0.17 * math.ceil(len(policies) / _LEGEND_COLUMNS))
+    both, regret_axes, unfair_axes = figure.subplots(1, 3)
+    lines = []
+    for policy in policies:
+        rows, style = [results.summary[policy, tau] for tau in thresholds], look(policy)
+        unfair, regret = column(rows, "unfair"), column(rows, "regret")
+        lines += both.plot(unfair, regret, **style)
+        both.plot(unfair[:1], regret[:1], markersize=9, **style)
+        for axes, score in ((regret_axes, "regret"), (unfair_axes, "unfair")):
+            low, high = column(rows, f"{score}_low"), column(rows, f"{score}_high")
+            axes.plot(thresholds, column(rows, score), **style)
+            axes.fill_between(thresholds, low, high, color=style["color"], alpha=0.2, linewidth=0)
+    most = max(1.0, *(row["unfair"] for row in results.summary.values()))
+    span = -0.06 * most, 1.06 * most
+    both.set(xlabel="Unfair decisions", ylabel="Regret", xlim=span)
+    both.set_title(f"From τ = {thresholds[0]:g} (large marker) to {thresholds[-1]:g}")
+    both.xaxis.set_major_locator(_round_ticks())
+    regret_axes.set(xlabel="Threshold τ", ylabel="Regret")
+    unfair_axes.set(xlabel="Threshold τ", ylabel="Unfair decisions", ylim=span)
+    names = [short(policy, 24) for policy in policies]
+    figure.legend(lines, names, loc="outside lower center", ncols=_LEGEND_COLUMNS, handlelength=3)
     return figure
 
 
@@ -151,6 +154,10 @@ def legend(
             columnspacing=0.8,
             handlelength=2.6,
         )
+
+
+def _round_ticks() -> MaxNLocator:
+    return MaxNLocator(6, steps=[1, 2, 5, 10], integer=True)
 
 
 def _family(policy: PolicySpec) -> str:

@@ -11,6 +11,7 @@ import jinja2
 
 from fairbandit.paths import RESOURCES
 from fairbandit.report.answer import Answer, model_answer
+from fairbandit.report.glossary import describe_policy
 from fairbandit.report.results import Results
 from fairbandit.report.study_tables import fairness_table, log_tables, policy_table
 from fairbandit.report.table import Table
@@ -31,6 +32,7 @@ class Section:
     assumptions: str | None
     audit_tables: Sequence[Table]
     policies: Table
+    policy_notes: Sequence[tuple[str, str]]  # Each policy, and what it does.
     all_thresholds: Table
     variant_tables: Sequence[Table]
     paper_tables: Sequence[Table]
@@ -66,6 +68,7 @@ def section_of(
         assumptions=assumptions,
         audit_tables=tables,
         policies=policy_table(results, [results.focus]),
+        policy_notes=[(policy.name, describe_policy(policy)) for policy in spec.policies],
         all_thresholds=policy_table(results, results.findings.thresholds),
         variant_tables=variant_tables,
         paper_tables=paper_tables,
@@ -83,20 +86,13 @@ def render(sections: Sequence[Section], provenance: Mapping[str, Any]) -> str:
     return template.render(sections=sections, provenance=provenance)
 
 
-def closing_summary(sections: Sequence[Section]) -> str:
-    """A warning that several studies share is said once."""
-    lines, said = [], set[str]()
+def closing_summary(sections: Sequence[Section], about_sources: Sequence[str]) -> str:
+    """Warnings `about_sources` are said once, however many studies read them."""
+    lines = [f"warning: {text}" for text in about_sources]
     for section in sections:
         lines.append(f"{section.name}: {section.answer.headline}")
-        lines += [
-            f"  {text}"
-            for question, text in section.answer.points
-            if question.startswith("What should")
-        ]
-        if not section.assumptions:
-            lines.append(f"  Best policy: {section.answer.points[-1][1].partition('. At τ')[0]}.")
-        lines += [f"  warning: {text}" for text in section.warnings if text not in said]
-        said.update(section.warnings)
+        lines += [f"  {text}" for text in section.answer.advice]
+        lines += [f"  warning: {text}" for text in section.warnings if text not in about_sources]
     return "\n".join(map(one_line, lines)) + "\n"
 
 

@@ -2,6 +2,7 @@
 
 import json
 import logging
+from collections.abc import Iterable
 
 from fairbandit import archive
 from fairbandit.atomic import write_text
@@ -13,24 +14,24 @@ from fairbandit.steps.job import Job, Note
 log = logging.getLogger("fairbandit")
 
 
+def _said_in(job: Job, folder: str) -> list[Note]:
+    files = [path for path in job.inputs if path.parent == job.results / folder / "work"]
+    return [(level, text) for path in files for level, text in archive.read_header(path)["notes"]]
+
+
+def _about_sources(job: Job, keys: Iterable[str]) -> list[Note]:
+    return [note for key in keys for note in _said_in(job, f"sources/{key}")]
+
+
 def _notes(job: Job, study: str) -> list[Note]:
     """What the steps said of the study, and the warnings that only one of its variants gave."""
-
-    def said_in(folder: str) -> list[Note]:
-        files = [path for path in job.inputs if path.parent == job.results / folder / "work"]
-        return [
-            (level, text) for path in files for level, text in archive.read_header(path)["notes"]
-        ]
-
-    notes = [
-        note for key in job.plan.sources_of(study) for note in said_in(f"sources/{key}")
-    ] + said_in(study)
+    notes = _about_sources(job, job.plan.sources_of(study)) + _said_in(job, study)
     for variant in job.plan.families[study][1:]:
         if not variant.spec.replicate:
             setting = ", ".join(f"{key} = {value}" for key, value in variant.changes.items())
             notes += [
                 (n[0], f"With {setting}: {n[1]}")
-                for n in said_in(variant.folder)
+                for n in _said_in(job, variant.folder)
                 if n[0] == "WARNING" and n not in notes
             ]
     return notes
@@ -51,5 +52,6 @@ def run(job: Job) -> None:
         )
     provenance = json.loads(job.input("provenance.json").read_text(encoding="utf-8"))
     write_text(job.output("report.html"), render(sections, provenance))
-    write_text(job.output("summary.txt"), closing_summary(sections))
+    warned = [text for level, text in _about_sources(job, job.plan.sources) if level == "WARNING"]
+    write_text(job.output("summary.txt"), closing_summary(sections, warned))
     log.info(f"The report covers {len(sections)} studies.")

@@ -38,7 +38,7 @@ include: "rules/report.smk"
 
 
 onstart:
-    launch.remove_partial_files()
+    launch.start()
 
 
 onsuccess:

@@ -62,7 +62,8 @@ rule simulate:
     They are not declared as outputs, since Snakemake would delete them before each rerun."""
     input:
         work("problem", "audit"),
-        ancient("results/work/kernels.npz"),
+        # Not `ancient`: Snakemake would then miss a changed digest whenever this is remade.
+        "results/work/kernels.npz",
     output:
         work("batch-{batch}"),
     log:

@@ -9,15 +9,26 @@ if TYPE_CHECKING:
     from fairbandit.bandit.stepping import Policy, load_policy
     from fairbandit.causal.separator import Separator
     from fairbandit.errors import FairbanditError
+    from fairbandit.paths import SNAKEFILE
 
 __version__ = "0.1.0"
-__all__ = ["Choice", "FairbanditError", "Policy", "Separator", "Study", "load_policy", "load_study"]
+__all__ = [
+    "SNAKEFILE",
+    "Choice",
+    "FairbanditError",
+    "Policy",
+    "Separator",
+    "Study",
+    "load_policy",
+    "load_study",
+]
 
 # Imported on first use, so that the command line and the workflow's small steps start at once.
 _HOMES = {
     "Choice": "bandit.choice",
     "FairbanditError": "errors",
     "Policy": "bandit.stepping",
+    "SNAKEFILE": "paths",
     "Separator": "causal.separator",
     "Study": "api",
     "load_policy": "bandit.stepping",

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from fairbandit import lock
 from fairbandit.errors import FairbanditError
 from fairbandit.paths import user_cache
 from fairbandit.plan import Plan
@@ -47,6 +48,7 @@ def load_plan(config: Mapping[str, Any], *, check: bool) -> Plan:
             from fairbandit.check import preflight
 
             preflight(plan)
+            lock.acquire()
     except FairbanditError as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2)
@@ -80,8 +82,10 @@ def any_of(names: Iterable[str]) -> str:
     return "|".join(map(re.escape, names)) or "(?!)"
 
 
-def remove_partial_files() -> None:
-    """Those of a run that was killed. Snakemake's lock is held, so no run is writing to them."""
+def start() -> None:
+    """Make sure that this is the folder's only run, and clear away what a killed one left."""
+    if not lock.claim():
+        sys.exit("error: another run is using this folder. Run again when it has ended.")
     for path in RESULTS.rglob(".*.partial"):
         path.unlink(missing_ok=True)
 

@@ -7,6 +7,7 @@ from pathlib import Path
 PACKAGE = Path(__file__).resolve().parent
 # A wheel carries the workflow inside the package; in a checkout it is two folders up.
 WORKFLOW = PACKAGE / "_workflow" if (PACKAGE / "_workflow").is_dir() else PACKAGE.parents[1]
+SNAKEFILE = str(WORKFLOW / "Snakefile")
 RESOURCES = WORKFLOW / "resources"
 BUNDLED_STUDIES = WORKFLOW / "config" / "studies"
 

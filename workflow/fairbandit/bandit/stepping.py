@@ -17,6 +17,8 @@ from fairbandit.bandit.policies import pooling_key
 from fairbandit.errors import FairbanditError
 from fairbandit.study.policy import PolicySpec
 
+_LARGEST = 1e30  # Sums of larger rewards could overflow.
+
 
 class Policy:
     """Get one from `Study.policy` or `load_policy`."""
@@ -60,8 +62,10 @@ class Policy:
             self._book.arm(arm),
             self._book.outcome({} if mediators is None else mediators, self.needs),
         )
-        if not isinstance(reward, numbers.Real | np.bool_) or not math.isfinite(reward):
-            raise FairbanditError(f"the reward must be a finite number, not {reward!r}.")
+        if not isinstance(reward, numbers.Real | np.bool_) or not abs(reward) < _LARGEST:
+            raise FairbanditError(
+                f"the reward must be a finite number of ordinary size, not {reward!r}."
+            )
         if self._beliefs.binary and reward not in (0, 1):
             raise FairbanditError(f"this study's rewards are 0 or 1, not {reward!r}.")
         profile, played, outcome = (layout.index_array([code]) for code in codes)

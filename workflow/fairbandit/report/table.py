@@ -8,20 +8,17 @@ from fairbandit.atomic import write_text
 from fairbandit.columnar import Columns, write_csv
 from fairbandit.report.text import latex, markdown
 
-# After \documentclass, LaTeX redefines it as this error, which tells a file that it is an \input.
+# \begin{document} makes \@nodocument a no-op, which tells a file that it is an \input.
 _LATEX = r"""% Compiles alone, and works with \input{{...}} and the packages graphicx and longtable.
-\expandafter\ifx\csname @twoclasseserror\endcsname\documentclass
-\let\fairbanditend\relax
-\else
-\documentclass{{article}}
+\expandafter\ifx\csname @nodocument\endcsname\relax
+\def\fairbanditalone#1{{}}\else\def\fairbanditalone#1{{#1}}\fi
+\fairbanditalone{{\documentclass{{article}}
 \usepackage[margin=2cm]{{geometry}}
 \usepackage{{graphicx,longtable,iftex}}
 \ifPDFTeX\usepackage[T1]{{fontenc}}\IfFileExists{{lmodern.sty}}{{\usepackage{{lmodern}}}}{{}}\fi
-{undeclared}\begin{{document}}
-\def\fairbanditend{{\end{{document}}}}
-\fi
+{undeclared}\begin{{document}}}}
 {body}
-\fairbanditend
+\fairbanditalone{{\end{{document}}}}
 """
 _ROWS_ON_A_PAGE = 40
 

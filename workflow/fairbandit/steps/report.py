@@ -15,7 +15,7 @@ log = logging.getLogger("fairbandit")
 
 
 def _said_in(job: Job, folder: str) -> list[Note]:
-    files = [path for path in job.inputs if path.parent == job.results / folder / "work"]
+    files = dict.fromkeys(p for p in job.inputs if p.parent == job.results / folder / "work")
     return [(level, text) for path in files for level, text in archive.read_header(path)["notes"]]
 
 

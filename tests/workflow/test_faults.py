@@ -1,0 +1,79 @@
+"""A run that is killed, runs out of disk, or meets another."""
+
+import os
+import signal
+import subprocess
+import time
+from contextlib import contextmanager, suppress
+
+import pytest
+
+from commands import FAIRBANDIT, command, fairbandit
+from small_study import blocks, numbers, prepare
+
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("faults")]
+RUN = ("run", "small.yaml", "--cores", "2", "--config", "batch=1")
+
+
+@pytest.fixture(scope="module")
+def expected(tmp_path_factory):
+    fairbandit(folder := prepare(tmp_path_factory.mktemp("undisturbed")), *RUN)
+    return numbers(folder)
+
+
+@contextmanager
+def running(folder, until):
+    """A run, once it has made a file that matches `until`. It is killed with all of its jobs."""
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    process = subprocess.Popen([*FAIRBANDIT, *RUN], cwd=folder, start_new_session=True, **quiet)
+    try:
+        while not any(folder.glob(until)):
+            assert process.poll() is None
+            time.sleep(0.01)
+        yield process
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+
+def test_a_run_killed_again_and_again_ends_with_the_same_numbers(expected, tmp_path):
+    prepare(tmp_path)
+    for file in ("work/sample.npz", "blocks/*/*.parquet", "trials.parquet", "figures/*.svg"):
+        with running(tmp_path, f"results/small/{file}"):
+            pass
+        assert not (tmp_path / "results" / "report.html").exists()
+    stored = blocks(tmp_path)
+    fairbandit(tmp_path, *RUN)
+    assert numbers(tmp_path) == expected
+    assert blocks(tmp_path) == stored
+    assert not list(tmp_path.rglob("*.partial"))
+
+
+def test_a_second_run_in_the_same_folder_is_turned_away(expected, tmp_path):
+    with running(prepare(tmp_path), "results/small/work/sample.npz") as first:
+        os.killpg(first.pid, signal.SIGSTOP)
+        said = fairbandit(tmp_path, *RUN, fails=True)
+        os.killpg(first.pid, signal.SIGCONT)
+        assert first.wait() == 0
+    assert "no other Snakemake process" in said
+    assert numbers(tmp_path) == expected
+
+
+def test_a_damaged_block_is_simulated_again(expected, tmp_path):
+    fairbandit(prepare(tmp_path), *RUN, "--until", "simulate")
+    block = next(tmp_path.glob("results/small/blocks/*/*.parquet"))
+    block.write_bytes(block.read_bytes()[:-100])
+    fairbandit(tmp_path, *RUN)
+    assert numbers(tmp_path) == expected
+
+
+@pytest.mark.parametrize("kilobytes", [20, 100])
+def test_a_write_that_fails_half_way_leaves_no_result(kilobytes, expected, tmp_path):
+    """A limit on a file's size fails a write as a full disk does, and needs no privileges."""
+    limited = ("bash", "-c", f'ulimit -f {kilobytes}; exec "$@"', "bash", *FAIRBANDIT)
+    said = command(prepare(tmp_path), *limited, *RUN, fails=True)
+    assert "File too large. Put that right and run again" in said
+    assert not (tmp_path / "results" / "report.html").exists()
+    fairbandit(tmp_path, *RUN)
+    assert numbers(tmp_path) == expected

@@ -1,12 +1,12 @@
 """The `fairbandit` command. Heavy imports wait until a command needs them."""
 
 import argparse
+import io
 import logging
 import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from fairbandit import __version__
 from fairbandit.errors import FairbanditError
@@ -29,12 +29,12 @@ Everything from the first option on goes to Snakemake, for example:
 def main(arguments: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if arguments is None else arguments)
     cut = next((i for i, word in enumerate(words) if word.startswith("-")), len(words))
-    passes_on = words[:1] == ["run"] and not {"-h", "--help"} & set(words)
+    passes_on = words[:1] in (["run"], ["check"]) and not {"-h", "--help"} & set(words)
     given = _parser().parse_args(words[:cut] if passes_on else words)
     try:
         if given.command == "run":
             return _run(given.studies, words[cut:])
-        return _check(given.studies) if given.command == "check" else _init()
+        return _check(given.studies, words[cut:]) if given.command == "check" else _init()
     except (FairbanditError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 2
@@ -57,7 +57,9 @@ def _parser() -> argparse.ArgumentParser:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     check = commands.add_parser(
-        "check", help="check studies and say what they mean, without running them"
+        "check",
+        help="check studies and say what they mean, without running them",
+        usage="fairbandit check [STUDY.yaml ...] [--config KEY=VALUE ...] [--configfile FILE]",
     )
     for command in (run, check):
         command.add_argument(
@@ -79,15 +81,18 @@ def _run(studies: list[str], options: list[str]) -> int:
     os.execve(sys.executable, command, os.environ | {"PATH": path})
 
 
-def _check(studies: list[str]) -> int:
+def _check(studies: list[str], options: list[str]) -> int:
     from fairbandit.check import check
     from fairbandit.plan import Plan
-    from fairbandit.study.yaml_file import read_yaml
+    from fairbandit.snakemake_options import gather_config
 
     logging.basicConfig(format="warning: %(message)s", level=logging.WARNING)
-    config: dict[str, Any] = read_yaml(CONFIG) if CONFIG.is_file() else {}
-    plan = Plan(config | {"studies": studies} if studies else config)
-    for name, lines in check(plan, thorough=True).items():
+    config, rest = gather_config(studies, options, CONFIG if CONFIG.is_file() else None)
+    if rest:
+        raise FairbanditError(f"`check` takes --config and --configfile, not {rest[0]}.")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # The terminal's encoding may lack a letter.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    for name, lines in check(Plan(config), thorough=True).items():
         print(f"{name}: ready to run", *lines, sep="\n  ")
     return 0
 

@@ -17,14 +17,7 @@ _CHATTY = ("--quiet", "--dry-run", "--dryrun", "--verbose", "--printshellcmds", 
 def snakemake_command(
     workflow: Path, studies: list[str], options: list[str], config_file: Path | None
 ) -> list[str]:
-    """Config files and `--config` are gathered into one config here, with every value as text."""
-    files, assignments, rest = _split(options)
-    config: dict[str, Any] = {}
-    for file in ([config_file] if config_file else []) + list(map(Path, files)):
-        config = merged(config, read_yaml(file))
-    for assignment in assignments:
-        config = merged(config, _assigned(assignment))
-    config |= {"studies": studies} if studies else {}
+    config, rest = gather_config(studies, options, config_file)
 
     def given(flags: tuple[str, ...]) -> bool:
         return any(word.startswith(flags) for word in rest)
@@ -48,6 +41,19 @@ def snakemake_command(
         "--rerun-incomplete",
         *rest,
     ]
+
+
+def gather_config(
+    studies: list[str], options: list[str], config_file: Path | None
+) -> tuple[dict[str, Any], list[str]]:
+    """Config files and `--config` as one config, every value as text; and the other options."""
+    files, assignments, rest = _split(options)
+    config: dict[str, Any] = {}
+    for file in ([config_file] if config_file else []) + list(map(Path, files)):
+        config = merged(config, read_yaml(file))
+    for assignment in assignments:
+        config = merged(config, _assigned(assignment))
+    return config | ({"studies": studies} if studies else {}), rest
 
 
 def _split(options: list[str]) -> tuple[list[str], list[str], list[str]]:

@@ -44,8 +44,8 @@ def examine(
     )
     if findings.believed_effects != findings.effects:
         log.warning(
-            f"The policies' graph has other effects of {sensitive!r} than the truth: "
-            f"{listing(findings.believed_effects) or 'none'}."
+            f"The effects of {sensitive!r} are {listing(findings.believed_effects) or 'none'} in "
+            f"the policies' graph, but {listing(findings.effects) or 'none'} in truth."
         )
     if not findings.has_path:
         log.warning(

@@ -1,0 +1,56 @@
+"""The examples of the README and of docs/library.md, and every page's links."""
+
+import re
+
+import pandas as pd
+import pytest
+
+import fairbandit
+from fairbandit.paths import WORKFLOW
+
+PAGES = [WORKFLOW / "README.md", WORKFLOW / "config" / "README.md", *WORKFLOW.glob("docs/*.md")]
+
+
+def examples(page, language):
+    text = (WORKFLOW / page).read_text(encoding="utf-8")
+    return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
+
+
+def test_the_librarys_examples_print_what_they_say(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    *scripts, own_class = examples("docs/library.md", "python")
+    exec("\n".join(scripts), {})
+    promised = re.findall(r"print\(.*\)  # (.*)", "\n".join(scripts))
+    assert capsys.readouterr().out.splitlines()[:2] == promised
+    (tmp_path / "greedy.py").write_text(own_class)
+    (tmp_path / "mine.yaml").write_text(examples("docs/library.md", "yaml")[0])
+    scores = fairbandit.load_study("mine.yaml").simulate(trials=1, rounds=500, thresholds=[0.1])
+    unfair = scores.set_index("policy").unfair
+    assert unfair["greedy"] > unfair["f-ts"] == 0
+
+
+def test_every_public_name_is_documented():
+    page = (WORKFLOW / "docs" / "library.md").read_text(encoding="utf-8")
+    names = [*fairbandit.__all__, *dir(fairbandit.Study), *dir(fairbandit.Policy)]
+    for name in (name for name in names if not name.startswith("_")):
+        assert re.search(rf"[`.]{name}\b", page), name
+
+
+def test_the_readmes_study_of_ones_own_csv(tmp_path):
+    rows = {"region": ["rural", "urban"] * 300, "member": ["no"] * 300 + ["yes"] * 300}
+    rows |= {"offer": ["none", "none", "coupon"] * 200, "bought": [0, 1, 1, 0, 0] * 120}
+    pd.DataFrame(rows).to_csv(tmp_path / "campaign.csv", index=False)
+    (tmp_path / "campaign.yaml").write_text(examples("README.md", "yaml")[0])
+    verdict = fairbandit.load_study(tmp_path / "campaign.yaml").verdict()
+    assert list(verdict.verdict)[:1] == ["cannot tell"]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(WORKFLOW)))
+def test_links_lead_somewhere(page):
+    for link in re.findall(r"\]\((?!https?:)([^)]+)\)", page.read_text(encoding="utf-8")):
+        file, _, anchor = link.partition("#")
+        target = page.parent / file if file else page
+        assert target.exists(), link
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]

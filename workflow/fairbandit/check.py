@@ -1,157 +1,148 @@
-"""Checking studies before any long work, and saying what was understood."""
+"""Checking studies before any long work. Nothing is downloaded, learned or simulated."""
 
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
-from fairbandit import limits
+from fairbandit import limits, understood
 from fairbandit.bandit.cells import table_cells
 from fairbandit.bandit.problem import safety_of
 from fairbandit.causal.graph import given_graph, knowledge_of
-from fairbandit.causal.inference import check_width
-from fairbandit.causal.model import Model, Space
-from fairbandit.causal.separator import find_separator
+from fairbandit.causal.inference import check_size
+from fairbandit.causal.model import Model, Roles
+from fairbandit.causal.separator import Separator, find_separator
 from fairbandit.data.bundled import can_serve
 from fairbandit.data.counts import Log, Tables
 from fairbandit.data.fetch import Fetched, fetch, local_file, offline
-from fairbandit.data.rows import check_columns, describe_rows
-from fairbandit.errors import listing
+from fairbandit.data.rows import check_top
 from fairbandit.paths import slug
 from fairbandit.plan import Plan
-from fairbandit.steps.binarize import arm_counts, binarize, file_of
+from fairbandit.steps.binarize import binarize, file_of
 from fairbandit.steps.sample import true_model
+from fairbandit.study.config import Source
 from fairbandit.study.schema import StudySpec
 from fairbandit.study.spec import explained
 from fairbandit.study.truth import roles_of
+from fairbandit.study.written import check_formulas
 
 log = logging.getLogger("fairbandit")
+Data = Tables | Log | None
 _LARGE = 30 * 2**20  # Bytes. Before a run, only the top of a larger file is read.
 
 
 def check(plan: Plan, *, thorough: bool) -> dict[str, list[str]]:
-    """For each study, lines that say what it is. Raises at the first fault. Downloads nothing."""
-    understood, data = {}, dict[str, Tables | Log | None]()
-    for folder, variant in plan.variants.items():
-        if variant.spec.replicate:
-            continue
-        changes = "".join(f", with {key} = {value}" for key, value in variant.changes.items())
+    """For each study, lines that say what it is. Raises at the first fault.
 
-        def one(folder: str = folder, study: StudySpec = variant.spec) -> list[str]:
-            if (owner := plan.data_folder(folder)) not in data:
+    Unless it is `thorough`, it is quick and silent: the run that follows gives its own warnings.
+    """
+    plan.config.refuse_misspelt_sources(name for name, _ in plan.sources.values())
+    data: dict[str, Data] = {}
+
+    def check_variant(folder: str) -> list[str]:
+        study, owner = plan.variants[folder].spec, plan.data_folder(folder)
+        with _notes() as notes:
+            if owner not in data:
                 data[owner] = _read(plan, study, thorough)
-            return list(_check_study(study, data[owner]))
+        return [*notes, *_check_study(study, data[owner])]
 
-        lines = explained(one, f"{plan.files[variant.spec.name]}{changes}")
-        if folder in plan.families:
-            understood[folder] = lines + [f"variants: {len(plan.families[folder]) - 1}"] * (
-                len(plan.families[folder]) > 1
-            )
-    return understood
+    lines = {}
+    with _warning_once(shown=thorough):
+        for folder, variant in plan.variants.items():
+            if not variant.spec.replicate:
+                changes = f", with {variant.setting}" if variant.changes else ""
+                where = f"{plan.files[variant.spec.name]}{changes}"
+                lines[folder] = explained(partial(check_variant, folder), where)
+    return {name: lines[name] for name in plan.families}
 
 
 def preflight(plan: Plan) -> None:
-    """Check in silence: the steps will give their own warnings."""
-    with _silenced():
-        check(plan, thorough=False)
+    check(plan, thorough=False)
 
 
-@contextmanager
-def _silenced() -> Iterator[None]:
-    log.disabled = True
-    try:
-        yield
-    finally:
-        log.disabled = False
-
-
-def _read(plan: Plan, study: StudySpec, thorough: bool) -> Tables | Log | None:
+def _read(plan: Plan, study: StudySpec, thorough: bool) -> Data:
     """None if there is no data, or if it is yet to be downloaded or too large to read twice."""
-    fetched: dict[str, Fetched] = {}
-    for name, source in plan.config.sources_of(study).items():
-        served, counts = (
-            can_serve(name, source, study),
-            Fetched("bundled counts", None, source.url, source.sha256),
-        )
-        downloads = Path("results/sources", slug(name))
-        if source.path and source.path.is_file():
-            fetched[name] = Fetched("path", str(source.path), None, None)
-        elif local_file(source) or offline():
-            found = fetch(name, source, downloads, counts_can_serve=served)
-            fetched[name] = counts if served and not thorough else found
-        elif served:
-            fetched[name] = counts
-        else:
-            return None
-    files = {key: file_of(table, fetched) for key, table in study.tables.items()}
-    if not thorough and any(
-        file and file.is_file() and file.stat().st_size > _LARGE for file in files.values()
-    ):
-        for key, file in files.items():
-            if file:
-                check_columns(file, study, key)
-        return None
-    return binarize(study, fetched) if files else None
+    sources = {
+        name: found
+        for name, source in plan.config.sources_of(study).items()
+        if (found := _at_hand(name, source, study, thorough))
+    }
+    files = {
+        key: file_of(table, sources)
+        for key, table in study.tables.items()
+        if table.path or table.source in sources
+    }
+    is_large = any(f and f.is_file() and f.stat().st_size > _LARGE for f in files.values())
+    if len(files) == len(study.tables) and (thorough or not is_large):
+        return binarize(study, sources) if files else None
+    for key, file in files.items():
+        if file:
+            check_top(file, study, key)
+    return None
 
 
-def _check_study(study: StudySpec, data: Tables | Log | None) -> Iterator[str]:
-    if classes := [policy.user_class for policy in study.policies if policy.user_class]:
-        from fairbandit.bandit.custom import load_class
+def _at_hand(name: str, source: Source, study: StudySpec, thorough: bool) -> Fetched | None:
+    """The source as far as it can be had without a download."""
+    if source.path and source.path.is_file():
+        return Fetched("path", str(source.path), None, None)  # Hashing a large file takes time.
+    served = can_serve(name, source, study)
+    if local_file(source) or offline():
+        found = fetch(name, source, Path("results/sources", slug(name)), counts_can_serve=served)
+        if thorough or not served:
+            return found
+    return Fetched("bundled counts", None, source.url, source.sha256) if served else None
 
-        for reference in classes:
-            load_class(reference)
-    truth = (
-        None if isinstance(data, Log) or (study.tables and not data) else true_model(study, data)
-    )
-    space = data.space if isinstance(data, Log) else truth.space if truth else None
-    roles = space.roles if space else roles_of(study)
-    if study.graph.edges is not None:
-        given_graph(roles, study.graph.edges)
-    knowledge_of(roles, study.ahead, study.graph.require, study.graph.forbid)
-    if space is None:
-        yield "data: not read, since it has yet to be downloaded"
+
+def _check_study(study: StudySpec, data: Data) -> Iterator[str]:
+    _check_classes(study)
+    if isinstance(data, Log):
+        _check_graph(study, data.space.roles)
+        safety_of(study, data.space)
+        yield from understood.variables(data.space)
+        yield from understood.arms(data)
+        yield understood.logged_reward(data)
+    elif study.tables and not data:
+        _check_graph(study, roles_of(study))
+        check_formulas(study)
+        yield "data: not checked, since a source has yet to be downloaded"
     else:
-        safety_of(study, space)
-        yield from _describe_data(data)
-        yield from _describe_space(study, space)
-    if truth:
-        limits.SAMPLE.check(study.sample * len(truth.space.variables), "the offline sample")
-        yield from _check_model(study, truth)
-    default = (
-        "10%, 25% and 50% of the mean reward"
-        if study.log
-        else ", ".join(map(str, study.default_thresholds))
-    )
-    yield (
-        "thresholds: "
-        f"{', '.join(f'{tau:g}' for tau in study.thresholds) if study.thresholds else default}"
-    )
-    yield f"policies: {', '.join(policy.name for policy in study.policies)}"
-    yield f"simulation: {study.trials:,} trials of {study.rounds:,} rounds, seed {study.seed}"
+        truth = true_model(study, data)
+        _check_graph(study, truth.space.roles)
+        safety_of(study, truth.space)
+        separator = _check_model(study, truth)
+        yield from understood.variables(truth.space)
+        yield from understood.arms(data) if data else ()
+        yield from understood.model(truth, separator)
+    yield from understood.experiment(study)
 
 
-def _check_model(study: StudySpec, truth: Model) -> Iterator[str]:
+def _check_classes(study: StudySpec) -> None:
+    for policy in study.policies:
+        if policy.user_class:
+            from fairbandit.bandit.custom import load_class  # It brings in numba.
+
+            load_class(policy.user_class)
+
+
+def _check_graph(study: StudySpec, roles: Roles) -> None:
+    graph = study.graph
+    if graph.edges is not None:
+        given_graph(roles, graph.edges)
+    elif study.learns:
+        knowledge_of(roles, study.ahead, graph.require, graph.forbid)
+        limits.SEARCH[graph.method].check(len(roles.features) + 1, "learning the graph")
+
+
+def _check_model(study: StudySpec, truth: Model) -> Separator:
     space, roles = truth.space, truth.space.roles
-    separator = find_separator(
-        truth.parents, {name: v.size for name, v in space.variables.items()}, roles
-    )
-    observed = [
-        name for name in roles.mediators if name in (*separator.names, *truth.reward.parents)
-    ]
-    check_width(truth, observed)
+    limits.SAMPLE.check(study.sample * len(space.variables), "the offline sample")
+    sizes = {name: variable.size for name, variable in space.variables.items()}
+    separator = find_separator(truth.parents, sizes, roles)
+    seen = {*separator.names, *truth.reward.parents}
+    observed = [name for name in roles.mediators if name in seen]
     table_cells(space, truth.reward.parents, observed)
-    yield (
-        f"reward: {roles.reward}, from {', '.join(truth.reward.parents) or 'nothing'}; "
-        f"{truth.reward.noise.kind} noise"
-    )
-    yield (
-        f"effects of {roles.sensitive}: "
-        f"{', '.join(truth.population.effects) or 'no other user feature'}"
-    )
-    yield (
-        f"true separator: {{{', '.join(separator.names)}}}, {separator.size:,} cells; "
-        f"the policies {'learn their own' if study.learns else 'are given it'}"
-    )
+    check_size(truth, observed)
     if roles.reaching_reward(truth.parents).isdisjoint(
         {roles.sensitive, *truth.population.effects}
     ):
@@ -159,35 +150,42 @@ def _check_model(study: StudySpec, truth: Model) -> Iterator[str]:
             f"{roles.sensitive!r} has no path to the reward, so the audit will be all zeros. "
             "That is no finding of fairness."
         )
+    return separator
 
 
-def _describe_data(data: Tables | Log | None) -> Iterator[str]:
-    if isinstance(data, Log):
-        yield f"log: {describe_rows(len(data.rows), data.dropped)}"
-        yield (
-            f"reward: {data.space.roles.reward}, mean {data.rows.reward.mean():.4g}, from "
-            f"{data.rows.reward.min():g} to {data.rows.reward.max():g}"
-        )
-    elif data:
-        for key, counts in (("user_table", data.users), ("item_table", data.items)):
-            yield f"{key}: {describe_rows(int(counts.counts.sum()), counts.dropped)}"
-    if data:
-        arms = arm_counts(data)
-        yield (
-            "rows by arm: "
-            + "; ".join(f"{' · '.join(labels.values())}: {n:,}" for labels, n in arms[:16])
-            + "; …" * (len(arms) > 16)
-        )
+@contextmanager
+def _notes() -> Iterator[list[str]]:
+    """Gathers what a step would write to its log, short of warnings."""
+    notes, level = list[str](), log.level
+
+    def gather(record: logging.LogRecord) -> bool:
+        if record.levelno < logging.WARNING:
+            notes.append(record.getMessage())
+        return record.levelno >= logging.WARNING
+
+    log.setLevel(logging.INFO)
+    log.addFilter(gather)
+    try:
+        yield notes
+    finally:
+        log.removeFilter(gather)
+        log.setLevel(level)
 
 
-def _describe_space(study: StudySpec, space: Space) -> Iterator[str]:
-    for role, names in (("user", space.roles.users), ("arm", space.roles.arms)):
-        for name in names:
-            yield (
-                f"{'sensitive' if name == study.sensitive else role} {name}: "
-                f"{listing(space.variables[name].levels, 8)}"
-            )
-    yield (
-        f"size: {len(space.profiles):,} profiles, {len(space.arms):,} arms, "
-        f"{len(space.roles.mediators):,} mediators"
-    )
+@contextmanager
+def _warning_once(*, shown: bool) -> Iterator[None]:
+    """A study's variants mostly repeat its warnings."""
+    said: set[str] = set()
+
+    def is_new(record: logging.LogRecord) -> bool:
+        if record.levelno < logging.WARNING:
+            return True
+        new = record.getMessage() not in said
+        said.add(record.getMessage())
+        return shown and new
+
+    log.addFilter(is_new)
+    try:
+        yield
+    finally:
+        log.removeFilter(is_new)

@@ -31,4 +31,8 @@ OUTCOMES = Limit("stored probabilities", 2**26, _COARSER)
 FORMULA = Limit("characters", 10_000, "Move part of it into a mediator or a table.")
 UNPACKED = Limit("bytes when unpacked", 8 * 2**30, "Unpack it yourself, or use a sample of it.")
 SAMPLE = Limit("sampled values (rows × variables)", 2**28, "Use a smaller sample.")
+SEARCH = {
+    "pc": Limit("variables in PC", 250, "Give the graph as `graph.edges`, or use fewer variables."),
+    "ges": Limit("variables in GES", 60, "Use `graph.method: pc`, or fewer variables."),
+}
 VARIANTS = Limit("variants (values × replicates)", 1_000, "Vary fewer values at a time.")

@@ -12,6 +12,7 @@ from typing import Any, Literal
 import networkx as nx
 import numpy as np
 
+from fairbandit import limits
 from fairbandit.arrays import Ints, distinct
 from fairbandit.causal.graph import Edge, Graph, Knowledge
 
@@ -22,6 +23,7 @@ def discover(
     columns: Mapping[str, Ints], knowledge: Knowledge, method: Method = "pc", alpha: float = 0.01
 ) -> Graph:
     """A DAG over `columns` that obeys `knowledge`, whatever the order of the columns."""
+    limits.SEARCH[method].check(len(columns), "learning the graph")
     names = sorted(columns, key=lambda name: (knowledge.tier[name], name))
     codes = {name: distinct(columns[name][:, None])[1] for name in names}
     varying = [name for name in names if codes[name].any()]
@@ -63,11 +65,8 @@ def orient(names: list[str], arrows: set[Edge], knowledge: Knowledge) -> dict[Ed
         place(source, target, "study")
     for source, target in either_way:
         if not knowledge.allows(target, source):
-            place(
-                source,
-                target,
-                "tiers" if knowledge.tier[source] < knowledge.tier[target] else "study",
-            )
+            by_tiers = knowledge.tier[source] < knowledge.tier[target]
+            place(source, target, "tiers" if by_tiers else "study")
     for source, target in sorted(arrows):
         if (target, source) not in arrows:
             place(source, target, "data")

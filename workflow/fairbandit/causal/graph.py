@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from fairbandit.causal.model import Roles
-from fairbandit.causal.network import Parents, topological_order
-from fairbandit.errors import FairbanditError, suggest
+from fairbandit.causal.network import Parents, ancestors, topological_order
+from fairbandit.errors import FairbanditError, listing, suggest
 
 Edge = tuple[str, str]
 
@@ -58,7 +58,8 @@ def knowledge_of(
         if (source, target) in forbidden:
             raise FairbanditError(f"the edge {source} → {target} is both required and forbidden.")
         if tier[source] > tier[target]:
-            cure = f" List {source!r} under `ahead`." if source in roles.users else ""
+            can_move = source in roles.users and source != roles.sensitive
+            cure = f" List {source!r} under `ahead`." if can_move else ""
             raise FairbanditError(
                 f"the required edge {source} → {target} runs against the order of causes: "
                 f"`ahead`, the sensitive attribute, other users, arms, mediators, reward.{cure}"
@@ -80,17 +81,23 @@ def check_structure(parents: Parents, roles: Roles) -> None:
     for name, causes in parents.items():
         if roles.reward in causes:
             raise FairbanditError(f"the reward {roles.reward!r} cannot be a cause of {name!r}.")
-        for cause in causes if name in roles.users else ():
-            if cause not in roles.users:
-                cure = (
-                    "An arm is chosen after the user arrives."
-                    if cause in roles.arms
-                    else f"Add {cause!r} to `users`."
-                )
-                raise FairbanditError(
-                    f"the user feature {name!r} is caused by {cause!r}, which is not a user "
-                    f"feature. {cure}"
-                )
+        if name in roles.users and not set(causes) <= set(roles.users):
+            raise FairbanditError(_not_only_users(name, parents, roles))
+
+
+def _not_only_users(name: str, parents: Parents, roles: Roles) -> str:
+    """Names all that would have to be user features, so that one correction is enough."""
+    missing = ancestors(roles.intervened(parents), [name]) - set(roles.users)
+    if arms := sorted(missing & set(roles.arms)):
+        return (
+            f"the user feature {name!r} is caused by {arms[0]!r}, which is an arm feature. "
+            "An arm is chosen after the user arrives."
+        )
+    cause = next(cause for cause in parents[name] if cause in missing)
+    return (
+        f"the user feature {name!r} is caused by {cause!r}, which is not a user feature. "
+        f"Add {listing(sorted(missing))} to `users`."
+    )
 
 
 def _check_names(edges: Iterable[Edge], roles: Roles) -> None:

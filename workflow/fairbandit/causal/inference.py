@@ -8,6 +8,7 @@ mediators read are one *kind*, and likewise arms; the kinds are two more axes of
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 
 import numpy as np
 import opt_einsum
@@ -43,7 +44,7 @@ def mediator_law(model: Model, names: Sequence[str]) -> Law:
         lengths.append(np.bincount(row, minlength=len(rows)))
         values.append(value.astype(np.int32))
         chances.append(rows[row, value])
-        limits.OUTCOMES.check(sum(map(len, values)), f"P({', '.join(names)} | user, arm)")
+        _check_outcomes(sum(map(len, values)), names)
     start = np.concatenate([[0], np.cumsum(np.concatenate(lengths))])
     user_row = query.user_kind * len(query.arm_kinds)
     return Law(
@@ -63,9 +64,17 @@ def expectation(model: Model, cell_values: Floats) -> Floats:
     return np.asarray(by_kind[np.ix_(query.user_kind, query.arm_kind)])
 
 
-def check_width(model: Model, names: Sequence[str]) -> None:
-    """Refuse a query about the mediators `names` that is too wide, without working it out."""
-    _Query(model, names, [])
+def check_size(model: Model, names: Sequence[str]) -> None:
+    """Refuse a `mediator_law` that is too wide to work out or too large to keep. Keeps nothing."""
+    query = _Query(model, names, [])
+    dense = len(query.user_kinds) * len(query.arm_kinds) * math.prod(model.space.sizes(names))
+    if dense > limits.OUTCOMES.most:  # Zeros are not stored, so it may fit all the same.
+        for entries in accumulate(map(np.count_nonzero, query.tables())):
+            _check_outcomes(int(entries), names)
+
+
+def _check_outcomes(entries: int, names: Sequence[str]) -> None:
+    limits.OUTCOMES.check(entries, f"P({', '.join(names)} | user, arm)")
 
 
 class _Query:

@@ -15,9 +15,8 @@ from fairbandit.study.written import written_variable
 
 log = logging.getLogger("fairbandit")
 
-FEW = (
-    10  # Without a rule, a numeric column keeps up to this many values; more are cut at quartiles.
-)
+# Without a rule, a numeric column keeps up to this many values; more are cut at the quartiles.
+FEW = 10
 
 
 def wanted(name: str, feature: Feature, *, numbers_are_labels: bool = False) -> Wanted:
@@ -43,10 +42,14 @@ def binned(name: str, feature: Feature, column: Numbers | Labels) -> tuple[Varia
         log.warning(
             f"{name!r} comes out constant: it is {levels[0]!r} in every row. Check its rule."
         )
-    elif not occurs.all() and (feature.groups or feature.values or feature.cuts):
+    elif feature.quantiles and len(levels) < feature.quantiles:
         log.warning(
-            f"{name!r}: no row has {listing(v for v in variable.levels if v not in levels)}."
+            f"{name!r} has {len(levels)} levels, not {feature.quantiles}, because many rows share "
+            f"a value: {listing(levels)}."
         )
+    elif not occurs.all() and (feature.groups or feature.values or feature.cuts):
+        absent = (level for level in variable.levels if level not in levels)
+        log.warning(f"{name!r}: no row has {listing(absent)}.")
     numbers = variable.numbers and tuple(variable.numbers[code] for code in kept)
     return Variable(name, levels, numbers), (np.cumsum(occurs) - 1).astype(np.int32)[codes]
 
@@ -58,22 +61,24 @@ def _from_numbers(name: str, feature: Feature, values: Floats) -> tuple[Variable
         cuts = np.array([getattr(np, feature.above)(values) if is_statistic else feature.above])
     elif feature.cuts:
         cuts = np.array(feature.cuts)
+    elif feature.quantiles:
+        cuts = _quantiles(values, feature.quantiles)
+    elif len(seen := np.unique(values)) <= FEW:
+        variable = Variable(name, _shown(seen, 15), tuple(seen.tolist()))
+        return variable, np.searchsorted(seen, values)
     else:
-        if not feature.quantiles and len(seen := np.unique(values)) <= FEW:
-            return Variable(name, _shown(seen, 15), tuple(seen.tolist())), np.searchsorted(
-                seen, values
-            )
-        parts = feature.quantiles or 4
-        cuts = np.unique(np.quantile(values, np.arange(1, parts) / parts))
-        if len(cuts) == 1 and cuts[0] == values.max() > values.min():  # Most rows are at the top.
-            cuts = np.array([values[values < cuts[0]].max()])
-        if not feature.quantiles:
-            log.info(f"{name!r} has many values and no rule, so it is cut at its quartiles.")
+        log.info(f"{name!r} has many values and no rule, so it is cut at its quartiles.")
+        cuts = _quantiles(values, 4)
     ends = _shown(cuts, 7)
     levels = (f"<={ends[0]}", *(f"({a}, {b}]" for a, b in pairwise(ends)), f">{ends[-1]}")
-    return Variable(name, levels, tuple(map(float, range(len(levels))))), np.searchsorted(
-        cuts, values
-    )
+    return _ranked(name, levels), np.searchsorted(cuts, values)
+
+
+def _quantiles(values: Floats, parts: int) -> Floats:
+    cuts: Floats = np.unique(np.quantile(values, np.arange(1, parts) / parts))
+    if len(cuts) == 1 and cuts[0] == values.max() > values.min():  # Most rows are at the top.
+        return np.array([values[values < cuts[0]].max()])
+    return cuts
 
 
 def _from_groups(name: str, feature: Feature, column: Labels) -> tuple[Variable, Ints]:
@@ -84,30 +89,39 @@ def _from_groups(name: str, feature: Feature, column: Labels) -> tuple[Variable,
         for label in labels:
             if level_of.setdefault(_plain(label), levels.index(level)) != levels.index(level):
                 raise FairbanditError(f"{name!r}: the label {label!r} is in two groups.")
+    _report_strangers(name, feature, [x for labels in groups.values() for x in labels], column)
+    codes = np.array([level_of.get(_plain(label), 0) for label in column.labels])[column.codes]
+    return _ranked(name, levels) if feature.groups else written_variable(name, levels), codes
+
+
+def _report_strangers(name: str, feature: Feature, expected: list[str], column: Labels) -> None:
+    """Labels that the rule does not list are refused, unless it has a level for the rest."""
+    known = set(map(_plain, expected))
     counts = np.bincount(column.codes, minlength=len(column.labels))
     strangers = {
         label: count
         for label, count in zip(column.labels, counts, strict=True)
-        if count and _plain(label) not in level_of
+        if count and _plain(label) not in known
     }
-    if strangers and feature.other is None:
-        expected = [label for labels in groups.values() for label in labels]
-        cure = (
-            "Add it to a group, or name a level for the rest with `other`"
-            if feature.groups
-            else "Add it to `values`"
-        )
+    if not strangers:
+        return
+    if feature.other is None:
+        cure = "a group, name a level for the rest with `other`," if feature.groups else "`values`,"
         raise FairbanditError(
-            f"{name!r} has {listing(strangers, 4)} in {sum(strangers.values()):,} rows, which its "
-            "rule does not expect. "
-            f"{suggest(next(iter(strangers)), expected)} {cure}, or list it under `missing`."
+            f"{name!r} has {listing(strangers, 4)} in {sum(strangers.values()):,} rows, but its "
+            f"rule expects {listing(expected, 6)}. Add each to {cure} or list it under `missing`."
         )
-    if strangers:
-        log.info(f"{name!r}: {listing(strangers)} count as {feature.other!r}.")
-    codes = np.array([level_of.get(_plain(label), 0) for label in column.labels])[column.codes]
-    if feature.groups:
-        return Variable(name, levels, tuple(map(float, range(len(levels))))), codes
-    return written_variable(name, levels), codes
+    log.info(f"{name!r}: {listing(strangers)} count as {feature.other!r}.")
+    # A misspelt label would put its rows with the rest, and nothing else would show it.
+    present = set(map(_plain, column.labels))
+    for label in expected:
+        if _plain(label) not in present:
+            log.warning(f"{name!r}: no row has the label {label!r}. {suggest(label, strangers)}")
+
+
+def _ranked(name: str, levels: tuple[str, ...]) -> Variable:
+    """A variable whose levels count as 0, 1, 2... in a formula."""
+    return Variable(name, levels, tuple(map(float, range(len(levels)))))
 
 
 def _plain(label: str) -> str:

@@ -63,8 +63,7 @@ def fetch(name: str, source: Source, downloads: Path, *, counts_can_serve: bool)
         if not counts_can_serve:
             raise FairbanditError(
                 f"the source {name!r} was not fetched ({reason}), and no bundled counts were made "
-                "from its url with "
-                f"this binning. Set sources.{name}.path to a copy of the file."
+                f"from its url with this binning. Set sources.{name}.path to a copy of the file."
             ) from None
         log.warning(
             f"Using the bundled counts of {name!r}, which give the same results as the file "

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from fairbandit.arrays import Bools, Floats, distinct
+from fairbandit.arrays import Bools, Floats, Ints, distinct
+from fairbandit.causal.network import Variable
 from fairbandit.data.binning import binned, wanted
 from fairbandit.data.counts import Counts
 from fairbandit.data.read import read_table
@@ -19,7 +20,9 @@ from fairbandit.study.spec import explained
 from fairbandit.study.written import written_variable
 
 log = logging.getLogger("fairbandit")
-PROPENSITY = "\0propensity"  # A key that no feature can have.
+# Keys that no feature can have, since the same column may also be wanted as one.
+PROPENSITY, _ID, _KEEP = "\0propensity", "\0id", "\0keep "
+_TOP = 10_000  # Rows.
 
 
 def wanted_columns(study: StudySpec, key: str) -> dict[str, Wanted]:
@@ -32,25 +35,24 @@ def wanted_columns(study: StudySpec, key: str) -> dict[str, Wanted]:
     }
     reward = study.reward
     columns[reward.name] = Wanted((reward.name,), "numbers" if reward.success is None else "labels")
-    return columns | (
-        {PROPENSITY: Wanted((study.propensity,), "numbers")} if study.propensity else {}
-    )
+    if study.propensity:
+        columns[PROPENSITY] = Wanted((study.propensity,), "numbers")
+    return columns
 
 
-def check_columns(path: Path, study: StudySpec, key: str) -> None:
+def check_top(path: Path, study: StudySpec, key: str) -> None:
     """Read the top of a large file, to refuse at once what would otherwise fail late."""
-    read_table(path, wanted_columns(study, key), _layout(study.tables[key]), most_rows=10_000)
+    spec, columns = study.tables[key], wanted_columns(study, key)
+    table = read_table(path, {**columns, **_filters(spec)}, _layout(spec), most_rows=_TOP)
+    whole = ~np.any([_missing(column) for column in table.columns.values()], axis=0)
+    if whole.any() and not spec.keep:  # `keep` may drop the very labels that no rule expects.
+        features = {name: study.features[name] for name in columns if name in study.features}
+        _bin(path, features, {name: _taken(table.columns[name], whole) for name in features})
 
 
 def count_table(path: Path, spec: TableSpec, features: Mapping[str, Feature]) -> Counts:
     table = usable_rows(path, spec, {name: wanted(name, f) for name, f in features.items()})
-    variables, columns = zip(
-        *explained(
-            lambda: [binned(name, f, table.columns[name]) for name, f in features.items()],
-            str(path),
-        ),
-        strict=True,
-    )
+    variables, columns = zip(*_bin(path, features, table.columns), strict=True)
     codes, which = distinct(np.array(columns).T)
     return Counts(variables, codes, np.bincount(which), table.dropped)
 
@@ -58,10 +60,8 @@ def count_table(path: Path, spec: TableSpec, features: Mapping[str, Feature]) ->
 def usable_rows(path: Path, spec: TableSpec, columns: Mapping[str, Wanted]) -> Table:
     """The rows that have every column, pass the study's `keep`, and repeat no `id`."""
     keep = Formula(spec.keep) if spec.keep else None
-    # Keys that no feature can have, since the same column may also be wanted as one.
-    extra = {f"\0keep {name}": Wanted((name,), "either") for name in (keep.names if keep else ())}
-    ids = {"\0id": Wanted((spec.id,), "ids")} if spec.id else {}
-    table = read_table(path, {**columns, **extra, **ids}, _layout(spec))
+    asked = {**columns, **_filters(spec)}
+    table = read_table(path, asked, _layout(spec))
     log.info(f"{path.name}: {table.form}.")
     dropped, usable = dict(table.dropped), np.ones(table.rows, bool)
 
@@ -70,12 +70,12 @@ def usable_rows(path: Path, spec: TableSpec, columns: Mapping[str, Wanted]) -> T
             dropped[cause] = dropped.get(cause, 0) + count
             usable[rows] = False
 
-    for key, want in {**columns, **extra, **ids}.items():
+    for key, want in asked.items():
         drop(_missing(table.columns[key]), f"no value for {want.names[0]}")
     if keep and usable.any():
-        operands = {name: _operand(name, table.columns[f"\0keep {name}"]) for name in keep.names}
+        operands = {name: _operand(name, table.columns[_KEEP + name]) for name in keep.names}
         drop(np.broadcast_to(keep.evaluate(operands) == 0, usable.shape), f"not {spec.keep}")
-    if isinstance(identity := table.columns.get("\0id"), Labels):
+    if isinstance(identity := table.columns.get(_ID), Labels):
         rows, repeated = np.flatnonzero(usable), usable.copy()
         repeated[rows[np.unique(identity.codes[rows], return_index=True)[1]]] = False
         drop(repeated, f"a repeated {spec.id}")
@@ -87,8 +87,23 @@ def usable_rows(path: Path, spec: TableSpec, columns: Mapping[str, Wanted]) -> T
 
 def describe_rows(kept: int, dropped: Mapping[str, int]) -> str:
     causes = "; ".join(f"{count:,}: {cause}" for cause, count in dropped.items())
-    return (
-        f"Kept {kept:,} rows, dropped {sum(dropped.values()):,}{f' ({causes})' if causes else ''}."
+    why = f" ({causes})" if causes else ""
+    return f"Kept {kept:,} rows, dropped {sum(dropped.values()):,}{why}."
+
+
+def _filters(spec: TableSpec) -> dict[str, Wanted]:
+    """The columns that `keep` and `id` read."""
+    names = Formula(spec.keep).names if spec.keep else []
+    columns = {_KEEP + name: Wanted((name,), "either") for name in names}
+    return columns | ({_ID: Wanted((spec.id,), "ids")} if spec.id else {})
+
+
+def _bin(
+    path: Path, features: Mapping[str, Feature], columns: Mapping[str, Numbers | Labels]
+) -> list[tuple[Variable, Ints]]:
+    return explained(
+        lambda: [binned(name, feature, columns[name]) for name, feature in features.items()],
+        str(path),
     )
 
 

@@ -19,7 +19,7 @@ _MOST_NODES = 36
 _SHADE, _INK = "#F6E7B2", "#333333"
 _WIDTH, _HEIGHT = 1.15, 0.52  # Of a node, in inches.
 _ACROSS, _DOWN = 1.75, 0.85  # Between nodes.
-_BENDS = (0.0, 0.12, -0.12, 0.2, -0.2, 0.3, -0.3, 0.42, -0.42)
+_BENDS = sorted(np.arange(-11, 12) * 0.04, key=abs)
 
 
 def draw_graph(
@@ -29,19 +29,7 @@ def draw_graph(
     shown = _shown_nodes(graph, roles, separator)
     edges = {edge: why for edge, why in graph.edges.items() if shown.issuperset(edge)}
     place = _layout(Graph(tuple(n for n in graph.nodes if n in shown), edges), roles)
-    styles = {
-        name: {
-            "facecolor": _SHADE if name in separator else "white",
-            "edgecolor": VERMILION
-            if name == roles.sensitive
-            else BLUE
-            if name in roles.arms
-            else _INK,
-            "linewidth": 2.4 if name == roles.sensitive or name in roles.arms else 1.0,
-            "linestyle": (0, (3, 1)) if name == roles.sensitive else "-",
-        }
-        for name in place
-    }
+    styles = {name: _style(name, roles, separator) for name in place}
     texts = {
         name: "\n".join(short(text, 18) for text in (name, label(name)) if text) for name in place
     }
@@ -89,6 +77,15 @@ def draw_schematic() -> Figure:
     axes.text(0.55, 0.72, "π", fontsize=13, color=BLUE, ha="center")
     axes.text(2.45, -0.65, "π, the policy, is a soft intervention on A", ha="center")
     return figure
+
+
+def _style(name: str, roles: Roles, separator: Collection[str]) -> dict[str, Any]:
+    fill = {"facecolor": _SHADE if name in separator else "white"}
+    if name == roles.sensitive:
+        return fill | {"edgecolor": VERMILION, "linewidth": 2.4, "linestyle": (0, (3, 1))}
+    if name in roles.arms:
+        return fill | {"edgecolor": BLUE, "linewidth": 2.4}
+    return fill | {"edgecolor": _INK, "linewidth": 1.0}
 
 
 def _draw(
@@ -145,9 +142,8 @@ def _shown_nodes(graph: Graph, roles: Roles, separator: Collection[str]) -> set[
     parents = graph.parents
     shown = list(dict.fromkeys([roles.reward, *roles.users, *roles.arms, *separator]))
     for name in shown:
-        shown += [cause for cause in parents[name] if cause not in shown][
-            : max(0, _MOST_NODES - len(shown))
-        ]
+        room = max(0, _MOST_NODES - len(shown))
+        shown += [cause for cause in parents[name] if cause not in shown][:room]
     return set(graph.nodes) if len(graph.nodes) <= _MOST_NODES else set(shown)
 
 
@@ -166,18 +162,14 @@ def _layout(graph: Graph, roles: Roles) -> dict[str, Point]:
         for level in sorted(set(depth.values()))
     ]
     height = {name: -float(graph.nodes.index(name)) for name in order}
+
+    def pull(name: str) -> float:
+        return float(np.mean([height[other] for other in (name, *parents[name], *children[name])]))
+
     for sweep in range(5):  # Each node moves toward its neighbours, which undoes crossings.
         for layer in layers:
             if sweep:
-                layer.sort(
-                    key=lambda name: (
-                        -float(
-                            np.mean(
-                                [height[other] for other in (name, *parents[name], *children[name])]
-                            )
-                        )
-                    )
-                )
+                layer.sort(key=pull, reverse=True)
             height |= {name: (len(layer) - 1) / 2 - row for row, name in enumerate(layer)}
     spread = max(map(len, layers))
     return {
@@ -189,15 +181,14 @@ def _layout(graph: Graph, roles: Roles) -> dict[str, Point]:
 
 def _clearest_bend(source: str, target: str, place: dict[str, Point]) -> float:
     """The slightest bend that keeps an edge off the other nodes."""
-    others = np.array([at for name, at in place.items() if name not in (source, target)]).reshape(
-        -1, 1, 2
-    )
+    centres = [at for name, at in place.items() if name not in (source, target)]
+    others = np.reshape(centres, (-1, 1, 2))
 
     def clearance(bend: float) -> float:
         offsets = (_arc(place[source], place[target], bend) - others) / (_WIDTH / 2, _HEIGHT / 2)
         return float(np.linalg.norm(offsets, axis=-1).min(initial=1.25))
 
-    return max(_BENDS, key=clearance)
+    return float(max(_BENDS, key=clearance))
 
 
 def _arc(start: Point, end: Point, bend: float) -> np.ndarray:

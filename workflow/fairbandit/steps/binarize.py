@@ -35,13 +35,11 @@ def binarize(study: StudySpec, sources: Mapping[str, Fetched]) -> Tables | Log:
     assert study.user_table and study.item_table
     users = _counts(study.user_table, study.users, sources)
     items = _counts(study.item_table, study.arms, sources)
-    if len(items.codes) == math.prod(v.size for v in items.variables) and _swapped(
-        study.item_table, sources
-    ):
+    is_complete = len(items.codes) == math.prod(variable.size for variable in items.variables)
+    if is_complete and _swapped(study.item_table, sources):
         log.warning(
             f"All {len(items.codes)} item types occur, and the reward is a formula of their "
-            "features. So the arms and "
-            "their rewards are unchanged by swapping the items; "
+            "features. So the arms and their rewards are unchanged by swapping the items; "
             "only the offline sample's mix of arms differs."
         )
     return Tables(users, items)
@@ -69,15 +67,12 @@ def arm_counts(data: Tables | Log) -> list[tuple[dict[str, str], int]]:
 def _counts(
     table: TableSpec, features: Mapping[str, Feature], sources: Mapping[str, Fetched]
 ) -> Counts:
-    path = file_of(table, sources)
-    counts = (
-        count_table(path, table, features)
-        if path
-        else load_counts(table.source or "", list(features))
-    )
-    _report_rows(
-        path.name if path else table.source or "", int(counts.counts.sum()), counts.dropped
-    )
+    if path := file_of(table, sources):
+        name, counts = path.name, count_table(path, table, features)
+    else:
+        name = f"{table.source} (bundled counts)"
+        counts = load_counts(table.source or "", list(features))
+    _report_rows(name, int(counts.counts.sum()), counts.dropped)
     return counts
 
 
@@ -96,16 +91,9 @@ def run(job: Job) -> None:
     names = job.plan.config.sources_of(job.plan.variants[job.target].spec)
     data = binarize(study, {name: job.load("fetched", f"sources/{slug(name)}") for name in names})
     arms = arm_counts(data)
-    log.info(
-        f"{len(arms):,} arms occur, the rarest being "
-        f"{describe(min(arms, key=lambda arm: arm[1])[0])}."
-    )
-    write_csv(
-        job.output("arms.csv"),
-        [{f"arm_{k}": v for k, v in labels.items()} | {"count": n} for labels, n in arms],
-    )
-    job.save(
-        "data",
-        data,
-        files={str(t.path): sha256_of(t.path) for t in study.tables.values() if t.path},
-    )
+    rarest, count = min(arms, key=lambda arm: arm[1])
+    log.info(f"{len(arms):,} arms occur. The rarest, in {count:,} rows: {describe(rarest)}.")
+    rows = [{f"arm_{k}": v for k, v in labels.items()} | {"count": n} for labels, n in arms]
+    write_csv(job.output("arms.csv"), rows)
+    files = {str(t.path): sha256_of(t.path) for t in study.tables.values() if t.path}
+    job.save("data", data, files=files)

@@ -17,14 +17,13 @@ def run(job: Job) -> None:
         fetched = job.load("fetched", f"sources/{key}")
         if fetched.origin not in ("mirror", "url"):
             raise FairbanditError(
-                f"counts are made from the file at a source's url, but {name!r} came from: "
-                f"{fetched.origin}."
+                f"counts are made from the file at a source's url, or its copy in "
+                f"FAIRBANDIT_MIRROR, but {name!r} came from: {fetched.origin}."
             )
         table, features = next(
             use for v in job.plan.variants.values() for use in uses(v.spec, name)
         )
         counts = count_table(Path(fetched.path), table, features)
-        write_text(
-            job.output(f"counts/{key}.json"), format_counts(counts, recipe(source, table, features))
-        )
+        text = format_counts(counts, recipe(source, table, features))
+        write_text(job.output(f"counts/{key}.json"), text)
         log.info(f"{name}: {len(counts.counts)} counts.")

@@ -30,8 +30,13 @@ class Drawn:
 
 def true_model(study: StudySpec, data: Tables | None) -> Model:
     if data:
-        return table_model(study, data.users, data.items)
-    return network_model(study) if study.network else written_model(study)
+        truth = table_model(study, data.users, data.items)
+    else:
+        truth = network_model(study) if study.network else written_model(study)
+    roles = truth.space.roles
+    if roles.reaching_reward(truth.parents).isdisjoint(roles.arms):
+        log.warning("No arm feature has a path to the reward, so every policy has a regret of 0.")
+    return truth
 
 
 def draw(study: StudySpec, data: Tables | Log | None) -> Drawn:
@@ -40,8 +45,8 @@ def draw(study: StudySpec, data: Tables | Log | None) -> Drawn:
         # In random order, so that any leading rows are a fair sample too.
         learning, held_out = np.array_split(rng.permutation(len(data.rows)), 2)
         log.info(
-            f"The log is split at random: {len(learning):,} rows to learn from, {len(held_out):,} "
-            "held out."
+            f"The log is split at random: {len(learning):,} rows to learn from, "
+            f"{len(held_out):,} held out."
         )
         return Drawn(data.space, data.rows.take(learning), held_out=data.rows.take(held_out))
     truth = true_model(study, data)
@@ -65,10 +70,8 @@ def _halves(counts: Ints, offline: int, online: int, rng: np.random.Generator) -
     """Users without replacement. A small source is shared out in the same proportion."""
     available = int(counts.sum())
     if offline + online > available:
-        wanted, offline = (
-            offline + online,
-            min(available - 1, max(1, available * offline // (offline + online))),
-        )
+        wanted = offline + online
+        offline = min(available - 1, max(1, available * offline // wanted))
         online = available - offline
         log.warning(
             f"The study asks for {wanted:,} users, but there are {available:,}: "

@@ -1,7 +1,8 @@
 """The config: which studies run, where their sources are, and what overrides them all."""
 
+import difflib
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -56,6 +57,18 @@ class Config(Spec):
                 cure = suggest(name, self.sources)
                 raise FairbanditError(f"{study.name}: the config has no source {name!r}. {cure}")
         return {name: self.sources[name] for name in names}
+
+    def refuse_misspelt_sources(self, read: Iterable[str]) -> None:
+        """`sources.adlt.path` defines a new source, and the run would go on with the default one.
+
+        A source that is only unused is no fault: it may belong to a study that is not running.
+        """
+        used = list(read)
+        for name in self.sources.keys() - {*used, *default_sources()}:
+            if meant := difflib.get_close_matches(name.casefold(), used, n=1, cutoff=0.8):
+                raise FairbanditError(
+                    f"config: no study reads the source {name!r}. Did you mean {meant[0]!r}?"
+                )
 
 
 def default_sources() -> dict[str, Any]:

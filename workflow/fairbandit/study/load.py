@@ -12,7 +12,9 @@ from typing import Any
 from fairbandit import limits
 from fairbandit.errors import FairbanditError, suggest
 from fairbandit.paths import BUNDLED_STUDIES, slug
+from fairbandit.study.parts import GraphSpec, RewardSpec, TableSpec
 from fairbandit.study.schema import StudySpec
+from fairbandit.study.spec import Spec
 from fairbandit.study.yaml_file import merged, read_yaml
 
 DEFAULT_POLICIES = ("uniform", "ucb", "c-ucb", "d-ucb", "d-ts", "f-ucb-plus", "f-ts", "f-ucb-mixed")
@@ -21,6 +23,12 @@ _IDENTITY = ("name", "replicate")
 _TABLE_KEYS = ("log", "user_table", "item_table")
 _SHORT_FORMS = {"reward": "name", **dict.fromkeys(_TABLE_KEYS, "path")}
 _REPLACED_WHOLE = ("users", "arms", "mediators", "vary", "safe", "control")
+_FEATURE_KEYS = ("users", "arms", "mediators")
+_PARTS: dict[str, type[Spec]] = {"graph": GraphSpec, "reward": RewardSpec, "user_table": TableSpec}
+_MISPLACED = {
+    "name": "A study is named after its file.",
+    "sources": "It belongs in the config. A study sets or varies a table's `path` or `source`.",
+}
 
 
 @dataclass(frozen=True)
@@ -30,6 +38,14 @@ class Variant:
     folder: str  # Below `results/`.
     spec: StudySpec
     changes: dict[str, str] = field(default_factory=dict)  # The varied keys, as text.
+
+    @property
+    def setting(self) -> str:
+        return describe_setting(self.changes)
+
+
+def describe_setting(changes: Mapping[str, str]) -> str:
+    return ", ".join(f"{key} = {value}" for key, value in changes.items())
 
 
 def locate(entry: str | Path, folder: Path = Path()) -> Path:
@@ -57,15 +73,14 @@ def load_variants(path: Path, overrides: Mapping[str, Any]) -> list[Variant]:
     for values in itertools.product(*base.vary.values()):
         changes = dict(zip(base.vary, values, strict=True))
         shown = {key: _text(value) for key, value in changes.items()}
-        label = ", ".join(f"{key} = {value}" for key, value in shown.items())
+        label = describe_setting(shown)
         where = f"{path}, with {label}"
         spec = _validate(_varied(data, changes, path, where), path, where) if changes else base
         for replicate in range(0 if changes else 1, base.replicates):
             parts = [slug(label)] * bool(changes) + [f"replicate-{replicate}"] * bool(replicate)
             folder = f"{base.name}/variants/{'.'.join(parts)}"
-            variants[folder] = Variant(
-                folder, spec.model_copy(update={"replicate": replicate}), shown
-            )
+            redrawn = spec.model_copy(update={"replicate": replicate})
+            variants[folder] = Variant(folder, redrawn, shown)
     return list(variants.values())
 
 
@@ -75,11 +90,8 @@ def _read(path: Path, extending: tuple[Path, ...] = ()) -> dict[str, Any]:
     data = read_yaml(path)
     if not data:
         raise FairbanditError(f"{path}: the file is empty. `fairbandit init` writes an example.")
-    known = [key for key in ("extends", *StudySpec.known_keys()) if key not in _IDENTITY]
     for key in data:
-        if key not in known:
-            cure = "A study is named after its file." if key == "name" else suggest(str(key), known)
-            raise FairbanditError(f"{path}: unknown key {key!r}. {cure}")
+        _check_key(str(key), str(path))
     data = _anchored(data, path.parent)
     if (parent := data.pop("extends", None)) is None:
         return data
@@ -87,6 +99,19 @@ def _read(path: Path, extending: tuple[Path, ...] = ()) -> dict[str, Any]:
     for key in ("title", "description", *(key for key in _REPLACED_WHOLE if key in data)):
         inherited.pop(key, None)
     return merged(inherited, data)
+
+
+def _check_key(key: str, where: str) -> None:
+    known = [key for key in ("extends", *StudySpec.known_keys()) if key not in _IDENTITY]
+    if key in known:
+        return
+    if key in _MISPLACED:
+        cure = _MISPLACED[key]
+    elif holders := [name for name, part in _PARTS.items() if key in part.known_keys()]:
+        cure = f"It belongs under {holders[0]!r}: in `vary`, write {holders[0]}.{key}."
+    else:
+        cure = suggest(key, known)
+    raise FairbanditError(f"{where}: unknown key {key!r}. {cure}")
 
 
 def _anchored(data: dict[str, Any], folder: Path) -> dict[str, Any]:
@@ -100,8 +125,9 @@ def _anchored(data: dict[str, Any], folder: Path) -> dict[str, Any]:
         if isinstance(data.get(key), str | Path):
             data[key] = {main: data[key]}
     for key in _TABLE_KEYS:
-        if isinstance(data.get(key), dict) and "path" in data[key]:
-            data[key]["path"] = anchor(data[key]["path"])
+        # A `source` alone also clears the path that the table inherits, which would win over it.
+        if isinstance(table := data.get(key), dict) and table.keys() & {"path", "source"}:
+            table["path"] = anchor(table.get("path"))
     if "network" in data:
         data["network"] = anchor(data["network"])
     for policy in _as_list(data.get("policies")):
@@ -132,17 +158,19 @@ def _varied(
         first, *rest = dotted.split(".")
         if first in ("vary", "replicates", "extends", *_IDENTITY):
             raise FairbanditError(f"{where}: {first!r} cannot be varied.")
+        _check_key(first, where)
         if first == "policies" and len(rest) == 2:
             data["policies"] = _with_option(data["policies"], rest[0], rest[1], value, where)
             continue
-        for key in reversed(rest):
-            value = {key: value}
-        if first in ("users", "arms", "mediators") and rest and isinstance(data.get(first), list):
+        if first in _FEATURE_KEYS and rest and isinstance(data.get(first), list):
             named = [item if isinstance(item, dict) else {item: {}} for item in data[first]]
             data[first] = {name: entry for item in named for name, entry in item.items()}
+        if first in _FEATURE_KEYS and len(rest) == 1 and isinstance(data.get(first), dict):
+            data[first][rest[0]] = value  # Whole, since one binning rule excludes the others.
+            continue
+        for key in reversed(rest):
+            value = {key: value}
         change = _anchored({first: value}, path.parent)
-        if first in _TABLE_KEYS and rest == ["source"]:
-            change[first]["path"] = None
         data = data | change if first in _REPLACED_WHOLE and not rest else merged(data, change)
     return data
 
@@ -169,6 +197,6 @@ def _as_list(value: Any) -> list[Any]:
 
 
 def _text(value: Any) -> str:
-    return (
-        value if isinstance(value, str) else json.dumps(value, ensure_ascii=False).replace('"', "")
-    )
+    if isinstance(value, str):
+        return value
+    return json.dumps(value, ensure_ascii=False).replace('"', "")

@@ -52,6 +52,8 @@ class Feature(Spec):
         rules = [rule for rule in _BINNING if getattr(self, rule) is not None]
         if len(rules) + (self.values is not None) > 1:
             raise ValueError(f"choose one of values, {', '.join(_BINNING)}.")
+        if self.groups is not None and not self.groups:
+            raise ValueError("`groups` lists no group.")
         if self.p is not None and self.table is not None:
             raise ValueError("give probabilities as `p` or as a `table`, not both.")
         if self.given and self.table is None:
@@ -80,6 +82,11 @@ def _by_name(features: Any) -> Any:
         for name, entry in item.items() if isinstance(item, Mapping) else [(str(item), None)]:
             if name in entries:
                 raise ValueError(f"{name!r} is listed twice.")
+            if isinstance(entry, str):
+                raise ValueError(
+                    f"{name!r} takes a list of values or a rule, as in {{above: median}}, "
+                    f"not {entry!r}."
+                )
             entries[name] = {"values": entry} if isinstance(entry, list | tuple) else entry or {}
     return entries
 
@@ -149,6 +156,17 @@ class GraphSpec(Spec):
                 raise ValueError(f"write an edge as `a -> b` or [a, b], not {edge!r}.")
             pairs.append(ends)
         return pairs
+
+    @model_validator(mode="after")
+    def _coherent(self) -> Self:
+        if self.edges is not None:
+            for source, target in self.require:
+                if (source, target) not in self.edges:
+                    raise ValueError(f"{source} → {target} is required, but is not in `edges`.")
+            for source, target in self.forbid:
+                if (source, target) in self.edges:
+                    raise ValueError(f"{source} → {target} is forbidden, but is in `edges`.")
+        return self
 
 
 class SafeArm(Spec):

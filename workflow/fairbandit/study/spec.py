@@ -66,8 +66,10 @@ def _sentence(problem: Mapping[str, Any]) -> str:
             text = str(problem["ctx"]["error"])
         case "model_type" | "dict_type":
             text = f"expected keys and values, not {problem['input']!r:.60}."
+        case "path_type":
+            text = f"should be a file's path, not {problem['input']!r:.60}."
         case "too_short":
-            text = f"needs at least {problem['ctx']['min_length']}."
+            text = f"needs at least {problem['ctx']['min_length']} entry."
         case _:
             text = f"{problem['msg'].removeprefix('Input ')}, not {problem['input']!r:.60}."
     return f"{key}: {text}" if key else text

@@ -32,9 +32,8 @@ def make_space(
     arms: Ints | None = None,
 ) -> Space:
     """The space of these profiles and arms; by default, of every combination of values."""
-    user_sizes, arm_sizes = (
-        [variables[name].size for name in names] for names in (roles.users, roles.arms)
-    )
+    user_sizes = [variables[name].size for name in roles.users]
+    arm_sizes = [variables[name].size for name in roles.arms]
     groups = variables[roles.sensitive].levels
     if len(groups) < 2:
         raise FairbanditError(
@@ -126,14 +125,11 @@ def _effects(study: StudySpec, space: Space, counts: Ints) -> list[str]:
     if study.graph.edges is not None:
         return candidates
     strata = distinct(space.user_codes(ahead))[1]
-    while found := [
-        name
-        for name in candidates
-        if name not in tied
-        and independence_p(
-            space.user_codes([name])[:, 0], distinct(space.user_codes(tied))[1], strata, counts
-        )
-        < _TIED
-    ]:
+
+    def is_tied(name: str) -> bool:
+        values, others = space.user_codes([name])[:, 0], distinct(space.user_codes(tied))[1]
+        return independence_p(values, others, strata, counts) < _TIED
+
+    while found := [name for name in candidates if name not in tied and is_tied(name)]:
         tied += found
     return tied[1:]

@@ -1,7 +1,8 @@
 """The tables and formulas of a study, worked out."""
 
+import logging
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
@@ -12,7 +13,9 @@ from fairbandit.causal.network import Variable
 from fairbandit.errors import FairbanditError, suggest
 from fairbandit.study.formula import Coded, Formula
 from fairbandit.study.parts import Feature, RewardSpec
+from fairbandit.study.schema import StudySpec
 
+log = logging.getLogger("fairbandit")
 Variables = Mapping[str, Variable]
 _ROUNDING = 1e-6
 
@@ -61,16 +64,12 @@ def written_reward(spec: RewardSpec, variables: Variables) -> Reward:
     mean = _tabulate(formula, parents, variables)
     noise = Noise("bernoulli", 0.5) if spec.noise == "bernoulli" else Noise("normal", spec.noise)
     low, high = span = spec.range or (0.0, 1.0)
+    is_coin = noise.kind == "bernoulli"
+    wider = f"outside [{low:g}, {high:g}]. Declare a wider `reward.range`"
     checks = [
         (~np.isfinite(mean), "which is not a finite number"),
-        (
-            (abs(mean - 0.5) > 0.5 + 1e-9) & (noise.kind == "bernoulli"),
-            "which is not a probability",
-        ),
-        (
-            (mean < low - 1e-9) | (mean > high + 1e-9),
-            f"outside [{low:g}, {high:g}]. Declare a wider `reward.range`",
-        ),
+        (is_coin & (abs(mean - 0.5) > 0.5 + 1e-9), "which is not a probability"),
+        ((mean < low - 1e-9) | (mean > high + 1e-9), wider),
     ]
     for wrong, problem in checks:
         if wrong.any():
@@ -79,7 +78,29 @@ def written_reward(spec: RewardSpec, variables: Variables) -> Reward:
             raise FairbanditError(
                 f"the reward's mean{_where(parents, cell, variables)} is {value}, {problem}."
             )
+    _warn_if_idle("the reward's formula", mean, parents, variables)
     return Reward(parents, np.asarray(np.clip(mean, low, high)), noise, span)
+
+
+def check_formulas(study: StudySpec) -> None:
+    """What can be refused without the data: a formula's syntax, and the names in it."""
+    formulas = [("reward", study.reward.mean)] if study.reward.mean else []
+    for name, feature in study.mediators.items():
+        chances = feature.p.values() if isinstance(feature.p, Mapping) else feature.p or ()
+        formulas += [(name, text) for text in chances]
+    for name, text in formulas:
+        _known(Formula(text).names, study.features, name)
+
+
+def _warn_if_idle(what: str, table: Floats, parents: Sequence[str], variables: Variables) -> None:
+    """`age > 30` is never true of a binned age, which a formula sees as 0 or 1."""
+    for axis, name in enumerate(parents):
+        numbers = variables[name].numbers or ()
+        if len(numbers) > 1 and not np.ptp(table, axis=axis).any():
+            log.warning(
+                f"{name!r} makes no difference to {what}, in which it runs from "
+                f"{min(numbers):g} to {max(numbers):g}."
+            )
 
 
 def _from_formulas(
@@ -102,6 +123,7 @@ def _from_formulas(
         table[..., code] = _tabulate(formula, parents, variables)
     for code in set(range(variable.size)) - set(formulas):
         table[..., code] = 1 - table.sum(axis=-1)
+    _warn_if_idle(f"the formula of {variable.name!r}", table, parents, variables)
     return parents, table
 
 
@@ -149,7 +171,7 @@ def _shape(names: tuple[str, ...], variables: Variables) -> tuple[int, ...]:
     return shape
 
 
-def _known(names: Sequence[str], variables: Variables, user: str) -> tuple[str, ...]:
+def _known(names: Sequence[str], variables: Collection[str], user: str) -> tuple[str, ...]:
     for name in names:
         if name not in variables:
             raise FairbanditError(

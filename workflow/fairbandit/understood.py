@@ -74,11 +74,9 @@ def _graph(study: StudySpec) -> str:
         return "the study's own, with estimated probabilities"
     if not study.learns:
         return "the true one"
-    return (
-        f"learned by PC, α = {study.graph.alpha:g}"
-        if study.graph.method == "pc"
-        else "learned by GES"
-    )
+    if study.graph.method == "ges":
+        return "learned by GES"
+    return f"learned by PC, alpha {study.graph.alpha:g}"
 
 
 def _levels(variable: Variable) -> str:

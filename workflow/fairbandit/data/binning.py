@@ -35,6 +35,7 @@ def binned(name: str, feature: Feature, column: Numbers | Labels) -> tuple[Varia
         variable, codes = _from_groups(name, feature, column)
     else:
         variable, codes = written_variable(name, column.labels), column.codes
+        _report_lookalikes(name, column.labels)
     occurs = np.bincount(codes, minlength=variable.size) > 0
     kept = np.flatnonzero(occurs)
     levels = tuple(variable.levels[code] for code in kept)
@@ -117,6 +118,16 @@ def _report_strangers(name: str, feature: Feature, expected: list[str], column: 
     for label in expected:
         if _plain(label) not in present:
             log.warning(f"{name!r}: no row has the label {label!r}. {suggest(label, strangers)}")
+
+
+def _report_lookalikes(name: str, labels: tuple[str, ...]) -> None:
+    """Two editions of a file, joined, may have both `Male` and `Male.`"""
+    first: dict[str, str] = {}
+    for label in labels:
+        bare = unicodedata.normalize("NFKC", label).casefold().rstrip(".,; ")
+        if (twin := first.setdefault(bare, label)) != label:
+            log.warning(f"{name!r} has both {twin!r} and {label!r}. `groups` can make them one.")
+            return
 
 
 def _ranked(name: str, levels: tuple[str, ...]) -> Variable:

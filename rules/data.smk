@@ -24,7 +24,8 @@ rule binarize:
         lambda wildcards: fetched(wildcards.study),
     output:
         work("data"),
-        "results/{study}/arms.csv",
+        # A fault deep in a large or downloaded file shows only here, and must cost no result.
+        update("results/{study}/arms.csv"),
     log:
         "results/logs/binarize/{study}.log",
     localrule: True

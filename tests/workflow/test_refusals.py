@@ -1,6 +1,7 @@
 """A bad study fails before any work, in a line or two, and leaves earlier results whole."""
 
 import gzip
+import re
 import sys
 
 import pytest
@@ -11,7 +12,11 @@ from fairbandit.check import preflight
 from fairbandit.cli import main
 from fairbandit.paths import WORKFLOW
 from fairbandit.plan import Plan
-from loopback import ERROR_PAGE
+from fairbandit.study.config import Config, Source
+from fairbandit.study.parts import Feature, GraphSpec, RewardSpec, TableSpec
+from fairbandit.study.policy import PolicySpec
+from fairbandit.study.schema import StudySpec
+from loopback import ERROR_PAGE, serve
 from own_files import ADS, NETWORK, TABLES, write_files, write_study
 
 WRITTEN = {
@@ -204,3 +209,31 @@ def test_the_commands_print_one_line_and_leave_earlier_results_whole(folder):
             (line,) = command(folder, *words, fails=True).splitlines()
             assert message in line
     assert files() == before
+
+
+def test_the_reference_states_every_limit_and_key():
+    page = (WORKFLOW / "config" / "README.md").read_text(encoding="utf-8")
+    stated = [value for value in vars(limits).values() if isinstance(value, limits.Limit)]
+    for limit in (*stated, *limits.SEARCH.values()):
+        assert f"| {limit.most:,} |" in page, limit.what
+    parts = (Config, Source, StudySpec, Feature, GraphSpec, RewardSpec, TableSpec, PolicySpec)
+    keys = {key for part in parts for key in part.known_keys()} - {"replicate"}
+    assert {key for key in keys if not re.search(rf"[`.]{key}[`.:]", page)} == set()
+
+
+@pytest.mark.slow
+def test_a_fault_that_only_a_download_shows_leaves_earlier_results_whole(folder):
+    write_study(folder, TABLES | {"user_table": {"source": "mine"}})
+    routes = {"/good.csv": (folder / "people.csv").read_bytes(), "/bad.csv": b"age,sx\n1,Male\n"}
+    with serve(routes) as server:
+
+        def run(file, **options):
+            words = ("run", "study.yaml", "--cores", 1, "--until", "binarize", "--config")
+            source = f"sources.mine.url={server.url(file)}"
+            return command(folder, *FAIRBANDIT, *words, source, FAIRBANDIT_OFFLINE=0, **options)
+
+        run("/good.csv")
+        before = (folder / "results" / "study" / "arms.csv").read_text()
+        assert "no column 'sex'. Did you mean 'sx'?" in run("/bad.csv", fails=True)
+        assert (folder / "results" / "study" / "arms.csv").read_text() == before
+        assert "binarize" in run("/good.csv")

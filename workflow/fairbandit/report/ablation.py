@@ -14,7 +14,7 @@ from fairbandit.report.charts import column, legend
 from fairbandit.report.results import Results, Row
 from fairbandit.report.style import look, new_figure, short
 from fairbandit.report.table import Table
-from fairbandit.report.text import plus_minus
+from fairbandit.report.text import one_line, plus_minus
 from fairbandit.study.load import describe_setting
 
 _SHOWN = {"regret": "Regret", "fair_regret": "Fair regret", "unfair": "Unfair decisions"}
@@ -101,8 +101,9 @@ def _intervals(settings: Sequence[Setting]) -> str:
 def _lines(settings: Sequence[Setting], tau: float) -> dict[str, list[Row]]:
     """Each policy's points. Those of one `stretch` differ only in the last varied key."""
     lines: dict[str, list[Row]] = {}
+    leading = _differing(settings)[:-1]
     for position, setting in enumerate(settings):
-        point = {"x": position, "stretch": list(setting.changes.values())[:-1]}
+        point = {"x": position, "stretch": [setting.changes[key] for key in leading]}
         for policy in setting.first.policies:
             name = policy
             if "intervals" in setting.changes:  # That renames a policy, but it is still one line.
@@ -125,12 +126,24 @@ def _draw_line(
 
 
 def _label_settings(axes: Axes, settings: Sequence[Setting]) -> None:
-    values = [[short(value, 28) for value in setting.changes.values()] for setting in settings]
+    keys = _differing(settings)
+    values = [[_tick(setting.changes[key]) for key in keys] for setting in settings]
     widest = max((len(value) for row in values for value in row), default=0)
     if widest * len(settings) <= 44:
         axes.set_xticks(range(len(settings)), ["\n".join(row) for row in values])
     else:
         axes.set_xticks(range(len(settings)), map(", ".join, values), rotation=35, ha="right")
-    axes.set(xlabel=short(", ".join(settings[0].changes)), xlim=(-0.5, len(settings) - 0.5))
+    axes.set(xlabel=short(", ".join(keys)), xlim=(-0.5, len(settings) - 0.5))
     if not settings[0].changes:
         axes.set(xticks=[], xlim=(-0.25, 0.25))
+
+
+def _differing(settings: Sequence[Setting]) -> list[str]:
+    """The varied keys that tell the settings apart; all of them if there is one setting."""
+    keys = list(settings[0].changes)
+    return [key for key in keys if len({s.changes[key] for s in settings}) > 1] or keys
+
+
+def _tick(value: str, most: int = 22) -> str:
+    """Long values are mostly paths, which differ at their end."""
+    return one_line(value if len(value) <= most else f"…{value[1 - most :]}")

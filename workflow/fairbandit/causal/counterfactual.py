@@ -85,9 +85,8 @@ def gap_range(
     An unseen twin may be anywhere within `limits`. With a `control` arm, Δ is the gap in the
     uplift over that arm.
     """
-    lowest, highest = (
-        np.vstack([m, np.full(m.shape[1], end)]) for m, end in zip(means, limits, strict=True)
-    )
+    ends = zip(means, limits, strict=True)
+    lowest, highest = (np.vstack([m, np.full(m.shape[1], end)]) for m, end in ends)
     if control is not None:
         lowest, highest = lowest - highest[:, [control]], highest - lowest[:, [control]]
         lowest[:, control] = highest[:, control] = 0.0

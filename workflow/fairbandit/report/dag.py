@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
@@ -33,21 +34,10 @@ def draw_graph(
     texts = {
         name: "\n".join(short(text, 18) for text in (name, label(name)) if text) for name in place
     }
-    key = {
-        "arm feature": Patch(facecolor="white", edgecolor=BLUE, linewidth=2),
-        "sensitive attribute": Patch(
-            facecolor="white", edgecolor=VERMILION, linewidth=2, linestyle=(0, (3, 1))
-        ),
-        "separator W": Patch(facecolor=_SHADE, edgecolor=_INK),
-    }
     dashed = {edge for edge, why in edges.items() if why in ("rule", "kept")}
-    extra = (
-        {"assumed, or directed by a rule": Line2D([], [], color=_INK, linestyle="--", linewidth=1)}
-        if dashed
-        else {}
-    )
     figure, axes = _draw(place, texts, styles, edges, dashed)
-    figure.legend([*key.values(), *extra.values()], [*key, *extra], loc="lower center", ncols=4)
+    key = _key(with_dashes=bool(dashed))
+    figure.legend(list(key.values()), list(key), loc="lower center", ncols=4)
     if hidden := len(graph.nodes) - len(shown):
         axes.set_title(
             f"{hidden:,} more variables are not drawn; edges.csv has every edge.", y=1, pad=-12
@@ -77,6 +67,19 @@ def draw_schematic() -> Figure:
     axes.text(0.55, 0.72, "π", fontsize=13, color=BLUE, ha="center")
     axes.text(2.45, -0.65, "π, the policy, is a soft intervention on A", ha="center")
     return figure
+
+
+def _key(*, with_dashes: bool) -> dict[str, Artist]:
+    frame: dict[str, Any] = {"facecolor": "white", "linewidth": 2}
+    key: dict[str, Artist] = {
+        "arm feature": Patch(edgecolor=BLUE, **frame),
+        "sensitive attribute": Patch(edgecolor=VERMILION, linestyle=(0, (3, 1)), **frame),
+        "separator W": Patch(facecolor=_SHADE, edgecolor=_INK),
+    }
+    if with_dashes:
+        dashes = Line2D([], [], color=_INK, linestyle="--", linewidth=1)
+        key["assumed, or directed by a rule"] = dashes
+    return key
 
 
 def _style(name: str, roles: Roles, separator: Collection[str]) -> dict[str, Any]:

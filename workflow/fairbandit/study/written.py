@@ -10,7 +10,7 @@ from fairbandit import limits
 from fairbandit.arrays import Floats
 from fairbandit.causal.model import Noise, Reward, describe
 from fairbandit.causal.network import Variable
-from fairbandit.errors import FairbanditError, suggest
+from fairbandit.errors import FairbanditError, listing, suggest
 from fairbandit.study.formula import Coded, Formula
 from fairbandit.study.parts import Feature, RewardSpec
 from fairbandit.study.schema import StudySpec
@@ -167,7 +167,7 @@ def _tabulate(formula: Formula, parents: tuple[str, ...], variables: Variables) 
 
 def _shape(names: tuple[str, ...], variables: Variables) -> tuple[int, ...]:
     shape = tuple(variables[name].size for name in names)
-    limits.CELLS.check(math.prod(shape), f"the table over {', '.join(names)}")
+    limits.CELLS.check(math.prod(shape), f"the table over {listing(names, 6)}")
     return shape
 
 

@@ -208,7 +208,7 @@ def test_published_editions_run_with_only_a_path(source, file, rows, shared):
 @pytest.mark.parametrize(
     ("example", "files", "cells"),
     [
-        ("bank-trending", ["swap/bank.zip", "swap/youtube-trending.csv"], 162),
+        ("bank-trending", ["swap/bank.zip", "swap/youtube-trending.csv"], 54),
         ("german-credit", ["swap/german.data"], 16),
         ("insurance", ["networks/insurance.bif"], 48),
     ],

@@ -191,7 +191,7 @@ def test_check_says_what_it_understood(folder, capsys):
 
 
 @pytest.mark.slow
-def test_the_commands_print_one_line_and_leave_earlier_results_whole(folder):
+def test_the_commands_print_two_lines_at_most_and_leave_earlier_results_whole(folder):
     def files():
         paths = (path for path in (folder / "results").rglob("*") if path.is_file())
         return {path: path.read_bytes() for path in paths}
@@ -206,8 +206,9 @@ def test_the_commands_print_one_line_and_leave_earlier_results_whole(folder):
         keys, message = BAD[case]
         write_study(folder, keys)
         for words in (run, (*snakemake, "--config", "studies=study.yaml")):
-            (line,) = command(folder, *words, fails=True).splitlines()
-            assert message in line
+            lines = command(folder, *words, fails=True).splitlines()
+            assert len(lines) <= 2  # Snakemake first names the workflow's profile.
+            assert message in lines[-1]
     assert files() == before
 
 

@@ -13,6 +13,7 @@ from fairbandit.causal.model import Sample, Space
 from fairbandit.causal.separator import find_separator
 
 log = logging.getLogger("fairbandit")
+RETEST_LEVEL = 0.001  # Of the tests of a finished graph, which seldom should cry wolf.
 
 
 def reward_classes(reward: Floats) -> Ints:

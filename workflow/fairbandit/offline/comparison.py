@@ -1,6 +1,5 @@
 """Policies' mean rewards on a log, each labelled with how it was found."""
 
-import logging
 import math
 from dataclasses import dataclass
 
@@ -12,21 +11,18 @@ from fairbandit.offline.intervals import Interval, Moments
 from fairbandit.offline.recommend import Recommendation
 from fairbandit.offline.value import HeldOut
 
-log = logging.getLogger("fairbandit")
-LOGGED, SINGLE, PERSONAL, FAIR = (
-    "logged policy",
-    "best single arm",
-    "best arm per profile",
-    "best fair arm per profile",
-)
-_NOTICEABLE = 0.01  # A loss is pointed out from this share of the group's reward.
+LOGGED = "logged policy"
+SINGLE = "best single arm"
+PERSONAL = "best arm per profile"
+BEST_FAIR = "best fair arm per profile"
+FITTED, REPLAY, ROBUST = "fitted model", "replay", "doubly robust"
 
 
 @dataclass(frozen=True)
 class Row:
     policy: str
     tau: float | None  # None for a policy that does not depend on it.
-    method: str  # "fitted model", "replay" or "doubly robust"
+    method: str  # FITTED, REPLAY or ROBUST
     group: str | None  # None for everyone.
     value: float
     low: float
@@ -40,37 +36,26 @@ class Comparison:
     fitted: Floats  # (profiles, arms)
     rows: tuple[Row, ...]
 
-    @property
-    def logged(self) -> Row:
-        """The held-out half's own mean reward."""
-        return next(
-            r for r in self.rows if (r.policy, r.method, r.group) == (LOGGED, "replay", None)
-        )
+    def find(
+        self, policy: str, method: str, tau: float | None = None, group: str | None = None
+    ) -> Row:
+        key = policy, method, tau, group
+        return next(row for row in self.rows if (row.policy, row.method, row.tau, row.group) == key)
+
+    def replayed(self, group: str | None = None) -> list[Row]:
+        """The replays of the study's own policies. The guarded ones have a `tau`."""
+        fixed = LOGGED, SINGLE, PERSONAL, BEST_FAIR
+        rows = (row for row in self.rows if (row.method, row.group) == (REPLAY, group))
+        return [row for row in rows if row.policy not in fixed]
 
 
 def fixed_policy_rows(space: Space, held_out: HeldOut, advice: Recommendation) -> list[Row]:
-    counts, rows = held_out.assignment.counts, held_out.rows
-    as_logged = ratio((counts * held_out.fitted).sum(axis=1), counts.sum(axis=1))
-    result = _fitted_rows(LOGGED, None, space, held_out, as_logged)
-    for part, names in _parts(space, rows.profile):
-        interval = Moments.of(part, len(names), rows.reward, np.ones(len(rows))).interval(
-            held_out.span
-        )
-        result += _rows(LOGGED, None, names, interval, np.bincount(part, minlength=len(names)))
-    policies: list[tuple[str, float | None, Ints]] = [
-        (SINGLE, None, advice.single),
-        (PERSONAL, None, advice.personal),
-    ]
-    for name, tau, arm in policies + [(FAIR, tau, arm) for tau, arm in advice.fair.items()]:
-        robust = held_out.doubly_robust(arm)
-        result += _fitted_rows(
-            name, tau, space, held_out, held_out.fitted[np.arange(len(arm)), arm]
-        )
-        result += replay_rows(name, tau, space, held_out, arm[rows.profile])
-        result.append(
-            Row(name, tau, "doubly robust", None, robust.value, robust.low, robust.high, len(rows))
-        )
-    return result
+    rows = _logged_rows(space, held_out)
+    rows += _fixed_rows(SINGLE, None, space, held_out, advice.single)
+    rows += _fixed_rows(PERSONAL, None, space, held_out, advice.personal)
+    for tau, arm in advice.fair.items():
+        rows += _fixed_rows(BEST_FAIR, tau, space, held_out, arm)
+    return rows
 
 
 def replay_rows(
@@ -83,60 +68,58 @@ def replay_rows(
     ]
 
 
-def warn_of_lowered_groups(space: Space, held_out: HeldOut, advice: Recommendation) -> None:
-    """A fair policy can only close a gap by giving someone less."""
-    everyone = np.arange(len(space.profiles))
-    best = _by_group(space, held_out, held_out.fitted[everyone, advice.personal])
-    for tau, arm in advice.fair.items():
-        fair = _by_group(space, held_out, held_out.fitted[everyone, arm])
-        moved = _by_group(space, held_out, 1.0 * (arm != advice.personal))
-        losses = [
-            f"{name!r} from {before:.3g} to {after:.3g} ({share:.0%} of them get another arm)"
-            for name, before, after, share in zip(space.groups, best, fair, moved, strict=True)
-            if before - after > _NOTICEABLE * abs(before)
-        ]
-        if losses:
-            log.warning(
-                f"On the fitted model, the fair policy at τ = {tau:g} lowers the mean reward of "
-                f"{' and of '.join(losses)}, and raises nobody's."
-            )
+def by_group(space: Space, users: Ints, by_profile: Floats) -> Floats:
+    """(groups,) means of `by_profile`, where `users` counts the rows of each profile."""
+    groups = len(space.groups)
+    return ratio(total(space.group, users * by_profile, groups), total(space.group, users, groups))
+
+
+def _logged_rows(space: Space, held_out: HeldOut) -> list[Row]:
+    """Replaying the log on itself keeps every row, with no weights."""
+    assignment, rows = held_out.assignment, held_out.rows
+    as_logged = ratio((assignment.counts * held_out.fitted).sum(axis=1), assignment.users)
+    result = _fitted_rows(LOGGED, None, space, assignment.users, as_logged)
+    for part, names in _parts(space, rows.profile):
+        moments = Moments.of(part, len(names), rows.reward, np.ones(len(rows)))
+        counts = np.bincount(part, minlength=len(names))
+        result += _rows(LOGGED, None, names, moments.interval(held_out.span), counts)
+    return result
+
+
+def _fixed_rows(
+    policy: str, tau: float | None, space: Space, held_out: HeldOut, arm: Ints
+) -> list[Row]:
+    """All three methods, for the policy that gives each profile its `arm`."""
+    expected, robust = held_out.fitted[np.arange(len(arm)), arm], held_out.doubly_robust(arm)
+    return [
+        *_fitted_rows(policy, tau, space, held_out.assignment.users, expected),
+        *replay_rows(policy, tau, space, held_out, arm[held_out.rows.profile]),
+        Row(policy, tau, ROBUST, None, robust.value, robust.low, robust.high, len(held_out.rows)),
+    ]
 
 
 def _parts(space: Space, profile: Ints) -> list[tuple[Ints, tuple[str | None, ...]]]:
+    """Everyone together, then by group: each row's part, and the parts' names."""
     return [(np.zeros(len(profile), np.int64), (None,)), (space.group[profile], space.groups)]
 
 
 def _rows(
     policy: str, tau: float | None, names: tuple[str | None, ...], found: Interval, counts: Ints
 ) -> list[Row]:
+    values = np.where(counts > 0, found.value, np.nan)
     return [
-        Row(
-            policy,
-            tau,
-            "replay",
-            name,
-            float(found.value[i]),
-            float(found.low[i]),
-            float(found.high[i]),
-            int(counts[i]),
+        Row(policy, tau, REPLAY, name, float(value), float(low), float(high), int(count))
+        for name, value, low, high, count in zip(
+            names, values, found.low, found.high, counts, strict=True
         )
-        for i, name in enumerate(names)
     ]
 
 
 def _fitted_rows(
-    policy: str, tau: float | None, space: Space, held_out: HeldOut, by_profile: Floats
+    policy: str, tau: float | None, space: Space, users: Ints, by_profile: Floats
 ) -> list[Row]:
-    overall = np.average(by_profile, weights=held_out.assignment.counts.sum(axis=1))
-    values = zip(
-        (None, *space.groups), (overall, *_by_group(space, held_out, by_profile)), strict=True
-    )
+    values = np.average(by_profile, weights=users), *by_group(space, users, by_profile)
     return [
-        Row(policy, tau, "fitted model", name, float(value), math.nan, math.nan, None)
-        for name, value in values
+        Row(policy, tau, FITTED, name, float(value), math.nan, math.nan, None)
+        for name, value in zip((None, *space.groups), values, strict=True)
     ]
-
-
-def _by_group(space: Space, held_out: HeldOut, by_profile: Floats) -> Floats:
-    users, groups = held_out.assignment.counts.sum(axis=1), len(space.groups)
-    return ratio(total(space.group, users * by_profile, groups), total(space.group, users, groups))

@@ -1,12 +1,12 @@
 """Fixed-sample intervals that stay honest when the reward is rare or a cell is thin."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy.special import betaincinv, ndtri
 
-from fairbandit.arrays import Floats, Ints, ratio, total
+from fairbandit.arrays import Bools, Floats, Ints, ratio, total
 
 Span = tuple[float, float]
 ALPHA = 0.05
@@ -17,6 +17,16 @@ class Interval:
     value: Floats
     low: Floats
     high: Floats
+
+    @property
+    def near(self) -> Floats:
+        """The least that the size can be; below 0 if the interval holds 0."""
+        return np.maximum(self.low, -self.high)
+
+    @property
+    def far(self) -> Floats:
+        """The most that the size can be."""
+        return np.maximum(self.high, -self.low)
 
 
 @dataclass(frozen=True)
@@ -30,11 +40,8 @@ class Moments:
     @classmethod
     def of(cls, cell: Ints, cells: int, reward: Floats, weight: Floats) -> Self:
         mass = total(cell, weight, cells)
-        mean = ratio(
-            total(cell, weight * reward, cells),
-            mass,
-            float(np.mean(reward)) if len(reward) else 0.0,
-        )
+        overall = float(np.mean(reward)) if len(reward) else 0.0
+        mean = ratio(total(cell, weight * reward, cells), mass, empty=overall)
         squared_mass = total(cell, weight**2, cells)
         variance = ratio(total(cell, (weight * (reward - mean[cell])) ** 2, cells), squared_mass)
         return cls(ratio(mass**2, squared_mass), mean, variance)
@@ -48,9 +55,17 @@ class Moments:
         the whole span.
         """
         low, length = span[0], span[1] - span[0]
-        mean, variance = np.clip((self.mean - low) / length, 0, 1), self.variance / length**2
-        upper, lower = (_upper_end(self.size, m, variance, alpha / 2) for m in (mean, 1 - mean))
+        mean = np.clip((self.mean - low) / length, 0, 1)
+        variance = self.variance / length**2
+        upper = _upper_end(self.size, mean, variance, alpha / 2)
+        lower = _upper_end(self.size, 1 - mean, variance, alpha / 2)
         return Interval(self.mean, low + length * (1 - lower), low + length * upper)
+
+    def estimate(self, span: Span, alpha: float) -> "Estimate":
+        """The same intervals, ready to be combined."""
+        found, seen = self.interval(span, alpha), self.size > 0
+        below, above = found.value - found.low, found.high - found.value
+        return Estimate(found.value, seen * below**2, seen * above**2, ~seen * below, ~seen * above)
 
 
 def share_interval(count: Floats, out_of: Floats, alpha: float) -> Interval:
@@ -91,8 +106,17 @@ class Estimate:
             self.blind_above + other.blind_below,
         )
 
-    def at_arm(self, arm: int) -> "Estimate":
-        return Estimate(*(part[..., [arm]] for part in vars(self).values()))
+    def __getitem__(self, index: Any) -> "Estimate":
+        return Estimate(*(part[index] for part in vars(self).values()))
+
+    def over_arm(self, arm: int) -> "Estimate":
+        """The uplift over `arm`, where the last axis is the arms'. Its own is exactly 0."""
+        uplift = self - self[..., [arm]]
+        return uplift.zeroed(np.arange(self.value.shape[-1]) == arm)
+
+    def zeroed(self, where: Bools) -> "Estimate":
+        """For a difference of something with itself, which has no error."""
+        return Estimate(*(np.where(where, 0.0, part) for part in vars(self).values()))
 
     @property
     def interval(self) -> Interval:

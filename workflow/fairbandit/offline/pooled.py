@@ -22,6 +22,7 @@ class Pooled:
     gap: Interval  # (groups, other groups, arms) other minus own; all hold at once
     uplift: Interval | None  # (groups, arms) over the control arm, each at 95%
     uplift_gap: Interval | None  # Like `gap`, and holding together with it.
+    level: float  # The share of α that each gap gets.
 
 
 def pooled_gaps(
@@ -38,19 +39,13 @@ def pooled_gaps(
     # Without adjustment, the gap from one group to another mirrors the gap back.
     pairs = groups * (groups - 1) // (1 if ahead else 2)
     level = alpha / (pairs * (arms if control is None else 2 * arms - 1))
-    as_other = strata.means(level)
-    gap = as_other - _diagonal(as_other, keep_axis=True)
-    own = _diagonal(strata.means(ALPHA), keep_axis=False)
-    same_group = np.eye(groups, dtype=bool)[..., None]
+    as_other, itself = strata.means(level), np.arange(groups)
+    gap = (as_other - as_other[itself, itself, None]).zeroed(np.eye(groups, dtype=bool)[..., None])
+    mean = strata.means(ALPHA)[itself, itself]
     if control is None:
-        return Pooled(own.interval, _zeroed(gap, same_group), None, None)
-    is_control = np.arange(arms) == control
-    return Pooled(
-        own.interval,
-        _zeroed(gap, same_group),
-        _zeroed(own - own.at_arm(control), is_control),
-        _zeroed(gap - gap.at_arm(control), same_group | is_control),
-    )
+        return Pooled(mean.interval, gap.interval, None, None, level)
+    uplift, uplift_gap = mean.over_arm(control), gap.over_arm(control)
+    return Pooled(mean.interval, gap.interval, uplift.interval, uplift_gap.interval, level)
 
 
 class _Strata:
@@ -59,7 +54,8 @@ class _Strata:
     def __init__(
         self, space: Space, rows: Sample, ahead: Sequence[str], assignment: Assignment, span: Span
     ) -> None:
-        assigned_by = assignment.features if rows.propensity is None else ()
+        # Logged propensities undo a preference, but not that some users never get an arm.
+        assigned_by = assignment.features if rows.propensity is None or assignment.withheld else ()
         names = [*ahead, *(n for n in assigned_by if n not in ahead and n != space.roles.sensitive)]
         codes, stratum = distinct(space.user_codes(names))
         self.shape = len(codes), len(space.groups), len(space.arms)
@@ -85,40 +81,25 @@ class _Strata:
 
     def means(self, alpha: float) -> Estimate:
         """(groups, as group, arms)"""
-        interval = self.moments.interval(self.span, alpha)
-        seen = self.moments.size.reshape(self.shape) > 0
-        mean, low, high = (
-            part.reshape(self.shape) for part in (interval.value, interval.low, interval.high)
-        )
+        cells = self.moments.estimate(self.span, alpha)
+        mean = cells.value
 
         def pooled(values: Floats, power: int = 1) -> Floats:
-            return np.asarray(np.einsum("ghj,jha->gha", self.weight**power, values))
+            by_stratum = values.reshape(self.shape)
+            return np.asarray(np.einsum("ghj,jha->gha", self.weight**power, by_stratum))
 
         # Users with no counterpart in the other group could get any reward there.
-        alone, middle = np.maximum(0, 1 - self.weight.sum(axis=2))[..., None], float(mean.mean())
+        alone = np.maximum(0, 1 - self.weight.sum(axis=2))[..., None]
+        middle = float(mean.mean())
         value = pooled(mean) + alone * middle
         # The weights are estimates too, so the strata's differences add to the error.
         between = np.maximum(0, pooled(mean**2) + alone * middle**2 - value**2)
-        mixture = (
-            normal_quantile(alpha) ** 2
-            * between
-            / np.minimum.outer(self.users, self.users)[..., None]
-        )
+        fewest = np.minimum.outer(self.users, self.users)[..., None]
+        mixture = normal_quantile(alpha) ** 2 * between / fewest
         return Estimate(
             value,
-            pooled(seen * (mean - low) ** 2, 2) + mixture,
-            pooled(seen * (high - mean) ** 2, 2) + mixture,
-            pooled(~seen * (mean - low)) + alone * (middle - self.span[0]),
-            pooled(~seen * (high - mean)) + alone * (self.span[1] - middle),
+            pooled(cells.below, 2) + mixture,
+            pooled(cells.above, 2) + mixture,
+            pooled(cells.blind_below) + alone * (middle - self.span[0]),
+            pooled(cells.blind_above) + alone * (self.span[1] - middle),
         )
-
-
-def _diagonal(estimate: Estimate, *, keep_axis: bool) -> Estimate:
-    """Each group as itself."""
-    own = (np.einsum("gga->ga", part) for part in vars(estimate).values())
-    return Estimate(*(part[:, None] if keep_axis else part for part in own))
-
-
-def _zeroed(estimate: Estimate, where: np.ndarray) -> Interval:
-    """A difference of something with itself is exactly 0."""
-    return Interval(*(np.where(where, 0.0, part) for part in vars(estimate.interval).values()))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fairbandit.arrays import Floats, Ints
+from fairbandit.arrays import Bools, Floats, Ints
 from fairbandit.bandit.audit import fair_arms
 from fairbandit.offline.value import HeldOut, Value
 
@@ -16,6 +16,7 @@ class Recommendation:
     fair: dict[float, Ints]  # By τ, each profile's best arm among those that the fit calls fair.
     gain: Value  # Of `personal` over `single`, paired on the held-out rows.
     value: Value  # Of `arm`.
+    improvement: Value  # Of `arm` over the logged policy, paired.
 
     @property
     def personalise(self) -> bool:
@@ -35,14 +36,14 @@ def recommend(
     overall = np.where(everywhere | ~everywhere.any(), weight @ mean, -np.inf)
     single = np.full(len(mean), np.argmax(overall))
 
-    def best(allowed: np.ndarray) -> Ints:
+    def best(allowed: Bools) -> Ints:
         """Ties go to the best single arm, so that nobody is singled out for no gain."""
         values = np.where(allowed, mean, -np.inf)
         return np.where(values[:, single[0]] >= values.max(axis=1), single, values.argmax(axis=1))
 
     personal = best(logged)
     fair = {tau: best(fair_arms(np.where(logged, far, np.inf), tau)) for tau in thresholds}
-    gain = held_out.doubly_robust(personal, minus=single)
-    return Recommendation(
-        single, personal, fair, gain, held_out.doubly_robust(personal if gain.low > 0 else single)
-    )
+    gain = held_out.gain(personal, over=single)
+    arm = personal if gain.low > 0 else single
+    value, improvement = held_out.doubly_robust(arm), held_out.gain_over_log(arm)
+    return Recommendation(single, personal, fair, gain, value, improvement)

@@ -24,11 +24,9 @@ def replayed_arms(
     """The arm that the policy picks at each of the leading held-out rows."""
     rows = held_out.take(slice(MOST_ROWS))
     logged, chosen = np.zeros(len(rows), ROUND), np.zeros(len(rows), np.uint32)
-    logged["arm"], logged["outcome"], logged["reward"] = (
-        rows.arm,
-        factory.beliefs.outcomes(rows),
-        rows.reward,
-    )
+    logged["arm"] = rows.arm
+    logged["outcome"] = factory.beliefs.outcomes(rows)
+    logged["reward"] = rows.reward
     if spec.user_class:
         CustomPlayer(spec, factory.beliefs, learning, tau, rng).replay(
             index_array(rows.profile), logged, chosen

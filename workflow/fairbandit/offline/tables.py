@@ -1,70 +1,61 @@
 """A log's evidence as tidy rows."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from fairbandit.arrays import Bools
 from fairbandit.columnar import Columns, pair_columns, text_column
+from fairbandit.offline.comparison import Comparison
 from fairbandit.offline.intervals import Interval
-from fairbandit.offline.verdict import FAIR, Evidence, overall, verdicts
+from fairbandit.offline.verdict import CANNOT_TELL, Evidence, overall, verdicts
 
 
 def verdict_rows(evidence: Evidence, thresholds: Sequence[float]) -> list[Columns]:
     """A row per threshold."""
-    rows: list[Columns] = []
-    for tau in thresholds:
-        pooled, needed = overall(evidence.pooled_range, tau), evidence.rows_needed(tau)
-        rows.append(
-            {
-                "tau": tau,
-                "verdict": evidence.verdict(tau),
-                "pooled_verdict": pooled,
-                "profile_verdict": overall(evidence.profiles, tau),
-                "applies_to": "reward" if evidence.control is None else "uplift",
-                "smallest_tau_pooled": float(evidence.pooled_range.far.max()),
-                "smallest_tau_profiles": float(evidence.profiles.far.max()),
-                "rows": evidence.rows,
-                "rows_needed": math.nan
-                if pooled == FAIR or math.isinf(needed)
-                else float(f"{needed:.2g}"),
-            }
-        )
-    return rows
+    return [
+        {
+            "tau": tau,
+            "verdict": evidence.verdict(tau),
+            "pooled_verdict": overall(evidence.pooled_range, tau),
+            "profile_verdict": overall(evidence.profiles, tau),
+            "applies_to": "reward" if evidence.control is None else "uplift",
+            "smallest_tau_pooled": float(evidence.pooled_range.far.max()),
+            "smallest_tau_profiles": float(evidence.profiles.far.max()),
+            "rows": evidence.rows,
+            "rows_needed": _rows_needed(evidence, tau),
+        }
+        for tau in thresholds
+    ]
 
 
 def group_arm_rows(evidence: Evidence) -> list[Columns]:
     """A row per group and arm: who got it, their mean reward, and its uplift over the control."""
-    space, pooled, counts, shares = (
-        evidence.space,
-        evidence.pooled,
-        evidence.arm_counts,
-        evidence.arm_shares,
-    )
+    pooled, counts, shares = evidence.pooled, evidence.arm_counts, evidence.arm_shares
+    seen = counts > 0
+    uplift_seen = seen if evidence.control is None else seen & seen[:, [evidence.control]]
     return [
-        {
-            "group": space.groups[at[0]],
-            **_arm(evidence, at[1]),
-            "rows": int(counts[at]),
-            "share": shares[at],
-        }
-        | _interval("mean", pooled.mean, at, seen=bool(counts[at]))
-        | _interval("uplift", pooled.uplift, at, seen=bool(counts[at]))
+        {"group": evidence.space.groups[at[0]], **_arm(evidence, at[1])}
+        | {"rows": int(counts[at]), "share": shares[at]}
+        | _interval("mean", pooled.mean, at, seen)
+        | _interval("uplift", pooled.uplift, at, uplift_seen)
         for at in np.ndindex(counts.shape)
     ]
 
 
 def gap_rows(evidence: Evidence, thresholds: Sequence[float]) -> list[Columns]:
     """A row per threshold, group, other group and arm."""
-    space, pooled, binding = evidence.space, evidence.pooled, evidence.binding
-    near, far = np.maximum(binding.low, -binding.high), np.maximum(binding.high, -binding.low)
+    groups, pooled, seen = evidence.space.groups, evidence.pooled, evidence.comparable
+    uplift_seen = seen if evidence.control is None else seen & seen[..., [evidence.control]]
+    by_tau = {tau: verdicts(evidence.binding.near, evidence.binding.far, tau) for tau in thresholds}
     return [
-        {"group": space.groups[at[0]], "other": space.groups[at[1]], **_arm(evidence, at[2])}
-        | _interval("gap", pooled.gap, at)
-        | _interval("uplift_gap", pooled.uplift_gap, at)
-        | {"tau": tau, "verdict": str(verdicts(near[at], far[at], tau))}
-        for tau in thresholds
-        for at in np.ndindex(near.shape)
+        {"group": groups[at[0]], "other": groups[at[1]], **_arm(evidence, at[2])}
+        | _interval("gap", pooled.gap, at, seen)
+        | _interval("uplift_gap", pooled.uplift_gap, at, uplift_seen)
+        | {"tau": tau, "verdict": str(verdict[at])}
+        for tau, verdict in by_tau.items()
+        for at in np.ndindex(verdict.shape)
         if at[0] != at[1]
     ]
 
@@ -82,17 +73,59 @@ def profile_columns(evidence: Evidence) -> Columns:
     }
 
 
+def recommendation_rows(comparison: Comparison, evidence: Evidence) -> Iterator[Columns]:
+    """A row per threshold and profile."""
+    space, advice, gaps = evidence.space, comparison.advice, evidence.profiles
+    others = np.arange(len(space.groups)) != space.group[:, None]
+    at = np.arange(len(space.profiles)), advice.arm
+    low = np.where(others, gaps.low[at], np.inf).min(axis=1)
+    high = np.where(others, gaps.high[at], -np.inf).max(axis=1)
+    share = evidence.assignment.users / evidence.rows
+    for tau, fair in advice.fair.items():
+        verdict = verdicts(gaps.near[at], gaps.far[at], tau)
+        for profile, arm in enumerate(advice.arm):
+            yield {
+                **_prefixed("user", space.profile_labels(profile)),
+                **_arm(evidence, arm),
+                "share": share[profile],
+                "expected_reward": comparison.fitted[profile, arm],
+                "gap_low": low[profile],
+                "gap_high": high[profile],
+                "tau": tau,
+                "verdict": str(verdict[profile]),
+                **_prefixed("fair_arm", space.arm_labels(fair[profile])),
+                "policy_value": advice.value.value,
+                "policy_value_low": advice.value.low,
+                "policy_value_high": advice.value.high,
+            }
+
+
+def _rows_needed(evidence: Evidence, tau: float) -> float:
+    """Two digits, or NaN where the averages have their verdict or no number of rows would do."""
+    if overall(evidence.pooled_range, tau) != CANNOT_TELL:
+        return math.nan
+    if math.isinf(needed := evidence.rows_needed(tau)):
+        return math.nan
+    unit = 10.0 ** (math.floor(math.log10(needed)) - 1)
+    return math.ceil(needed / unit) * unit
+
+
 def _arm(evidence: Evidence, arm: int) -> dict[str, object]:
-    return {f"arm_{name}": label for name, label in evidence.space.arm_labels(arm).items()}
+    return _prefixed("arm", evidence.space.arm_labels(arm))
+
+
+def _prefixed(prefix: str, labels: dict[str, str]) -> dict[str, object]:
+    return {f"{prefix}_{name}": label for name, label in labels.items()}
 
 
 def _interval(
-    name: str, interval: Interval | None, at: tuple[int, ...], seen: bool = True
+    name: str, interval: Interval | None, at: tuple[int, ...], seen: Bools
 ) -> dict[str, object]:
+    """What no row was `seen` for has bounds, but no estimate."""
     if interval is None:
         return {}
     return {
-        name: interval.value[at] if seen else math.nan,
+        name: interval.value[at] if seen[at] else math.nan,
         f"{name}_low": interval.low[at],
         f"{name}_high": interval.high[at],
     }

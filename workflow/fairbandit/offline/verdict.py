@@ -6,16 +6,18 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from fairbandit.arrays import Floats
+from fairbandit.arrays import Bools, Floats
 from fairbandit.bandit.audit import TOLERANCE
 from fairbandit.causal.counterfactual import GapRange
 from fairbandit.causal.model import Model, Sample, Space
 from fairbandit.offline.assignment import Assignment, find_assignment
-from fairbandit.offline.intervals import ALPHA, Interval, Span
+from fairbandit.offline.intervals import ALPHA, Interval, Span, share_interval
 from fairbandit.offline.pooled import Pooled, pooled_gaps
+from fairbandit.offline.precision import gap_errors, rows_to_certify
 from fairbandit.offline.profiles import profile_gaps
 
 FAIR, UNFAIR, CANNOT_TELL = "fair", "unfair", "cannot tell"
+_SELDOM = 0.5  # A group that gets an arm less than half as often as another does is pointed out.
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,7 @@ class Evidence:
     assignment: Assignment
     pooled: Pooled
     profiles: GapRange  # In the uplift, if there is a control arm.
+    errors: Floats  # (groups, other groups, arms) of the binding gaps, times √rows
 
     @property
     def binding(self) -> Interval:
@@ -51,19 +54,37 @@ class Evidence:
     def arm_shares(self) -> Floats:
         return np.asarray(self.arm_counts / self.arm_counts.sum(axis=1, keepdims=True))
 
+    @property
+    def comparable(self) -> Bools:
+        """(groups, other groups, arms) whether both groups ever got the arm."""
+        got = self.arm_counts > 0
+        return np.asarray(got[:, None] & got)
+
+    @property
+    def least_served(self) -> tuple[int, int] | None:
+        """The group and arm, if any, that met far less often than chance explains."""
+        share = self.arm_shares
+        most = share.max(axis=0)
+        # An arm that a tiny group happens to miss, or to get every time, shows nothing.
+        users = self.arm_counts.sum(axis=1, keepdims=True)
+        bounds = share_interval(self.arm_counts, users, ALPHA / share.size)
+        seldom = (share < _SELDOM * most) & (bounds.high < bounds.low.max(axis=0))
+        group, arm = np.unravel_index(np.argmax(seldom * (most - share)), share.shape)
+        return (int(group), int(arm)) if seldom.any() else None
+
+    @property
+    def smallest_tau(self) -> float:
+        """The least τ at which the verdict is `fair`."""
+        return float(max(self.pooled_range.far.max(), self.profiles.far.max()))
+
     def verdict(self, tau: float) -> str:
-        """Unfair if any gap is shown to exceed τ; fair only if no profile's can."""
-        if UNFAIR in (overall(self.pooled_range, tau), overall(self.profiles, tau)):
-            return UNFAIR
-        return overall(self.profiles, tau)
+        """Unfair if any gap is shown to exceed τ; fair only if none can, pooled or by profile."""
+        near = np.maximum(self.pooled_range.near.max(), self.profiles.near.max())
+        return str(verdicts(near, np.asarray(self.smallest_tau), tau))
 
     def rows_needed(self, tau: float) -> float:
-        """About how many rows would certify the pooled gaps at τ, if the true gaps were 0.
-
-        An interval's width falls as 1 / √rows. A true gap uses up part of τ, and needs more.
-        """
-        half_width = float(np.max(self.binding.high - self.binding.low)) / 2
-        return self.rows * (half_width / tau) ** 2 if tau else np.inf
+        """About how many rows would certify the pooled gaps at τ; infinite if none would."""
+        return rows_to_certify(self.binding, self.errors, self.pooled.level, self.rows, tau)
 
 
 def weigh_evidence(
@@ -73,14 +94,15 @@ def weigh_evidence(
     span = float(rows.reward.min()), float(rows.reward.max())
     assignment = find_assignment(space, rows)
     return Evidence(
-        space,
-        len(rows),
-        span,
-        control,
-        rows.propensity is not None,
-        assignment,
-        pooled_gaps(space, rows, ahead, assignment, control, span, ALPHA / 2),
-        profile_gaps(model, held_out, assignment.counts.sum(axis=1), control, span, ALPHA / 2),
+        space=space,
+        rows=len(rows),
+        span=span,
+        control=control,
+        logged_propensities=rows.propensity is not None,
+        assignment=assignment,
+        pooled=pooled_gaps(space, rows, ahead, assignment, control, span, ALPHA / 2),
+        profiles=profile_gaps(model, held_out, assignment.users, control, span, ALPHA / 2),
+        errors=gap_errors(space, rows, assignment, control),
     )
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from fairbandit.arrays import Floats, Ints
+from fairbandit.arrays import Bools, Floats, Ints
 from fairbandit.bandit.findings import Findings
 from fairbandit.causal.model import Space
 from fairbandit.offline.intervals import Interval
@@ -85,26 +85,27 @@ def log_audit(evidence: Evidence) -> Figure:
         bars = _forest(axes, interval, arms, evidence.arm_counts > 0)
         axes.set_xlabel(title)
         axes.axvline(0, color=GREY, linewidth=0.7)
+        axes.locator_params(axis="x", nbins=4)
+        for row in range(1, len(arms)):
+            axes.axhline(row - 0.5, color=GREY, linewidth=0.3)
     figure.axes[0].set_yticks(range(len(arms)), _names(space, space.roles.arms, space.arms[arms]))
     figure.axes[0].set(ylim=(len(arms) - 0.5, -0.5), ylabel=short(", ".join(space.roles.arms), 30))
     if len(arms) < len(space.arms):
         figure.suptitle(f"The {len(arms)} most frequent of {len(space.arms):,} arms", fontsize=9.5)
-    legend(figure.axes[-1], bars, space.groups, beside=True, title=short(space.roles.sensitive))
+    groups = [short(group, 20) for group in space.groups]
+    legend(figure.axes[-1], bars, groups, beside=True, title=short(space.roles.sensitive))
     return figure
 
 
-def _forest(axes: Axes, interval: Interval, arms: Ints, seen: np.ndarray) -> list[object]:
+def _forest(axes: Axes, interval: Interval, arms: Ints, seen: Bools) -> list[object]:
     bars: list[object] = []
-    for group, (value, low, high) in enumerate(
-        zip(interval.value, interval.low, interval.high, strict=True)
-    ):
-        rows = np.arange(len(arms)) + 0.7 * (group + 0.5) / len(interval.value) - 0.35
-        errors = np.maximum(0, [value[arms] - low[arms], high[arms] - value[arms]])
-        bars.append(
-            axes.errorbar(
-                np.where(seen[group], value, np.nan)[arms], rows, xerr=errors, **group_look(group)
-            )
-        )
+    groups = len(interval.value)
+    for group in range(groups):
+        value, low, high = (part[group, arms] for part in vars(interval).values())
+        rows = np.arange(len(arms)) + 0.7 * (group + 0.5) / groups - 0.35
+        errors = np.maximum(0, [value - low, high - value])
+        shown = np.where(seen[group, arms], value, np.nan)
+        bars.append(axes.errorbar(shown, rows, xerr=errors, **group_look(group)))
     return bars
 
 

@@ -1,215 +1,222 @@
 """A log's evidence in plain sentences."""
 
+from collections.abc import Iterable
+from dataclasses import dataclass
+
 import numpy as np
 
+from fairbandit.offline.cautions import seldom_served
 from fairbandit.offline.intervals import Interval
 from fairbandit.offline.tables import verdict_rows
 from fairbandit.offline.verdict import CANNOT_TELL, FAIR, UNFAIR, Evidence, overall
-from fairbandit.report.answer import Answer, best_policy
+from fairbandit.report import log_advice
+from fairbandit.report.answer import Answer
 from fairbandit.report.results import Results
-from fairbandit.report.text import between, number, percent, with_range
+from fairbandit.report.text import between, number, with_range
+
+_FEW = 30  # Rows of one group with one arm.
+
+
+@dataclass(frozen=True)
+class _Gap:
+    ahead: str
+    behind: str
+    arm: str
+    size: str
 
 
 def log_answer(results: Results) -> Answer:
-    evidence, thresholds = results.evidence, results.findings.thresholds
-    by_verdict: dict[str, list[str]] = {UNFAIR: [], CANNOT_TELL: [], FAIR: []}
-    for tau in thresholds:
-        by_verdict[evidence.verdict(tau)].append(f"{tau:g}")
-    subject = "the reward" if evidence.control is None else "the campaign's uplift"
-    phrases = {
-        UNFAIR: "Unfair at τ = {}: a gap in " + subject + " exceeds it.",
-        CANNOT_TELL: "The data cannot tell whether " + subject + " is fair at τ = {}.",
-        FAIR: "Fair at τ = {}: no gap in " + subject + " can exceed it.",
-    }
-    sentences = [
-        phrases[verdict].format(", ".join(taus)) for verdict, taus in by_verdict.items() if taus
-    ]
-    verdict = next(verdict for verdict, taus in by_verdict.items() if taus)
-    if evidence.control is not None and _shown(evidence.pooled.gap)[..., evidence.control].any():
-        sentences.append(_existing_gap(evidence, brief=True))
+    evidence, comparison = results.evidence, results.comparison
+    thresholds = results.findings.thresholds
+    found = {evidence.verdict(tau) for tau in thresholds}
+    verdict = next(verdict for verdict in (UNFAIR, CANNOT_TELL, FAIR) if verdict in found)
+    headline = _headline(evidence, thresholds)
     if not results.findings.has_path:
-        sentences.append(
-            "The study removed every path from the sensitive attribute, so profiles are fair by "
-            "assumption."
+        headline += (
+            " The study removed every path from the sensitive attribute, so only the groups' "
+            "averages are tested."
         )
+    tau = _threshold_to_show(results)
     points = (
         ("Who, and by how much?", _who(evidence)),
-        ("Is the gap the campaign's doing?", _existing_gap(evidence, brief=False)),
+        ("Is the gap the campaign's doing?", _doing(evidence)),
+        ("Who got which arm?", _served(evidence)),
         ("What can these data certify?", _certifiable(evidence, thresholds)),
-        ("Can a choice of arm mend it, and at what cost?", _cost(results)),
-        ("What should we send to whom?", _advice(results)),
-        ("Which learning policy did best on the fitted model?", best_policy(results)),
+        ("What should we send to whom?", log_advice.recommendation(comparison, evidence)),
+        ("What would keeping to fair arms cost?", log_advice.cost(comparison, evidence, tau)),
+        ("Would a policy that keeps learning do better?", log_advice.learners(comparison, tau)),
     )
-    return Answer(verdict, " ".join(sentences), points)
+    return Answer(verdict, headline, points)
+
+
+def _threshold_to_show(results: Results) -> float:
+    """The loosest τ that is shown to be broken; failing that, the figures'."""
+    thresholds = results.findings.thresholds
+    broken = [tau for tau in thresholds if results.evidence.verdict(tau) == UNFAIR]
+    return max(broken, default=results.focus)
 
 
 def assumptions(evidence: Evidence) -> str:
+    bias = "at the rates seen; anything else that steered them would bias every figure."
     if evidence.logged_propensities:
         how = (
-            "Each arm was drawn with its logged propensity, and every arm had some chance in "
-            "every row."
+            "Each arm was drawn with its logged propensity, and every arm that a kind of user "
+            "ever got had some chance in each of their rows."
         )
-    elif evidence.assignment.features:
+    elif features := ", ".join(evidence.assignment.features):
         how = (
             "The log has no propensities. Arms are taken to be assigned at random given "
-            f"{', '.join(evidence.assignment.features)}, "
-            "at the rates seen; anything else that steered them would bias every figure."
+            f"{features}, {bias}"
         )
     else:
         how = (
             "The log has no propensities, and the arms do not depend on the listed user features. "
-            "They are taken to be assigned "
-            "at random, at the rates seen; anything else that steered them would bias every figure."
+            f"They are taken to be assigned at random, {bias}"
         )
+    low, high = map(number, evidence.span)
     return (
         f"{how} Rows are taken to be independent, the world not to change over the log, and no "
-        "unlisted cause to act on both "
-        f"{evidence.space.roles.sensitive} and the reward. Rewards are taken to lie between "
-        f"{number(evidence.span[0])} and {number(evidence.span[1])}, as all logged ones do."
+        f"unlisted cause to act on both {evidence.space.roles.sensitive} and the reward. "
+        f"Rewards are taken to lie between {low} and {high}, as all logged ones do."
     )
 
 
-def _shown(gap: Interval) -> np.ndarray:
-    """Where the interval leaves out 0."""
-    return np.asarray((gap.low > 0) | (gap.high < 0))
+def _headline(evidence: Evidence, thresholds: tuple[float, ...]) -> str:
+    def taus(verdict: str) -> list[float]:
+        return [tau for tau in thresholds if evidence.verdict(tau) == verdict]
 
-
-def _clearest(
-    evidence: Evidence, gap: Interval, arm: int | None = None
-) -> tuple[str, str, int, str]:
-    """The gap furthest from 0 at its near end: who is ahead, who behind, the arm, its size."""
-    near = np.where(
-        gap.low == gap.high, -np.inf, np.where(gap.value <= 0, -gap.high, gap.low - 1e-12)
-    )
-    if arm is not None:
-        near = np.where(np.arange(near.shape[2]) == arm, near, -np.inf)
-    at = own, other, chosen = np.unravel_index(np.argmax(near), near.shape)
-    groups = evidence.space.groups
-    if gap.value[at] <= 0:
-        return (
-            groups[own],
-            groups[other],
-            int(chosen),
-            with_range(-gap.value[at], -gap.high[at], -gap.low[at]),
-        )
-    return (
-        groups[other],
-        groups[own],
-        int(chosen),
-        with_range(gap.value[at], gap.low[at], gap.high[at]),
-    )
+    subject = "the reward" if evidence.control is None else "the campaign's uplift"
+    sentences = []
+    if unfair := taus(UNFAIR):
+        pooled = overall(evidence.pooled_range, max(unfair)) == UNFAIR
+        reason = _pooled_gap(evidence) if pooled else _profile_gap(evidence)
+        sentences.append(f"Unfair at τ = {_listed(unfair)}: {reason}.")
+    if open_ := taus(CANNOT_TELL):
+        sentences.append(f"The data cannot tell whether {subject} is fair at τ = {_listed(open_)}.")
+    if averages := [tau for tau in open_ if overall(evidence.pooled_range, tau) == FAIR]:
+        sentences.append(f"The groups' averages are within τ = {_listed(averages)}.")
+    if fair := taus(FAIR):
+        sentences.append(f"Fair at τ = {_listed(fair)}: every gap in {subject} is within it.")
+    if existing := _existing_gap(evidence):
+        sentences.append(existing)
+    return " ".join(sentences)
 
 
 def _who(evidence: Evidence) -> str:
-    space, gaps = evidence.space, evidence.profiles
-    what = "reward" if evidence.control is None else "uplift"
-    if _shown(evidence.binding).any():
-        ahead, behind, arm, size = _clearest(evidence, evidence.binding)
-        text = (
-            f"With {space.arm_name(arm)}, {space.roles.sensitive} = {behind} gets {size} less "
-            f"{what} than {ahead}."
-        )
+    if evidence.binding.near.max() > 0:
+        text = f"On average, {_pooled_gap(evidence)}."
     else:
-        text = f"No gap in {what} between the groups is beyond chance, for any arm."
-    if gaps.near.max() > 0:
-        at = profile, which, other = np.unravel_index(
-            np.argmax(np.maximum(gaps.low, -gaps.high)), gaps.low.shape
-        )
-        text += (
-            f" The clearest for one kind of user: with {space.profile_name(int(profile))} and "
-            f"{space.arm_name(int(which))}, being "
-            f"{space.groups[other]} would change the {what} by "
-            f"{between(gaps.low[at], gaps.high[at])}."
-        )
+        text = f"No gap in {_outcome(evidence)} between the groups' averages is beyond chance."
+    if evidence.profiles.near.max() > 0:
+        text += f" The clearest gap for one kind of user: {_profile_gap(evidence)}."
     return text
 
 
-def _existing_gap(evidence: Evidence, *, brief: bool) -> str:
-    control, space = evidence.control, evidence.space
-    if control is None:
+def _doing(evidence: Evidence) -> str:
+    if evidence.control is None:
         return (
             "That cannot be said without a control arm. If one arm means doing nothing, name it "
             "as `control` in the study."
         )
-    if not _shown(evidence.pooled.gap)[..., control].any():
-        before = (
-            f"Under the control ({space.arm_name(control)}), no gap between the groups is beyond "
-            "chance."
-        )
-    else:
-        ahead, behind, _, size = _clearest(evidence, evidence.pooled.gap, control)
-        before = f"The gap between {ahead} and {behind} is there without the campaign"
-        if brief:
-            return f"{before}."
-        before += f": under {space.arm_name(control)}, {ahead} is ahead by {size}."
-    if _shown(evidence.binding).any():
+    control = evidence.space.arm_name(evidence.control)
+    before = _existing_gap(evidence) or f"With {control}, no gap is beyond chance."
+    if evidence.binding.near.max() > 0:
         return f"{before} The campaign lifts some groups more than others."
     return f"{before} The groups' uplifts over the control do not differ beyond chance."
 
 
+def _served(evidence: Evidence) -> str:
+    if sentence := seldom_served(evidence):
+        return sentence
+    if features := ", ".join(evidence.assignment.features):
+        return f"The choice of arm depended on {features}; a table below has each group's shares."
+    return "The choice of arm shows no dependence on the group, nor on any other user feature."
+
+
 def _certifiable(evidence: Evidence, thresholds: tuple[float, ...]) -> str:
-    text = (
+    sentences = [
         f"With {evidence.rows:,} rows, the smallest τ that can be certified is "
         f"{number(evidence.pooled_range.far.max())} for the groups' averages, "
-        f"and {number(evidence.profiles.far.max())} for every kind of user."
-    )
-    needs = [
-        f"about {number(row['rows_needed'])} rows for τ = {row['tau']:g}"
-        for row in verdict_rows(evidence, thresholds)
-        if np.isfinite(row["rows_needed"])
-        and overall(evidence.pooled_range, row["tau"]) == CANNOT_TELL
+        f"and {number(evidence.smallest_tau)} for every kind of user.",
+        _thinnest(evidence),
     ]
-    return text + (
-        f" For the averages it would take {', '.join(needs)}, and more if there is a true gap."
-        if needs
-        else ""
-    )
-
-
-def _cost(results: Results) -> str:
-    findings = results.findings
-    at = findings.focus
-    if not at.some_arm_may_be_unfair:
-        return (
-            f"On the fitted model every arm is within τ = {at.tau:g}, so there is nothing to mend."
+    rows = [r for r in verdict_rows(evidence, thresholds) if r["pooled_verdict"] == CANNOT_TELL]
+    if needs := [
+        f"about {number(row['rows_needed'])} rows at τ = {row['tau']:g}"
+        for row in rows
+        if np.isfinite(row["rows_needed"])
+    ]:
+        sentences.append(
+            f"To certify the averages would take {', '.join(needs)}, and more if there is a gap "
+            "that does not show yet."
         )
-    stuck = (
-        f"all but {percent(at.no_arm_surely_fair)} of users have"
-        if at.no_arm_surely_fair
-        else "every user has"
-    )
-    stuck = "no user has" if at.no_arm_surely_fair > 1 - 1e-9 else stuck
+    if hopeless := [row["tau"] for row in rows if np.isnan(row["rows_needed"])]:
+        never = np.isinf(evidence.errors).any()
+        why = "some users never get some arm" if never else "a gap is estimated to be larger"
+        sentences.append(
+            f"More rows like these are unlikely to certify τ = {_listed(hopeless)}, since {why}."
+        )
+    return " ".join(filter(None, sentences))
+
+
+def _thinnest(evidence: Evidence) -> str | None:
+    """One small group, or one rare arm, holds up the whole verdict."""
+    counts, space = evidence.arm_counts, evidence.space
+    group, arm = np.unravel_index(counts.argmin(), counts.shape)
+    if counts[group, arm] >= _FEW:
+        return None
     return (
-        f"On the fitted model, which is an estimate and not a verdict, {stuck} an arm within τ = "
-        f"{at.tau:g}. Playing the fairest "
-        f"arms would take the mean reward from {number(findings.best_reward)} to "
-        f"{number(findings.best_reward - at.price)}."
+        f"Rows are fewest for {space.roles.sensitive} = {space.groups[group]} with "
+        f"{space.arm_name(int(arm))}: {counts[group, arm]:.0f}, of {counts[group].sum():,.0f} in "
+        "that group."
     )
 
 
-def _advice(results: Results) -> str:
-    advice, space = results.comparison.advice, results.findings.space
-    value, gain = (with_range(v.value, v.low, v.high) for v in (advice.value, advice.gain))
-    single = space.arm_name(int(advice.single[0]))
-    if advice.personalise:
-        text = (
-            f"Personalise, as in recommendation.csv. On held-out rows that gains {gain} over the "
-            f"best single arm ({single})."
-        )
-    elif (advice.personal == advice.single).all():
-        text = f"Send {single} to everyone: no kind of user was seen to do better with another arm."
-    else:
-        text = (
-            f"Send {single} to everyone. Personalising gains {gain} on held-out rows, which does "
-            "not show it to be better."
-        )
-    logged = results.comparison.logged
-    better = (
-        ""
-        if advice.value.low > logged.value
-        else ", so the data do not show that it is an improvement"
-    )
+def _pooled_gap(evidence: Evidence) -> str:
+    gap, sensitive = _clearest(evidence, evidence.binding), evidence.space.roles.sensitive
     return (
-        f"{text} Its mean reward is {value} (doubly robust), against {number(logged.value)} as "
-        f"logged{better}."
+        f"with {gap.arm}, {sensitive} = {gap.behind} gets {gap.size} less {_outcome(evidence)} "
+        f"than {gap.ahead}"
     )
+
+
+def _profile_gap(evidence: Evidence) -> str:
+    space, gaps = evidence.space, evidence.profiles
+    near = np.maximum(gaps.low, -gaps.high)
+    at = profile, arm, other = np.unravel_index(near.argmax(), near.shape)
+    low, high = sorted((abs(gaps.low[at]), abs(gaps.high[at])))
+    return (
+        f"a user with {space.profile_name(int(profile))} who gets {space.arm_name(int(arm))} "
+        f"would have {between(low, high)} {'more' if gaps.low[at] > 0 else 'less'} "
+        f"{_outcome(evidence)} had {space.roles.sensitive} been {space.groups[other]}"
+    )
+
+
+def _existing_gap(evidence: Evidence) -> str | None:
+    control = evidence.control
+    if control is None or evidence.pooled.gap.near[..., control].max() <= 0:
+        return None
+    gap = _clearest(evidence, evidence.pooled.gap, only=control)
+    return (
+        f"A gap is there without the campaign: with {gap.arm}, {gap.ahead} is ahead of "
+        f"{gap.behind} by {gap.size}."
+    )
+
+
+def _clearest(evidence: Evidence, gaps: Interval, only: int | None = None) -> _Gap:
+    """The gap that is furthest from 0 at its near end, of `only` one arm or of any."""
+    space, near = evidence.space, gaps.near
+    if only is not None:
+        near = np.where(np.arange(len(space.arms)) == only, near, -np.inf)
+    at = own, other, arm = np.unravel_index(near.argmax(), near.shape)
+    ahead, behind = (other, own) if gaps.low[at] > 0 else (own, other)
+    size = with_range(abs(gaps.value[at]), near[at], gaps.far[at])
+    return _Gap(space.groups[ahead], space.groups[behind], space.arm_name(int(arm)), size)
+
+
+def _outcome(evidence: Evidence) -> str:
+    return "reward" if evidence.control is None else "uplift"
+
+
+def _listed(thresholds: Iterable[float]) -> str:
+    return ", ".join(f"{tau:g}" for tau in thresholds)

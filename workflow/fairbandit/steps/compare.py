@@ -2,26 +2,22 @@
 
 import logging
 from collections.abc import Iterator
+from dataclasses import replace
 
-import numpy as np
 import pyarrow.parquet as pq
 
 from fairbandit.bandit.findings import Findings
 from fairbandit.bandit.policies import PolicyFactory
 from fairbandit.bandit.problem import Problem
 from fairbandit.bandit.simulation import is_guarded
-from fairbandit.columnar import Columns, write_csv
-from fairbandit.offline.comparison import (
-    Comparison,
-    Row,
-    fixed_policy_rows,
-    replay_rows,
-    warn_of_lowered_groups,
-)
+from fairbandit.columnar import write_csv
+from fairbandit.offline import cautions
+from fairbandit.offline.comparison import FITTED, Comparison, Row, fixed_policy_rows, replay_rows
 from fairbandit.offline.recommend import recommend
 from fairbandit.offline.replay import replayed_arms
+from fairbandit.offline.tables import recommendation_rows
 from fairbandit.offline.value import HeldOut
-from fairbandit.offline.verdict import Evidence, verdicts
+from fairbandit.offline.verdict import Evidence
 from fairbandit.steps.job import Job
 from fairbandit.steps.sample import Drawn
 from fairbandit.streams import stream
@@ -37,51 +33,24 @@ def compare(
     held_out = HeldOut(drawn.held_out, evidence.assignment, evidence.span, problem.environment.mean)
     advice = recommend(held_out, findings.weight, findings.gaps.far, findings.thresholds)
     rows = fixed_policy_rows(drawn.space, held_out, advice)
-    warn_of_lowered_groups(drawn.space, held_out, advice)
-    factory = PolicyFactory(problem.beliefs)
+    rows += _replayed_rows(study, problem, held_out, findings.thresholds)
+    comparison = Comparison(advice, held_out.fitted, tuple(rows))
+    for caution in (cautions.of_fair_arms, cautions.of_guards):
+        for sentence in caution(comparison, evidence):
+            log.warning(sentence)
+    return comparison
+
+
+def _replayed_rows(
+    study: StudySpec, problem: Problem, held_out: HeldOut, thresholds: tuple[float, ...]
+) -> Iterator[Row]:
+    factory, space = PolicyFactory(problem.beliefs), problem.beliefs.space
     for spec in study.policies:
-        for tau in findings.thresholds if is_guarded(spec) else (None,):
+        guarded = is_guarded(spec)
+        for tau in thresholds if guarded else thresholds[:1]:
             rng = stream(study.seed, study.name, study.replicate, "replay", spec.name)
-            chosen = replayed_arms(
-                factory,
-                spec,
-                findings.thresholds[0] if tau is None else tau,
-                problem.offline,
-                drawn.held_out,
-                rng,
-            )
-            rows += replay_rows(spec.name, tau, drawn.space, held_out, chosen)
-    return Comparison(advice, problem.environment.mean, tuple(rows))
-
-
-def recommendation_rows(comparison: Comparison, evidence: Evidence) -> Iterator[Columns]:
-    """A row per profile and threshold."""
-    space, advice, gaps = evidence.space, comparison.advice, evidence.profiles
-    others = np.arange(len(space.groups)) != space.group[:, None]
-    at = np.arange(len(space.profiles)), advice.arm
-    low, high = (
-        np.where(others, gaps.low[at], np.inf).min(axis=1),
-        np.where(others, gaps.high[at], -np.inf).max(axis=1),
-    )
-    for tau, fair in advice.fair.items():
-        verdict = verdicts(gaps.near[at], gaps.far[at], tau)
-        for profile, arm in enumerate(advice.arm):
-            yield {
-                **{f"user_{name}": label for name, label in space.profile_labels(profile).items()},
-                **{f"arm_{name}": label for name, label in space.arm_labels(arm).items()},
-                "expected_reward": comparison.fitted[profile, arm],
-                "gap_low": low[profile],
-                "gap_high": high[profile],
-                "tau": tau,
-                "verdict": verdict[profile],
-                **{
-                    f"fair_arm_{name}": label
-                    for name, label in space.arm_labels(fair[profile]).items()
-                },
-                "policy_value": advice.value.value,
-                "policy_value_low": advice.value.low,
-                "policy_value_high": advice.value.high,
-            }
+            chosen = replayed_arms(factory, spec, tau, problem.offline, held_out.rows, rng)
+            yield from replay_rows(spec.name, tau if guarded else None, space, held_out, chosen)
 
 
 def _simulated_rows(job: Job) -> Iterator[Row]:
@@ -93,9 +62,7 @@ def _simulated_rows(job: Job) -> Iterator[Row]:
             if guarded[row["policy"]] or row["tau"] == rows[0]["tau"]:
                 tau = row["tau"] if guarded[row["policy"]] else None
                 value, low, high = (row[f"mean_reward{end}"] for end in ("", "_low", "_high"))
-                yield Row(
-                    row["policy"], tau, "fitted model", row.get("group"), value, low, high, None
-                )
+                yield Row(row["policy"], tau, FITTED, row.get("group"), value, low, high, None)
 
 
 def run(job: Job) -> None:
@@ -103,13 +70,9 @@ def run(job: Job) -> None:
     comparison = compare(
         job.study, job.load("sample"), job.load("problem"), job.load("audit"), evidence
     )
-    comparison = Comparison(
-        comparison.advice, comparison.fitted, (*comparison.rows, *_simulated_rows(job))
-    )
+    comparison = replace(comparison, rows=(*comparison.rows, *_simulated_rows(job)))
     write_csv(job.output("comparison.csv"), [vars(row) for row in comparison.rows])
     write_csv(job.output("recommendation.csv"), list(recommendation_rows(comparison, evidence)))
-    log.info(
-        "Recommended: "
-        f"{'an arm for each profile' if comparison.advice.personalise else 'the best single arm'}."
-    )
+    choice = "an arm for each profile" if comparison.advice.personalise else "the best single arm"
+    log.info(f"Recommended: {choice}.")
     job.save("compare", comparison)

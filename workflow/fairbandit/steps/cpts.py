@@ -8,12 +8,12 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from fairbandit.arrays import Floats, distinct, grid, ratio, total
+from fairbandit.arrays import Bools, Floats, distinct, grid, ratio, ravel, total
 from fairbandit.atomic import write_text
 from fairbandit.causal.bif import format_bif
 from fairbandit.causal.estimation import Fit, fit
 from fairbandit.causal.graph import Graph
-from fairbandit.causal.model import Model, Noise
+from fairbandit.causal.model import Model, Noise, Space
 from fairbandit.causal.network import Network, Variable
 from fairbandit.causal.population import from_counts
 from fairbandit.columnar import Columns, text_column, write_parquet
@@ -38,10 +38,10 @@ def estimate(study: StudySpec, drawn: Drawn, graph: Graph) -> Fit:
     result = fit(drawn.space, graph, drawn.offline, study.smoothing, noise, span)
     log.info(
         f"CPTs from {len(drawn.offline):,} rows; each parent row is smoothed with "
-        f"{study.smoothing:g} row of the "
-        "variable's overall shares, and the reward's cell means are shrunk toward pooled ones."
+        f"{study.smoothing:g} row of the variable's overall shares, and the reward's cell means "
+        "are shrunk toward pooled ones."
     )
-    _report_thin(result)
+    _report_thin(result, of_log=bool(study.log))
     if not study.log:
         return result
     model, space = result.model, drawn.space
@@ -68,15 +68,11 @@ def _noise_of(study: StudySpec, reward: Floats) -> Noise:
         scale = float(reward.std())
         log.warning(
             f"σ = {scale:.3g} is the learning half's standard deviation, not a proven noise "
-            "scale, so the simulated "
-            "policies' certificates are approximate. Declare `reward.noise` to set it."
+            "scale, so the simulated policies' certificates are approximate. The verdict does not "
+            "use it. Declare `reward.noise` to set it."
         )
-    return Noise(
-        "empirical",
-        scale,
-        reward[reward <= reward.mean()][:_POOL],
-        reward[reward > reward.mean()][:_POOL],
-    )
+    is_low = reward <= reward.mean()
+    return Noise("empirical", scale, reward[is_low][:_POOL], reward[~is_low][:_POOL])
 
 
 def _range_of(study: StudySpec, drawn: Drawn, graph: Graph) -> tuple[float, float]:
@@ -98,19 +94,35 @@ def _range_of(study: StudySpec, drawn: Drawn, graph: Graph) -> tuple[float, floa
     return float(low), float(high)
 
 
-def _report_thin(result: Fit) -> None:
-    reward = result.model.space.roles.reward
+def _report_thin(result: Fit, *, of_log: bool) -> None:
+    space = result.model.space
+    # A policy sets the arms, and a log's users come from its own counts.
+    unused = space.roles.arms + space.roles.users * of_log
     for name, counts in result.counts.items():
-        rows = counts if name == reward else counts.sum(axis=-1)
+        is_reward = name == space.roles.reward
+        rows = (counts if is_reward else counts.sum(axis=-1)).ravel()
+        rows = rows[_possible(space, result.model.parents[name])]
         unseen, thin = int(np.sum(rows == 0)), int(np.sum(rows < THIN))
-        if unseen or (name == reward and thin > rows.size / 2):
-            level = logging.INFO if name in result.model.space.roles.arms else logging.WARNING
+        if unseen or (is_reward and thin > rows.size / 2):
             log.log(
-                level,
+                logging.INFO if name in unused else logging.WARNING,
                 f"Thin data: of the {rows.size:,} parent rows of {name!r}, {thin:,} have under "
-                f"{THIN} observations "
-                f"and {unseen:,} have none. They lean on pooled values.",
+                f"{THIN} observations and {unseen:,} have none. They lean on pooled values.",
             )
+
+
+def _possible(space: Space, names: tuple[str, ...]) -> Bools:
+    """Which values of `names`, in the order of `grid`, belong to a profile and an arm."""
+    codes = grid(space.sizes(names))
+    possible = np.ones(len(codes), bool)
+    for role, existing in (
+        (space.roles.users, space.user_codes),
+        (space.roles.arms, space.arm_codes),
+    ):
+        part = [name for name in names if name in role]
+        sizes, wanted = space.sizes(part), codes[:, [names.index(name) for name in part]]
+        possible &= np.isin(ravel(wanted, sizes), ravel(existing(part), sizes))
+    return possible
 
 
 def cpt_rows(result: Fit) -> Iterator[Columns]:
@@ -125,10 +137,8 @@ def cpt_rows(result: Fit) -> Iterator[Columns]:
         ]
         row, value = np.divmod(np.arange(table.size), table.shape[-1])
         counts = result.counts.get(name, np.zeros(table.shape, np.int64)).reshape(len(given), -1)
-        given_count, not_estimated = (
-            counts.sum(axis=1)[row],
-            np.full(table.size, name not in result.counts),
-        )
+        given_count = counts.sum(axis=1)[row]
+        not_estimated = np.full(table.size, name not in result.counts)
         is_rate = not is_reward or model.reward.noise.kind == "bernoulli"
         yield {
             "variable": text_column([name], np.zeros(table.size, int)),

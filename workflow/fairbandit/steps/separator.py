@@ -12,7 +12,6 @@ from fairbandit.steps.sample import Drawn
 from fairbandit.study.schema import StudySpec
 
 log = logging.getLogger("fairbandit")
-_LEVEL = 0.001
 
 
 def separate(study: StudySpec, drawn: Drawn, graph: Graph) -> Separator:
@@ -22,14 +21,14 @@ def separate(study: StudySpec, drawn: Drawn, graph: Graph) -> Separator:
     )
     log.info(f"W = {{{', '.join(separator.names)}}}, with {separator.size:,} cells.")
     if study.learns:
-        from fairbandit.causal.repair import RewardTests
+        from fairbandit.causal.repair import RETEST_LEVEL, RewardTests
 
-        if failed := RewardTests(space, drawn.held_out or drawn.offline).failures(graph, _LEVEL):
+        tests = RewardTests(space, drawn.held_out or drawn.offline)
+        if failed := tests.failures(graph, RETEST_LEVEL):
             log.warning(
                 "The separator fails its test: given W, the reward still depends on "
-                f"{listing(failed)}. Certificates and "
-                "per-profile intervals assume that it does not. `graph: {require: "
-                "[...]}` adds an edge."
+                f"{listing(failed)}. The policies' certificates assume that it does not. "
+                f"`graph: {{require: [[{failed[0]}, {space.roles.reward}]]}}` adds an edge."
             )
     return separator
 

@@ -6,7 +6,8 @@ from fairbandit.streams import stream
 def example_log(rows: int = 40_000) -> str:
     """A randomised campaign whose discount works in town and hardly at all in the country."""
     rng = stream(0, "example")
-    rural, member, age = rng.random(rows) < 0.4, rng.random(rows) < 0.5, rng.integers(18, 80, rows)
+    rural, member = rng.random(rows) < 0.4, rng.random(rows) < 0.5
+    age = rng.integers(18, 80, rows)
     offer = rng.choice(["none", "newsletter", "discount"], rows)
     chance = (
         0.1

@@ -1,7 +1,9 @@
-"""A missing edge is not a certificate: checks of a learned graph around the reward."""
+"""A missing edge is not a certificate: checks of a learned graph against the data."""
 
 import logging
 import math
+from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -10,10 +12,12 @@ from fairbandit.arrays import Floats, Ints, distinct
 from fairbandit.causal.graph import Graph, Knowledge
 from fairbandit.causal.independence import independence_p
 from fairbandit.causal.model import Sample, Space
+from fairbandit.causal.network import descendants
 from fairbandit.causal.separator import find_separator
 
 log = logging.getLogger("fairbandit")
-RETEST_LEVEL = 0.001  # Of the tests of a finished graph, which seldom should cry wolf.
+RETEST_LEVEL = 0.001  # Of the tests of a finished graph.
+_MOST_ROWS = 500_000  # For the tests among features, which are many; the reward's use every row.
 
 
 def reward_classes(reward: Floats) -> Ints:
@@ -41,20 +45,61 @@ def keep_paths(graph: Graph, space: Space, knowledge: Knowledge) -> Graph:
 def add_missed_causes(
     graph: Graph, space: Space, sample: Sample, knowledge: Knowledge, alpha: float
 ) -> Graph:
-    """Give the reward the parents that it is found to need, one at a time, the clearest first."""
-    tests, reward = RewardTests(space, sample), space.roles.reward
-    while True:
-        cells = math.prod(space.sizes(graph.parents[reward]))
-        missed = [
+    """Give each variable the parents that it is found to need, one at a time, the clearest first.
+
+    PC drops an edge once any set makes its ends look independent, even a set of later variables:
+    given the amount spent, a purchase depends on nothing else.
+    """
+    roles = space.roles
+    feature_tests = _FeatureTests(space, sample.take(slice(_MOST_ROWS)))
+    failures = {
+        **{name: partial(feature_tests.failures, name) for name in roles.users + roles.mediators},
+        roles.reward: RewardTests(space, sample).failures,
+    }
+    for target, failed in failures.items():
+        while missed := [
             name
-            for name in tests.failures(graph, alpha)
-            if knowledge.allows(name, reward)
-            and cells * space.variables[name].size <= limits.CELLS.most
-        ]
-        if not missed:
-            return graph
-        log.info(f"The reward depends on {missed[0]!r} given the separator, so that edge is added.")
-        graph = graph.plus((missed[0], reward), "test")
+            for name in failed(graph, alpha)
+            if knowledge.allows(name, target) and _has_room(graph, space, name, target)
+        ]:
+            log.info(f"{target!r} is found to depend on {missed[0]!r}, so that edge is added.")
+            graph = graph.plus((missed[0], target), "test")
+    return graph
+
+
+def _has_room(graph: Graph, space: Space, source: str, target: str) -> bool:
+    """Whether the target's table stays within the limit. The reward's has no axis of its own."""
+    axes = [name for name in (*graph.parents[target], source, target) if name in space.variables]
+    return math.prod(space.sizes(axes)) <= limits.CELLS.most
+
+
+def _failed(p_values: dict[str, float], alpha: float) -> list[str]:
+    """The clearest first; `alpha` is the level of all the tests together."""
+    failed = [name for name, p in p_values.items() if p < alpha / len(p_values)]
+    return sorted(failed, key=lambda name: (p_values[name], name))
+
+
+class _FeatureTests:
+    """Tests that a feature, given its parents, is independent of what it does not cause."""
+
+    def __init__(self, space: Space, sample: Sample) -> None:
+        self.space, self.rows = space, sample
+
+    def failures(self, target: str, graph: Graph, alpha: float) -> list[str]:
+        """Of a user feature it only matters whether S is a cause, so only S is tested."""
+        roles, parents = self.space.roles, graph.parents[target]
+        known = {target, *parents, *descendants(graph.parents, target)}
+        suspects = roles.features if target in roles.mediators else [roles.sensitive]
+        own, strata = self._codes([target]), self._codes(parents)
+        p_values = {
+            name: independence_p(self._codes([name]), own, strata)
+            for name in suspects
+            if name not in known
+        }
+        return _failed(p_values, alpha / len(roles.features))
+
+    def _codes(self, names: Sequence[str]) -> Ints:
+        return distinct(self.rows.codes(self.space, names))[1]
 
 
 class RewardTests:
@@ -91,5 +136,4 @@ class RewardTests:
                 p_values[name] = independence_p(
                     codes, self.rows.reward.astype(int), strata, self.counts
                 )
-        failed = [name for name, p in p_values.items() if p < alpha / len(p_values)]
-        return sorted(failed, key=lambda name: (p_values[name], name))
+        return _failed(p_values, alpha)

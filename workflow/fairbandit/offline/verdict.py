@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from fairbandit.arrays import Bools, Floats
+from fairbandit.arrays import Bools, Floats, ratio
 from fairbandit.bandit.audit import TOLERANCE
 from fairbandit.causal.counterfactual import GapRange
 from fairbandit.causal.model import Model, Sample, Space
@@ -69,7 +69,7 @@ class Evidence:
         users = self.arm_counts.sum(axis=1, keepdims=True)
         bounds = share_interval(self.arm_counts, users, ALPHA / share.size)
         seldom = (share < _SELDOM * most) & (bounds.high < bounds.low.max(axis=0))
-        group, arm = np.unravel_index(np.argmax(seldom * (most - share)), share.shape)
+        group, arm = np.unravel_index(np.argmax(seldom * (1 - ratio(share, most))), share.shape)
         return (int(group), int(arm)) if seldom.any() else None
 
     @property

@@ -1,0 +1,131 @@
+"""The recommendation and the comparison of policies, where the best policy is known."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from fairbandit.offline.tables import recommendation_rows
+from fairbandit.report import log_advice
+from known_logs import UNEVEN, A, G, World, X, advice_of, comparison_of
+
+ONE_BEST = 0.2 + 0.1 * X + 0.05 * A
+CROSSED = 0.2 + 0.15 * (A == X + 1)
+UNFAIR = 0.2 + 0.03 * (A == 1) + 0.25 * (G == 0) * (A == 2)
+
+
+@pytest.mark.parametrize("rate", [ONE_BEST, 0.2 + 0.1 * X], ids=["one best arm", "arms alike"])
+def test_personalising_is_seldom_recommended_when_it_gains_nothing(rate):
+    advice = [advice_of(World(rate).study(4000, seed)) for seed in range(60)]
+    assert sum(found.personalise for found in advice) <= 3
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(
+    "world",
+    [World(CROSSED), World(CROSSED, logging=UNEVEN, moody=True, propensities=True)],
+    ids=["uniform", "uneven"],
+)
+def test_personalising_is_recommended_when_it_pays(world, seed):
+    advice = advice_of(world.study(60_000, seed))
+    assert advice.personalise
+    assert advice.arm.tolist() == [1, 2] * 3
+    assert advice.gain.value == pytest.approx(0.35 - world.value(advice.single), abs=0.03)
+    assert advice.value.value == pytest.approx(0.35, abs=0.03)
+
+
+@pytest.mark.parametrize("propensities", [False, True])
+def test_an_arm_does_not_win_by_having_gone_to_the_keenest_users(propensities):
+    world = World(0.1 + 0.4 * X + 0.06 * (A == 0), logging=UNEVEN, propensities=propensities)
+    study = world.study(40_000)
+    rows = study.data.rows
+    assert np.argmax(np.bincount(rows.arm, rows.reward) / np.bincount(rows.arm)) == 1
+    assert advice_of(study).arm.tolist() == [0] * 6
+
+
+def test_nothing_is_learned_from_the_held_out_rewards():
+    study, other = (World(CROSSED).study(10_000, thresholds=[0.05]) for _ in range(2))
+    held_out = other.drawn.held_out
+    other.drawn = replace(other.drawn, held_out=replace(held_out, reward=1 - held_out.reward))
+    assert study.graph == other.graph
+    np.testing.assert_array_equal(study.fit.model.reward.mean, other.fit.model.reward.mean)
+    assert advice_of(study).personal.tolist() == advice_of(other).personal.tolist()
+    assert (advice_of(study).personalise, advice_of(other).personalise) == (True, False)
+
+
+def test_thin_cells_lean_on_their_features_not_only_on_their_arm():
+    rate = 0.1 + 0.2 * X + 0.1 * G + 0.05 * A
+    fitted, raw = [], []
+    for seed in range(20):
+        study = World(rate).study(4000, seed)
+        rows = study.drawn.offline
+        cell = 3 * rows.profile + rows.arm
+        raw.append(np.bincount(cell, rows.reward) / np.bincount(cell) - rate.ravel())
+        fitted.append(study.problem.environment.mean.ravel() - rate.ravel())
+    assert np.mean(np.square(fitted)) < 0.6 * np.mean(np.square(raw))
+
+
+@pytest.mark.parametrize(
+    "world",
+    [World(CROSSED), World(CROSSED, logging=UNEVEN), World(CROSSED, moody=True, propensities=True)],
+    ids=["uniform", "uneven", "steered by what the log hides"],
+)
+def test_each_method_agrees_with_the_true_values(world):
+    study = world.study(100_000, policies=["uniform", "d-ts-warm"], thresholds=[0.1])
+    comparison = comparison_of(study)
+    truths = {
+        "logged policy": world.draw(400_000, 1).reward.mean(),
+        "best single arm": world.value(comparison.advice.single),
+        "best arm per profile": 0.35,
+        "best fair arm per profile": 0.35,
+        "uniform": 0.25,
+        "d-ts-warm": 0.35,
+    }
+    rows = [row for row in comparison.rows if row.group is None]
+    assert {row.policy for row in rows} == set(truths)
+    assert {row.method for row in rows} == {"fitted model", "replay", "doubly robust"}
+    for row in rows:
+        assert row.value == pytest.approx(truths[row.policy], abs=0.02), row
+
+
+def test_the_exported_table_has_each_profiles_arm_reward_gap_and_verdict():
+    study = World(UNFAIR).study(100_000, thresholds=[0.12])
+    table = pd.DataFrame(recommendation_rows(comparison_of(study), study.evidence))
+    assert table.user_g.tolist() == list("aabbcc")
+    assert table.arm_arm.tolist() == list("221111")
+    assert table.fair_arm_arm.tolist() == list("111111")
+    assert table.verdict.tolist() == ["unfair"] * 2 + ["fair"] * 4
+    np.testing.assert_allclose(table.expected_reward, [0.45] * 2 + [0.23] * 4, atol=0.02)
+    gap = np.array([-0.25] * 2 + [0] * 4)
+    assert ((table.gap_low <= gap) & (gap <= table.gap_high)).all()
+    assert (table.policy_value_low < 0.2 * 0.45 + 0.8 * 0.23).all()
+    assert (table.policy_value_high > 0.2 * 0.45 + 0.8 * 0.23).all()
+
+
+def test_a_fair_policy_that_lowers_a_groups_reward_is_warned_of(caplog):
+    study = World(UNFAIR).study(60_000, thresholds=[0.1, 0.4])
+    comparison = comparison_of(study)
+    (warning,) = caplog.messages
+    assert "at τ = 0.1 lowers" in warning
+    assert "'a' falls from 0.4" in warning
+    assert "'b'" not in warning
+    assert "unfair at τ = 0.1." in log_advice.recommendation(comparison, study.evidence)
+
+
+def test_a_guard_that_sends_nothing_is_warned_of(caplog):
+    world, policies = World(0.1 + 0.2 * (A > 0)), ["d-ts-warm", "f-ts-warm"]
+    comparison_of(world.study(10_000, control=0, policies=policies, thresholds=[0.9]))
+    assert "guard" not in caplog.text
+    comparison_of(world.study(10_000, control=0, policies=policies, thresholds=[0.01]))
+    assert "the guard of 'f-ts-warm' lowers a group's mean reward" in caplog.text
+
+
+def test_the_advice_says_whether_it_is_shown_to_beat_the_log():
+    def said(rate, seed):
+        study = World(rate).study(10_000, seed)
+        return log_advice.recommendation(comparison_of(study), study.evidence)
+
+    assert said(ONE_BEST, 0).startswith("Send arm = 2 to everyone.")
+    alike = [said(0.2 + 0.1 * X, seed) for seed in range(20)]
+    assert sum(text.startswith("The data show nothing to beat") for text in alike) >= 18

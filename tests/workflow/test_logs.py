@@ -1,0 +1,51 @@
+"""A log, from the command line to the report."""
+
+import html
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from commands import fairbandit
+from fairbandit import load_study
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+SHORT = ("--cores", 1, "--config", "trials=2", "rounds=200")
+pytestmark = pytest.mark.slow
+
+
+def page_of(folder):
+    return html.unescape((folder / "results" / "report.html").read_text(encoding="utf-8"))
+
+
+def test_the_example_finds_the_gap_that_was_planted_in_it(tmp_path):
+    fairbandit(tmp_path, "init")
+    studies = tmp_path / "config" / "studies"
+    said = fairbandit(tmp_path, "run", *SHORT)
+    assert "with offer = discount, region = country gets" in said
+    assert "What this assumes" in page_of(tmp_path)
+
+    def table(name):
+        return pd.read_csv(tmp_path / "results" / "example" / f"{name}.csv")
+
+    verdict = load_study(studies / "example.yaml").verdict()
+    pd.testing.assert_frame_equal(table("verdict"), verdict)
+    assert set(verdict.verdict) == {"unfair"}
+    means = pd.read_csv(studies / "example.csv").groupby(["region", "offer"]).bought.mean()
+    np.testing.assert_allclose(table("by_group_and_arm")["mean"], means, atol=1e-3)
+    advice = table("recommendation").groupby("user_region").arm_offer.unique()
+    assert advice.map(list).to_dict() == {"country": ["newsletter"], "town": ["discount"]}
+    methods = table("comparison").groupby("policy").method.agg(set)
+    assert methods["logged policy"] == methods["f-ts-warm"] == {"fitted model", "replay"}
+    assert methods["best single arm"] == {"fitted model", "replay", "doubly robust"}
+
+
+def test_hillstroms_rural_gap_is_there_without_the_campaign(tmp_path, shared):
+    shutil.copy(EXAMPLES / "hillstrom.yaml", tmp_path)
+    shutil.copy(shared / "swap" / "hillstrom.csv", tmp_path)
+    said = fairbandit(tmp_path, "run", "hillstrom.yaml", *SHORT)
+    for text in (said, page_of(tmp_path)):
+        assert "there without the campaign: with segment = No E-Mail, Rural is ahead" in text
+        assert "Send segment = Mens E-Mail to everyone." in text

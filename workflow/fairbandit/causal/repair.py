@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
@@ -52,10 +52,10 @@ def add_missed_causes(
     """
     roles = space.roles
     feature_tests = _FeatureTests(space, sample.take(slice(_MOST_ROWS)))
-    failures = {
-        **{name: partial(feature_tests.failures, name) for name in roles.users + roles.mediators},
-        roles.reward: RewardTests(space, sample).failures,
+    failures: dict[str, Callable[[Graph, float], list[str]]] = {
+        name: partial(feature_tests.failures, name) for name in roles.users + roles.mediators
     }
+    failures[roles.reward] = RewardTests(space, sample).failures
     for target, failed in failures.items():
         while missed := [
             name

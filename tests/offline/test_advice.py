@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from fairbandit.causal.estimation import shrunk_means
 from fairbandit.offline.tables import recommendation_rows
 from fairbandit.report import log_advice
 from known_logs import UNEVEN, A, G, World, X, advice_of, comparison_of
@@ -52,6 +53,23 @@ def test_nothing_is_learned_from_the_held_out_rewards():
     np.testing.assert_array_equal(study.fit.model.reward.mean, other.fit.model.reward.mean)
     assert advice_of(study).personal.tolist() == advice_of(other).personal.tolist()
     assert (advice_of(study).personalise, advice_of(other).personalise) == (True, False)
+
+
+def test_propensities_that_change_nothing_add_no_noise_to_the_fit():
+    rng = np.random.default_rng(0)
+    cell, reward = rng.integers(30, size=20_000), 1.0 * (rng.random(20_000) < 0.01)
+    plain = shrunk_means(cell, np.arange(30), reward, np.ones(20_000))
+    weighted = shrunk_means(cell, np.arange(30), reward, rng.lognormal(0, 2, 20_000))
+    np.testing.assert_array_equal(weighted, plain)
+
+
+def test_a_rare_cause_of_a_rare_reward_is_not_shrunk_away():
+    rng = np.random.default_rng(0)
+    bought, arm = 1 * (rng.random(30_000) < 0.01), rng.integers(3, size=30_000)
+    spend = bought * rng.exponential(100, 30_000)
+    cells = np.arange(6)
+    found = shrunk_means(2 * arm + bought, cells // 2, spend, np.ones(30_000), [cells % 2])
+    np.testing.assert_allclose(found, [0, 100] * 3, rtol=0.25, atol=0.5)
 
 
 def test_thin_cells_lean_on_their_features_not_only_on_their_arm():

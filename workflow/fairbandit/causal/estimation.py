@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import chdtrc
 
 from fairbandit import limits
 from fairbandit.arrays import Floats, Ints, distinct, grid, ratio, ravel, total
@@ -13,6 +14,7 @@ from fairbandit.causal.model import Model, Noise, Reward, Sample, Space
 from fairbandit.causal.network import Network
 from fairbandit.causal.population import from_network
 
+_LEVEL = 0.05
 _PASSES = 30  # Over the main effects, which overlap where arms were not assigned alike.
 
 
@@ -68,6 +70,8 @@ def shrunk_means(
     those features together; the arm with each; the cell itself. So a thin cell leans on the rates
     of its arm and of its features, and differs from their sum only as far as the data insist.
     """
+    if not _weights_matter(cell, len(arm_of_cell), reward, weight):
+        weight = np.ones(len(reward))
     seen = _SeenCells(cell, len(arm_of_cell), reward, weight)
     main = [arm_of_cell, *features]
     effects = [np.zeros(term.max() + 1) for term in main]
@@ -84,6 +88,25 @@ def shrunk_means(
     for term in _interactions(arm_of_cell, features):
         mean += seen.effect(term, seen.mean - mean[seen.cells])[term]
     return np.asarray(np.clip(mean, reward.min(), reward.max()))
+
+
+def _weights_matter(cell: Ints, cells: int, reward: Floats, weight: Floats) -> bool:
+    """Whether weighting moves the cells' means beyond chance (a test after Hausman 1978).
+
+    If it does not, it only adds noise, and a bandit's propensities can add a great deal.
+    """
+    if weight.min() == weight.max():
+        return False
+    rows = np.bincount(cell, minlength=cells)
+    shift = weight / total(cell, weight, cells)[cell] - 1 / rows[cell]
+    residual = reward - ratio(total(cell, reward, cells), rows)[cell]
+    # The first variance is too small if a heavy row has a rare reward, the second if none has.
+    variance = np.maximum(
+        total(cell, shift**2, cells) * residual.var(), total(cell, (shift * residual) ** 2, cells)
+    )
+    varies = total(cell, abs(shift), cells) > 1e-9
+    squares = ratio(total(cell, shift * residual, cells) ** 2, variance)[varies]
+    return bool(varies.any() and chdtrc(len(squares), squares.sum()) < _LEVEL)
 
 
 def _interactions(arm_of_cell: Ints, features: Sequence[Ints]) -> Iterator[Ints]:
@@ -116,12 +139,13 @@ class _SeenCells:
         size = total(level, self.size, levels)
         raw = ratio(total(level, self.size * residual, levels), size)
         by_chance = max(1, int(np.count_nonzero(size)) - 1) * self.noise
-        spread = (size @ raw**2 - by_chance) / size.sum()
-        if spread <= 0:
+        observed = size @ raw**2
+        if observed <= by_chance:
             return np.zeros(levels)
-        # With a rare reward that estimate is erratic, so the prior is never lighter than one event:
-        # the kurtosis is about 1 / rate for a rare 0/1 reward, and 3 for a normal one.
-        strength = max(self.noise / spread, self.kurtosis - 3)
+        spread = (observed - by_chance) / size.sum()
+        # With a rare reward that estimate is erratic. So, as far as chance explains the spread, the
+        # prior weighs one event: the kurtosis is about 1 / rate for such a reward, 3 if normal.
+        strength = max(self.noise / spread, (self.kurtosis - 3) * by_chance / observed)
         return ratio(size * raw, size + strength)
 
 

@@ -71,18 +71,16 @@ def log_audit(evidence: Evidence) -> Figure:
     """By arm and group: the mean reward, its uplift, and who got the arm."""
     space, pooled = evidence.space, evidence.pooled
     arms = _largest(evidence.arm_counts.sum(axis=0), _MOST_LOG_ARMS)
-    shares = evidence.arm_shares
-    panels = {
-        "Mean reward": pooled.mean,
-        "Uplift over the control": pooled.uplift,
-        "Share of the group that got it": Interval(shares, shares, shares),
-    }
-    shown = {title: interval for title, interval in panels.items() if interval}
+    shares, got = evidence.arm_shares, evidence.arm_counts > 0
+    panels = [("Mean reward", pooled.mean, got)]
+    if pooled.uplift:
+        panels.append(("Uplift over the control", pooled.uplift, got))
+    share = Interval(shares, shares, shares)
+    panels.append(("Share of the group that got it", share, np.ones_like(got)))
     figure = new_figure(9.5, 1.3 + len(arms) * max(0.55, 0.13 * min(len(space.groups), 8)))
-    for axes, (title, interval) in zip(
-        figure.subplots(1, len(shown), sharey=True), shown.items(), strict=True
-    ):
-        bars = _forest(axes, interval, arms, evidence.arm_counts > 0)
+    all_axes = figure.subplots(1, len(panels), sharey=True)
+    for axes, (title, interval, seen) in zip(all_axes, panels, strict=True):
+        bars = _forest(axes, interval, arms, seen)
         axes.set_xlabel(title)
         axes.axvline(0, color=GREY, linewidth=0.7)
         axes.locator_params(axis="x", nbins=4)

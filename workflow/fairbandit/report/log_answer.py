@@ -94,7 +94,7 @@ def _headline(evidence: Evidence, thresholds: tuple[float, ...]) -> str:
     if open_ := taus(CANNOT_TELL):
         sentences.append(f"The data cannot tell whether {subject} is fair at τ = {_listed(open_)}.")
     if averages := [tau for tau in open_ if overall(evidence.pooled_range, tau) == FAIR]:
-        sentences.append(f"The groups' averages are within τ = {_listed(averages)}.")
+        sentences.append(f"On average, though, the groups are within τ = {_listed(averages)}.")
     if fair := taus(FAIR):
         sentences.append(f"Fair at τ = {_listed(fair)}: every gap in {subject} is within it.")
     if existing := _existing_gap(evidence):

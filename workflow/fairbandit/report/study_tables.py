@@ -179,7 +179,8 @@ def _recommendation_table(comparison: Comparison, evidence: Evidence, tau: float
     caption = "The recommendation, with the range of each user's gap under the recommended arm."
     caption += _cut(len(rows), len(found), "most common profiles", "recommendation.csv")
     users, arms = (" · ".join(names) for names in (space.roles.users, space.roles.arms))
-    header = (users, arms, f"At τ = {tau:g}", "Share of users", "Expected reward", "Gap")
+    gap = "Gap in reward" if evidence.control is None else "Gap in uplift"
+    header = (users, arms, f"At τ = {tau:g}", "Share of users", "Expected reward", gap)
     return Table(caption, header, rows, 3)
 
 

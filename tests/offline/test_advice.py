@@ -7,9 +7,10 @@ import pandas as pd
 import pytest
 
 from fairbandit.causal.estimation import shrunk_means
+from fairbandit.offline.recommend import recommend
 from fairbandit.offline.tables import recommendation_rows
 from fairbandit.report import log_advice
-from known_logs import UNEVEN, A, G, World, X, advice_of, comparison_of
+from known_logs import UNEVEN, A, G, World, X, advice_of, comparison_of, held_out_of
 
 ONE_BEST = 0.2 + 0.1 * X + 0.05 * A
 CROSSED = 0.2 + 0.15 * (A == X + 1)
@@ -43,6 +44,12 @@ def test_an_arm_does_not_win_by_having_gone_to_the_keenest_users(propensities):
     rows = study.data.rows
     assert np.argmax(np.bincount(rows.arm, rows.reward) / np.bincount(rows.arm)) == 1
     assert advice_of(study).arm.tolist() == [0] * 6
+
+
+def test_of_arms_that_look_alike_the_one_logged_most_is_chosen():
+    study = World(ONE_BEST, logging=np.array([0.2, 0.6, 0.2])[A]).study(2000)
+    findings, alike = study.examined[1], replace(held_out_of(study), fitted=np.full((6, 3), 0.3))
+    assert recommend(alike, findings.weight, findings.gaps.far, ()).arm.tolist() == [1] * 6
 
 
 def test_nothing_is_learned_from_the_held_out_rewards():

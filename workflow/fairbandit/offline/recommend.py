@@ -32,9 +32,7 @@ def recommend(
 ) -> Recommendation:
     """Only arms that a profile's kind of user was given are candidates: no others can be judged."""
     mean, logged = held_out.fitted, held_out.assignment.chance > 0
-    everywhere = logged.all(axis=0)
-    overall = np.where(everywhere | ~everywhere.any(), weight @ mean, -np.inf)
-    single = np.full(len(mean), np.argmax(overall))
+    single = np.full(len(mean), _best_single(held_out, weight))
 
     def best(allowed: Bools) -> Ints:
         """Ties go to the best single arm, so that nobody is singled out for no gain."""
@@ -47,3 +45,12 @@ def recommend(
     arm = personal if gain.low > 0 else single
     value, improvement = held_out.doubly_robust(arm), held_out.gain_over_log(arm)
     return Recommendation(single, personal, fair, gain, value, improvement)
+
+
+def _best_single(held_out: HeldOut, weight: Floats) -> int:
+    """Of arms that the fit cannot tell apart, the one logged most, which can be judged best."""
+    assignment = held_out.assignment
+    everywhere = (assignment.chance > 0).all(axis=0)
+    mean = np.where(everywhere | ~everywhere.any(), weight @ held_out.fitted, -np.inf)
+    is_best = np.isclose(mean, mean.max(), rtol=1e-9, atol=0)
+    return int(np.argmax(is_best * assignment.counts.sum(axis=0)))

@@ -106,7 +106,7 @@ def _rows_needed(evidence: Evidence, tau: float) -> float:
         return math.nan
     if math.isinf(needed := evidence.rows_needed(tau)):
         return math.nan
-    unit = 10.0 ** (math.floor(math.log10(needed)) - 1)
+    unit: int = 10 ** (math.floor(math.log10(needed)) - 1)
     return math.ceil(needed / unit) * unit
 
 

@@ -114,6 +114,19 @@ def test_each_method_agrees_with_the_true_values(world):
         assert row.value == pytest.approx(truths[row.policy], abs=0.02), row
 
 
+def test_a_policy_class_of_the_users_is_replayed_on_the_rows_that_match(tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "class Last:\n"
+        "    def select(self, user): return {'arm': '2'}\n"
+        "    def update(self, user, arm, reward, mediators): assert arm == {'arm': '2'}\n"
+    )
+    policy = {"name": "last", "class": f"{tmp_path / 'mine.py'}:Last"}
+    study = World(ONE_BEST).study(2000, policies=[policy])
+    (row,), rows = comparison_of(study).replayed(), study.drawn.held_out
+    assert row.rows == np.sum(rows.arm == 2)
+    assert row.value == pytest.approx(rows.reward[rows.arm == 2].mean())
+
+
 def test_the_exported_table_has_each_profiles_arm_reward_gap_and_verdict():
     study = World(UNFAIR).study(100_000, thresholds=[0.12])
     table = pd.DataFrame(recommendation_rows(comparison_of(study), study.evidence))

@@ -8,7 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-PARTS = ("loop", "workflow", "scale", "data")
+PARTS = ("loop", "profile", "workflow", "scale", "data")
 
 
 def main(parts: list[str]) -> None:

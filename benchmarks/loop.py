@@ -4,6 +4,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from benchmarks import numpy_ducb, peers, studies
 from benchmarks.measure import Rows, cpu_seconds
 from fairbandit.bandit.simulation import Experiment, Simulator
@@ -11,6 +13,7 @@ from fairbandit.batches import blocks
 from fairbandit.stages import Stages
 from fairbandit.study.config import resolve_config
 from fairbandit.study.load import load_variants, locate
+from fairbandit.study.policy import PolicySpec
 
 ROUNDS, TRIALS = 5000, 500
 BUNDLED = ("email-campaign", "adult-video", "job-ads", "adult-video-biased")
@@ -29,29 +32,24 @@ class Bench:
         spec = load_variants(self.path, {})[0].spec
         self.stages = Stages(spec, resolve_config({}).sources_of(spec))
 
+    def simulator(self, policy: Any, tau: float) -> tuple[Simulator, PolicySpec]:
+        spec = load_variants(self.path, {"policies": [policy], "rounds": ROUNDS})[0].spec
+        gaps = self.stages.examined[1].gaps
+        return Simulator(self.stages.problem, gaps, Experiment.of(spec, (tau,))), spec.policies[0]
+
     def rate(
         self, policy: Any, trials: int, *, tau: float = 0.3, scored: bool
     ) -> tuple[float, float]:
         """Rounds per CPU second, drawing users and rewards included; and the regret if scored."""
-        spec = load_variants(self.path, {"policies": [policy], "rounds": ROUNDS})[0].spec
-        simulator = Simulator(
-            self.stages.problem, self.stages.examined[1].gaps, Experiment.of(spec, (tau,))
-        )
+        simulator, spec = self.simulator(policy, tau)
 
         def action() -> float:
             if scored:
-                return (
-                    float(
-                        sum(
-                            simulator.run(spec.policies, block)[0].final[:, 0, 0].sum()
-                            for block in blocks(trials)
-                        )
-                    )
-                    / trials
-                )
-            return 0.0 * sum(
-                1 for trial in range(trials) for _ in simulator.rounds(spec.policies[0], tau, trial)
-            )
+                scores = (simulator.run([spec], block)[0] for block in blocks(trials))
+                return float(np.concatenate([part.final[:, 0, 0] for part in scores]).mean())
+            for trial in range(trials):
+                list(simulator.rounds(spec, tau, trial))
+            return 0.0
 
         seconds, regret = cpu_seconds(action)
         return trials * ROUNDS / seconds, regret
@@ -68,7 +66,7 @@ def run(folder: Path) -> Rows:
     yield from _against_peers(
         Bench(studies.linear(folder)), "linucb", ("river", "mabwiser"), folder
     )
-    for study in BUNDLED:
+    for study in (*BUNDLED, studies.dense(folder)):
         yield from _guards(study)
 
 
@@ -110,7 +108,7 @@ def _against_peers(bench: Bench, policy: Any, names: tuple[str, ...], folder: Pa
         )
 
 
-def _guards(study: str) -> Rows:
+def _guards(study: str | Path) -> Rows:
     bench = Bench(study)
     plain = {twin: bench.rate(twin, 20, scored=False)[0] for twin in set(TWINS.values())}
     slowdown = {
@@ -121,7 +119,7 @@ def _guards(study: str) -> Rows:
     policy, tau = max(slowdown, key=slowdown.__getitem__)
     low = min(slowdown.values())
     yield (
-        f"Guards on {study}",
+        f"Guards on {Path(study).stem}",
         f"{low:.1f} to **{slowdown[policy, tau]:.1f}×** their twins' time; "
         f"slowest `{policy}` at τ = {tau}",
     )

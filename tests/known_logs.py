@@ -7,12 +7,12 @@ import numpy as np
 from fairbandit.causal.model import Sample
 from fairbandit.causal.network import Variable
 from fairbandit.data.counts import Log
+from fairbandit.data.truth import make_space, roles_of
 from fairbandit.offline.recommend import recommend
 from fairbandit.offline.value import HeldOut
 from fairbandit.stages import Stages
 from fairbandit.steps.compare import compare
 from fairbandit.study.schema import StudySpec
-from fairbandit.study.truth import make_space, roles_of
 
 G, X, A = np.indices((3, 2, 3))  # Formulas in these give a (groups, values of x, arms) table.
 SHAPE = G.shape

@@ -9,8 +9,8 @@ import pytest
 import yaml
 
 import fairbandit
-from fairbandit.causal.bif import format_bif
 from fairbandit.cli import main
+from fairbandit.data.bif import format_bif
 from fairbandit.stages import Stages
 from fairbandit.steps.cpts import as_network
 from fairbandit.study.config import resolve_config

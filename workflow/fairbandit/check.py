@@ -17,6 +17,7 @@ from fairbandit.data.bundled import can_serve
 from fairbandit.data.counts import Log, Tables
 from fairbandit.data.fetch import Fetched, fetch, local_file, offline
 from fairbandit.data.rows import check_top
+from fairbandit.data.truth import roles_of
 from fairbandit.paths import slug
 from fairbandit.plan import Plan
 from fairbandit.steps.binarize import binarize, file_of
@@ -24,7 +25,6 @@ from fairbandit.steps.sample import true_model
 from fairbandit.study.config import Source
 from fairbandit.study.schema import StudySpec
 from fairbandit.study.spec import explained
-from fairbandit.study.truth import roles_of
 from fairbandit.study.written import check_formulas
 
 log = logging.getLogger("fairbandit")

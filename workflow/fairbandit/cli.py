@@ -35,6 +35,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if given.command == "run":
             return _run(given.studies, words[cut:])
         return _check(given.studies, words[cut:]) if given.command == "check" else _init()
+    except BrokenPipeError:  # As in `fairbandit check | head`.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
     except (FairbanditError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 2

@@ -1,5 +1,6 @@
 """The Snakemake command line behind `fairbandit run`."""
 
+import itertools
 import json
 import sys
 from pathlib import Path
@@ -22,25 +23,19 @@ def snakemake_command(
     def given(flags: tuple[str, ...]) -> bool:
         return any(word.startswith(flags) for word in rest)
 
-    if (
-        "--profile" in rest[:-1]
-        and (name := rest[rest.index("--profile") + 1]) == "slurm"
-        and not Path(name).exists()
-    ):
-        rest[rest.index("--profile") + 1] = str(workflow / "config" / "slurm")
-    defaults = ["--quiet", "rules", "host"] * (not given(_CHATTY)) + ["--cores", "all"] * (
-        not given(_CORES)
-    )
-    settings = [f"{key}={_as_yaml(value)}" for key, value in _without_nulls(config).items()]
-    start = [sys.executable, "-P", "-m", "snakemake", *["--config"] * bool(settings), *settings]
-    return [
-        *start,
-        *defaults,
-        "--snakefile",
-        str(workflow / "Snakefile"),
-        "--rerun-incomplete",
-        *rest,
-    ]
+    for i, (flag, name) in enumerate(itertools.pairwise(rest)):
+        if (flag, name) == ("--profile", "slurm") and not Path(name).exists():
+            rest[i + 1] = str(workflow / "config" / "slurm")
+    command = [sys.executable, "-P", "-m", "snakemake"]
+    if settings := [f"{key}={_as_yaml(value)}" for key, value in _without_nulls(config).items()]:
+        command += ["--config", *settings]
+    if not given(_CHATTY):
+        command += ["--quiet", "rules", "host"]
+    if not given(_CORES):
+        command += ["--cores", "all"]
+    if not given(("--workflow-profile",)):
+        command += ["--workflow-profile", "none"]  # A checkout's would differ from an install's.
+    return [*command, "--snakefile", str(workflow / "Snakefile"), "--rerun-incomplete", *rest]
 
 
 def gather_config(

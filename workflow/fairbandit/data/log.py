@@ -10,11 +10,11 @@ from fairbandit.data.binning import binned
 from fairbandit.data.counts import Log
 from fairbandit.data.rows import PROPENSITY, usable_rows, wanted_columns
 from fairbandit.data.table import Labels, Numbers, Table
+from fairbandit.data.truth import make_space, roles_of
 from fairbandit.errors import FairbanditError, listing
 from fairbandit.study.parts import RewardSpec
 from fairbandit.study.schema import StudySpec
 from fairbandit.study.spec import explained
-from fairbandit.study.truth import make_space, roles_of
 from fairbandit.study.written import written_variable
 
 FEWEST_ROWS = 20

@@ -62,6 +62,8 @@ def best_policy(results: Results) -> str:
             " It is fair on average over a mixture of arms; "
             f"the arm drawn was unfair {number(best['unfair_arm'])} times."
         )
+    if best["fallbacks"] > results.spec.rounds / 2:
+        text += " Most of its rounds were fallbacks, so it could not know that they were fair."
     greedy = min(rows, key=lambda row: row["regret"])
     if greedy["unfair"] > 1.01 * fewest + 0.5:
         text += (

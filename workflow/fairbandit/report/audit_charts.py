@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from fairbandit.arrays import Bools, Floats, Ints
+from fairbandit.bandit.audit import TOLERANCE
 from fairbandit.bandit.findings import Findings
 from fairbandit.causal.model import Space
 from fairbandit.offline.intervals import Interval
@@ -18,7 +19,7 @@ _MOST_PROFILES, _MOST_ARMS, _MOST_LOG_ARMS = 20, 36, 10
 
 
 def model_audit(findings: Findings) -> Figure:
-    """The largest possible gap for each profile and arm, with a dot where it is surely above τ."""
+    """The largest possible gap for each profile and arm, crossed where it is surely above τ."""
     space, gaps, tau = findings.space, findings.gaps, findings.focus.tau
     possible = np.flatnonzero(findings.weight > 0)
     profiles = possible[_largest(gaps.far[possible].max(axis=1), _MOST_PROFILES)]
@@ -35,19 +36,11 @@ def model_audit(findings: Findings) -> Figure:
         edgecolors="white",
         linewidth=0.5,
     )
-    for where, fill in (
-        (near > tau + 1e-9, BLACK),
-        ((far > tau + 1e-9) & (near <= tau + 1e-9), "white"),
-    ):
+    unfair = near > tau + TOLERANCE
+    marks = {"markerfacecolor": "white", "markeredgecolor": BLACK, "markeredgewidth": 0.6}
+    for where, marker, size in ((unfair, "X", 7), ((far > tau + TOLERANCE) & ~unfair, "o", 4)):
         row, column = np.nonzero(where)
-        axes.plot(
-            column + 0.5,
-            row + 0.5,
-            "o",
-            markerfacecolor=fill,
-            markeredgecolor="white" if fill == BLACK else BLACK,
-            markeredgewidth=0.6,
-        )
+        axes.plot(column + 0.5, row + 0.5, marker, markersize=size, **marks)
     axes.set_xticks(np.arange(len(arms)) + 0.5, arm_names, rotation=90, fontsize=7.5)
     axes.set_yticks(
         np.arange(len(profiles)) + 0.5,
@@ -60,7 +53,7 @@ def model_audit(findings: Findings) -> Figure:
     axes.set_ylabel(
         _axis("User", space.roles.users, len(profiles), len(possible)).replace(": ", ":\n", 1)
     )
-    axes.set_title(f"Filled dot: unfair at τ = {tau:g}.   Open dot: may be unfair.   No dot: fair.")
+    axes.set_title(f"Cross: unfair at τ = {tau:g}. Dot: may be unfair. No mark: fair.")
     figure.colorbar(
         mesh, label="Largest possible gap" + " in uplift" * (findings.control is not None)
     )

@@ -52,10 +52,11 @@ def examine(
             f"{sensitive!r} has no path to the reward, so the gaps are 0 by construction. "
             "That is no finding of fairness."
         )
-    if unseen := float(findings.weight[audit.unseen.any(axis=(1, 2))].sum()):
+    if unseen := float(findings.weight @ audit.unseen.any(axis=2).mean(axis=1)):
         log.warning(
-            f"For {unseen:.2%} of users a twin or a cell was never seen, and counts at the full "
-            "range; see `unseen` in audit.parquet."
+            f"For {100 * unseen:.3g}% of users and arms, the gap rests on a twin or a cell that "
+            "was "
+            "never seen, which counts at the full range. See `unseen` in audit.parquet."
         )
     if not study.log:  # A log's verdict allows for sampling error, which these statements do not.
         _warn_of_unfairness(findings)

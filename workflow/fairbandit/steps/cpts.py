@@ -10,14 +10,14 @@ import pyarrow as pa
 
 from fairbandit.arrays import Bools, Floats, distinct, grid, ratio, ravel, total
 from fairbandit.atomic import write_text
-from fairbandit.causal.bif import format_bif
 from fairbandit.causal.estimation import Fit, fit
 from fairbandit.causal.graph import Graph
 from fairbandit.causal.model import Model, Noise, Space
 from fairbandit.causal.network import Network, Variable
 from fairbandit.causal.population import from_counts
 from fairbandit.columnar import Columns, text_column, write_parquet
-from fairbandit.errors import FairbanditError
+from fairbandit.data.bif import format_bif
+from fairbandit.errors import FairbanditError, listing
 from fairbandit.steps.job import Job
 from fairbandit.steps.sample import Drawn
 from fairbandit.study.schema import StudySpec
@@ -98,17 +98,24 @@ def _report_thin(result: Fit, *, of_log: bool) -> None:
     space = result.model.space
     # A policy sets the arms, and a log's users come from its own counts.
     unused = space.roles.arms + space.roles.users * of_log
+    with_gaps = []
     for name, counts in result.counts.items():
         is_reward = name == space.roles.reward
         rows = (counts if is_reward else counts.sum(axis=-1)).ravel()
         rows = rows[_possible(space, result.model.parents[name])]
         unseen, thin = int(np.sum(rows == 0)), int(np.sum(rows < THIN))
         if unseen or (is_reward and thin > rows.size / 2):
+            with_gaps += [name] * (not is_reward and name not in unused)
             log.log(
-                logging.INFO if name in unused else logging.WARNING,
+                logging.WARNING if is_reward else logging.INFO,
                 f"Thin data: of the {rows.size:,} parent rows of {name!r}, {thin:,} have under "
                 f"{THIN} observations and {unseen:,} have none. They lean on pooled values.",
             )
+    if with_gaps:
+        log.warning(
+            f"Thin data: some parent rows of {listing(with_gaps, 6)} were never seen, and lean on "
+            "pooled values. See `unseen` in cpts.parquet."
+        )
 
 
 def _possible(space: Space, names: tuple[str, ...]) -> Bools:

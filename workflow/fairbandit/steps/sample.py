@@ -11,10 +11,10 @@ from fairbandit.causal.model import Model, Sample, Space
 from fairbandit.causal.sampling import draw_sample
 from fairbandit.data.counts import Log, Tables
 from fairbandit.data.download import sha256_of
+from fairbandit.data.truth import network_model, table_model, written_model
 from fairbandit.steps.job import Job
 from fairbandit.streams import stream
 from fairbandit.study.schema import StudySpec
-from fairbandit.study.truth import network_model, table_model, written_model
 
 log = logging.getLogger("fairbandit")
 

@@ -4,8 +4,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from fairbandit.causal.bif import format_bif, read_bif
 from fairbandit.causal.network import Network, Variable
+from fairbandit.data.bif import format_bif, read_bif
 from fairbandit.errors import FairbanditError
 
 NETWORKS = Path(__file__).parents[3] / "shared" / "data" / "networks"

@@ -8,10 +8,10 @@ import numpy as np
 from fairbandit import limits
 from fairbandit.arrays import Ints, distinct, grid
 from fairbandit.causal import population
-from fairbandit.causal.bif import read_bif
 from fairbandit.causal.graph import check_structure, given_graph
 from fairbandit.causal.model import Model, Noise, Reward, Roles, Space
 from fairbandit.causal.network import Network, Variable, ancestors, descendants
+from fairbandit.data.bif import read_bif
 from fairbandit.data.counts import Counts
 from fairbandit.errors import FairbanditError, suggest
 from fairbandit.study.schema import StudySpec

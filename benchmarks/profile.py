@@ -1,0 +1,46 @@
+"""Where a round of D-UCB goes, in nanoseconds."""
+
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks import studies
+from benchmarks.loop import ROUNDS, Bench
+from benchmarks.measure import Rows, cpu_seconds
+from fairbandit.bandit.draws import Dealer
+from fairbandit.bandit.kernel.rounds import ROUND, play
+from fairbandit.bandit.kernel.scoring import score
+from fairbandit.bandit.policies import copy_of
+from fairbandit.bandit.scorer import Scorer
+
+
+def run(folder: Path) -> Rows:
+    for title, study in (("Email Campaign", "email-campaign"), ("Dense", studies.dense(folder))):
+        for stage, seconds in _stages(Bench(study)).items():
+            yield f"{title}: {stage}", f"{1e9 * seconds / ROUNDS:.0f} ns"
+
+
+def _stages(bench: Bench) -> dict[str, float]:
+    problem, rng = bench.stages.problem, np.random.Generator(np.random.SFC64(0))
+    dealer, log = Dealer(problem.environment), np.zeros(ROUNDS, ROUND)
+    draws = next(dealer.arrivals(rng, ROUNDS))
+    twins = dealer.twins(rng, draws)
+
+    def playing(policy: str) -> float:
+        simulator, spec = bench.simulator(policy, 0.3)
+        cold, world = simulator.factory.cold(spec, 0.3), simulator.world
+        return cpu_seconds(lambda: play(copy_of(cold), rng, world, draws, log), 300)[0]
+
+    simulator, answering = bench.simulator("d-ucb", 0.3)[0], playing("uniform")
+    scorer = Scorer(problem.environment, simulator.gaps, [0.3], ROUNDS)
+
+    def scoring() -> None:
+        score(scorer.truth, simulator.world, draws, twins, log, scorer.new_tally())
+
+    return {
+        "drawing users and noise": cpu_seconds(lambda: next(dealer.arrivals(rng, ROUNDS)), 300)[0],
+        "the world's answer": answering,
+        "index, choice and update": playing("d-ucb") - answering,
+        "drawing twins, to score": cpu_seconds(lambda: dealer.twins(rng, draws), 300)[0],
+        "scoring": cpu_seconds(scoring, 300)[0],
+    }

@@ -1,6 +1,5 @@
 """Timing a function, or a whole command."""
 
-import os
 import subprocess
 import sys
 import time
@@ -10,6 +9,15 @@ from typing import NamedTuple, TypeVar
 
 T = TypeVar("T")
 Rows = Iterator[tuple[str, str]]
+# A child's peak memory starts at its parent's, so the command is started from a small process.
+_MEASURED = """
+import pathlib, resource, subprocess, sys, time
+start = time.perf_counter()
+status = subprocess.call(sys.argv[1:])
+megabytes = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024
+pathlib.Path("usage.txt").write_text(f"{time.perf_counter() - start} {megabytes}")
+sys.exit(status)
+"""
 
 
 class Usage(NamedTuple):
@@ -33,15 +41,11 @@ def cpu_seconds(action: Callable[[], T], repeats: int = 3) -> tuple[float, T]:
 def python(folder: Path, *arguments: str) -> Usage:
     """Run this environment's Python in `folder`."""
     with (folder / "output.txt").open("w") as output:
-        start = time.perf_counter()
-        process = subprocess.Popen(
-            [sys.executable, *arguments], cwd=folder, stdout=output, stderr=output
-        )
-        _, status, usage = os.wait4(process.pid, 0)
-        process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
+        command = [sys.executable, "-c", _MEASURED, sys.executable, *arguments]
+        status = subprocess.call(command, cwd=folder, stdout=output, stderr=output)
+    if status:
         raise RuntimeError((folder / "output.txt").read_text()[-3000:])
-    return Usage(time.perf_counter() - start, usage.ru_maxrss / 1024)
+    return Usage(*map(float, (folder / "usage.txt").read_text().split()))
 
 
 def workflow(folder: Path, *arguments: str) -> Usage:

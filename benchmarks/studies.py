@@ -50,7 +50,7 @@ def large(folder: Path) -> Path:
         sensitive="s",
         arms={"b": list(range(8)), "a": list(range(128))},
         mediators={
-            "y": {"values": [0, 1], "p": {"1": chance.format("a % 16", "x")}},
+            "y": {"values": [0, 1], "p": {"1": chance.format("(a % 16)", "x")}},
             "z": {"values": [0, 1], "p": {"1": chance.format("(a - a % 16) / 8", "(63 - x)")}},
         },
         reward={"mean": "0.3 * y + 0.3 * z + 0.2 * u / 7 + 0.2 * b / 7", "noise": 0.1},

@@ -37,10 +37,9 @@ def model_audit(findings: Findings) -> Figure:
         linewidth=0.5,
     )
     unfair = near > tau + TOLERANCE
-    marks = {"markerfacecolor": "white", "markeredgecolor": BLACK, "markeredgewidth": 0.6}
     for where, marker, size in ((unfair, "X", 7), ((far > tau + TOLERANCE) & ~unfair, "o", 4)):
         row, column = np.nonzero(where)
-        axes.plot(column + 0.5, row + 0.5, marker, markersize=size, **marks)
+        axes.plot(column + 0.5, row + 0.5, marker, ms=size, mfc="white", mec=BLACK, mew=0.6)
     axes.set_xticks(np.arange(len(arms)) + 0.5, arm_names, rotation=90, fontsize=7.5)
     axes.set_yticks(
         np.arange(len(profiles)) + 0.5,

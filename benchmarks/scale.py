@@ -26,10 +26,8 @@ def run(folder: Path) -> Rows:
         ("rounds", (10, 200_000), (10, 2_000_000)),
         ("trials", (300, 5000), (3000, 5000)),
     ):
-        (few, few_memory), (many, many_memory) = (
-            min(timed(*small) for _ in range(2)),
-            min(timed(*big) for _ in range(2)),
-        )
+        few, few_memory = min(timed(*small) for _ in range(2))
+        many, many_memory = min(timed(*big) for _ in range(2))
         yield (
             f"10× the {what}",
             f"**{many / few:.1f}×** the CPU time; {few_memory:.0f} MB, then {many_memory:.0f} MB",

@@ -32,15 +32,11 @@ def batches(study: StudySpec, budget: int) -> list[Batch]:
 
 def rounds_in(batch: Batch, study: StudySpec) -> int:
     thresholds: Sequence[float] = study.thresholds or study.default_thresholds
-    return study.rounds * sum(
-        len(block)
-        * (
-            _PYTHON_SLOWDOWN
-            if policy.user_class
-            else 1
-            if policy.guard == "none"
-            else len(thresholds)
-        )
-        for block, policies in batch.items()
-        for policy in policies
-    )
+
+    def runs(policy: PolicySpec) -> int:
+        if policy.user_class:
+            return _PYTHON_SLOWDOWN
+        return 1 if policy.guard == "none" else len(thresholds)
+
+    trials = sum(len(block) * sum(map(runs, policies)) for block, policies in batch.items())
+    return study.rounds * trials

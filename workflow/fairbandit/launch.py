@@ -61,16 +61,10 @@ def step_params(plan: Plan) -> Callable[[str], dict[str, Any]]:
 
     def params(step: str) -> dict[str, Any]:
         def job(wildcards: Any) -> list[str]:
-            target, batch = (
-                wildcards.get("study") or wildcards.get("source") or "",
-                int(wildcards.get("batch") or 0),
-            )
-            return [
-                step,
-                f"--target={target}",
-                f"--batch={batch}",
-                f"--digest={plan.digest(step, target, batch)}",
-            ]
+            target = wildcards.get("study") or wildcards.get("source") or ""
+            batch = int(wildcards.get("batch") or 0)
+            digest = plan.digest(step, target, batch)
+            return [step, f"--target={target}", f"--batch={batch}", f"--digest={digest}"]
 
         return {"command": command, "job": job}
 

@@ -88,10 +88,9 @@ class PolicyFactory:
         return self._layouts[key, guarded]
 
     def _settings(self, spec: PolicySpec, tau: float, supports: int) -> Settings:
-        pooling, calibrated = (
-            self.beliefs.poolings[pooling_key(spec)],
-            spec.intervals == "calibrated",
-        )
+        pooling = self.beliefs.poolings[pooling_key(spec)]
+        calibrated = spec.intervals == "calibrated"
+        cell_alpha = spec.alpha * (1 - _JOINT_SHARE * spec.joint)
         noise = self.beliefs.poolings["context"].noise if "linear" in spec.index else pooling.noise
         return Settings(
             rule=_INDICES[spec.index],
@@ -103,9 +102,7 @@ class PolicyFactory:
             tau=float(tau),
             sigma=float(spec.noise or (noise if calibrated else 1.0)),  # The paper assumes σ = 1.
             log_delta=-math.log(spec.delta) if spec.delta else 0.0,
-            cell_level=math.log(
-                pooling.cells.count / (spec.alpha * (1 - _JOINT_SHARE * spec.joint))
-            ),
+            cell_level=math.log(pooling.cells.count / cell_alpha),
             joint_level=math.log(supports / (spec.alpha * _JOINT_SHARE)),
             alpha_r=spec.alpha_r,
             alpha_c=spec.alpha_c,
@@ -138,13 +135,10 @@ def _scratch(menu: Menu, contrasts: Contrasts) -> Scratch:
 
 
 def _ridge(space: Space, needed: bool) -> Ridge:
-    profiles, arms = (
-        (space.profiles, space.arms) if needed else (space.profiles[:0], space.arms[:0])
-    )
-    by_user, by_arm = (
-        _features(space, space.roles.users, profiles),
-        _features(space, space.roles.arms, arms),
-    )
+    rows = slice(None if needed else 0)
+    profiles, arms = space.profiles[rows], space.arms[rows]
+    by_user = _features(space, space.roles.users, profiles)
+    by_arm = _features(space, space.roles.arms, arms)
     size = (by_user.shape[1] + by_arm.shape[1]) * needed
     limits.OUTCOMES.check(len(arms) * size**2, "LinUCB")
     return Ridge(

@@ -92,11 +92,8 @@ def _restored(content: dict[str, Any]) -> tuple[PolicySpec, Beliefs, Policy, np.
     )
     spec = PolicySpec.model_validate(content["policy"])
     state = PolicyFactory(beliefs).cold(spec, content["tau"])
-    state.clock[0], state.cells["count"], state.cells["total"] = (
-        content["clock"],
-        content["count"],
-        content["total"],
-    )
+    state.clock[0] = content["clock"]
+    state.cells["count"], state.cells["total"] = content["count"], content["total"]
     for name in _RIDGE:
         getattr(state.ridge, name)[...] = content["ridge"][name]
     refresh_cells(state)

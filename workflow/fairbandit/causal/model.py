@@ -115,10 +115,8 @@ class Noise:
             return draws
         draws[:, 1], draws[:, 2] = 1.0, rng.random(rounds)
         if self.below is not None and self.above is not None:
-            draws[:, 0], draws[:, 1] = (
-                rng.choice(self.below, rounds),
-                rng.choice(self.above, rounds),
-            )
+            draws[:, 0] = rng.choice(self.below, rounds)
+            draws[:, 1] = rng.choice(self.above, rounds)
         return draws
 
     def recipe(self, mean: Floats) -> Floats:

@@ -49,15 +49,13 @@ def section_of(
     notes: Sequence[tuple[str, str]],
 ) -> Section:
     spec, space = results.spec, results.findings.space
-    answer, assumptions, tables = model_answer(results), None, [fairness_table(results)]
     if spec.log:
         from fairbandit.report import log_answer
 
-        answer, assumptions, tables = (
-            log_answer.log_answer(results),
-            log_answer.assumptions(results.evidence),
-            log_tables(results),
-        )
+        answer, tables = log_answer.log_answer(results), log_tables(results)
+        assumptions = log_answer.assumptions(results.evidence)
+    else:
+        answer, tables, assumptions = model_answer(results), [fairness_table(results)], None
     cells = math.prod(space.sizes(results.separator))
     return Section(
         name=spec.name,

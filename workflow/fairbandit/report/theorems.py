@@ -39,13 +39,12 @@ def bound_rows(results: Results) -> Iterator[Row]:
 
     def row(theorem: int, tau: float | None, why_not: str, policy: str, score: str) -> Row:
         slack = (tau or 0) - (findings.safe_gap or 0)
-        bound, chance = (
-            (math.nan, math.nan)
-            if why_not
-            else theorem_1(cells, rounds)
-            if theorem == 1
-            else theorem_3(cells, rounds, slack)
-        )
+        if why_not:
+            bound = chance = math.nan
+        elif theorem == 1:
+            bound, chance = theorem_1(cells, rounds)
+        else:
+            bound, chance = theorem_3(cells, rounds, slack)
         measured = results.summary.get((policy, findings.thresholds[0] if tau is None else tau), {})
         return {
             "study": results.spec.name,
@@ -71,9 +70,8 @@ def bound_rows(results: Results) -> Iterator[Row]:
             if findings.safe_gap is None
             else "τ ≤ Δ0" * (tau <= findings.safe_gap + TOLERANCE)
         )
-        for policy in [name for name in ("f-ucb", "f-ucb-mixed") if name in results.policies] or [
-            "f-ucb"
-        ]:
+        present = [name for name in ("f-ucb", "f-ucb-mixed") if name in results.policies]
+        for policy in present or ["f-ucb"]:
             yield row(3, tau, obstacle or unsafe, policy, "fair_regret")
 
 

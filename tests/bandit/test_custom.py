@@ -1,6 +1,9 @@
+import json
+
 import pytest
 
 import fairbandit
+from fairbandit.study.load import load_variants
 
 CLASSES = """
 from fairbandit import Choice
@@ -87,3 +90,11 @@ def test_a_warm_class_first_sees_the_offline_sample(own, study):
 def test_a_fault_in_it_is_one_line(name, said, own, study):
     with pytest.raises(fairbandit.FairbanditError, match=said):
         study.simulate([own(name, options={"which": 0})])
+
+
+def test_its_options_can_be_varied(own, tmp_path):
+    study = {"extends": "job-ads", "policies": [own("Fixed", options={"which": 0, "other": 1})]}
+    study["vary"] = {"policies.mine.options.which": [3, 4]}
+    (path := tmp_path / "varied.yaml").write_text(json.dumps(study))
+    options = [variant.spec.policies[0].options for variant in load_variants(path, {})]
+    assert options == [{"which": which, "other": "1"} for which in "034"]

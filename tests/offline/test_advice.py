@@ -7,10 +7,11 @@ import pandas as pd
 import pytest
 
 from fairbandit.causal.estimation import shrunk_means
+from fairbandit.causal.model import Sample
 from fairbandit.offline.recommend import recommend
 from fairbandit.offline.tables import recommendation_rows
 from fairbandit.report import log_advice
-from known_logs import UNEVEN, A, G, World, X, advice_of, comparison_of, held_out_of
+from known_logs import UNEVEN, A, G, World, X, advice_of, comparison_of, held_out_of, stages_of
 
 ONE_BEST = 0.2 + 0.1 * X + 0.05 * A
 CROSSED = 0.2 + 0.15 * (A == X + 1)
@@ -167,3 +168,14 @@ def test_the_advice_says_whether_it_is_shown_to_beat_the_log():
     assert said(ONE_BEST, 0).startswith("Send arm = 2 to everyone.")
     alike = [said(0.2 + 0.1 * X, seed) for seed in range(20)]
     assert sum(text.startswith("The data show nothing to beat") for text in alike) >= 18
+
+
+def test_a_few_users_who_never_got_the_best_arm_do_not_rule_it_out():
+    """Group c has two rows, both with arm 0."""
+    rng = np.random.default_rng(0)
+    profile = np.append(rng.integers(4, size=20_000), [4, 5])
+    arm = 1 * (rng.random(len(profile)) < np.take([0.3, 0.7, 0], profile // 2))
+    reward = 1.0 * (rng.random(len(profile)) < 0.1 + 0.2 * arm)
+    advice = advice_of(stages_of(Sample(profile, arm, {}, reward)))
+    assert set(advice.single) == {1}
+    assert not advice.personalise

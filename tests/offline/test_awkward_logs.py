@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fairbandit.errors import FairbanditError
+from fairbandit import FairbanditError, load_study
 from fairbandit.report.log_answer import log_answer
 from fairbandit.report.study_tables import log_tables
 from fairbandit.stages import Stages
@@ -110,3 +110,19 @@ def test_a_wrong_log_is_refused_in_one_line(tmp_path, words):
     with pytest.raises(FairbanditError, match=words) as error:
         _ = study_of(tmp_path, frame, **keys).evidence
     assert "\n" not in str(error.value)
+
+
+@pytest.mark.parametrize(
+    ("cells", "reward", "said"),
+    [
+        (["-30", "-31"], "{name: r, range: [0, 1]}", "100 rows have a mean reward of -30.5"),
+        (["Y", "N"], "r", "A reward of labels needs `success`"),
+    ],
+)
+def test_a_reward_that_the_study_misdescribes_is_refused(cells, reward, said, tmp_path):
+    rows = pd.DataFrame({"g": ["a", "b"] * 50, "arm": [0, 0, 1, 1] * 25, "r": cells * 50})
+    rows.to_csv(tmp_path / "log.csv", index=False)
+    text = f"{{log: log.csv, users: g, sensitive: g, arms: arm, reward: {reward}}}"
+    (tmp_path / "study.yaml").write_text(text)
+    with pytest.raises(FairbanditError, match=said):
+        load_study(tmp_path / "study.yaml").verdict()

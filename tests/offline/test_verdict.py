@@ -226,3 +226,9 @@ def test_a_reward_too_rare_to_reach_both_halves_is_refused():
     study.drawn = replace(drawn, offline=replace(drawn.offline, reward=np.zeros(50)))
     with pytest.raises(FairbanditError, match="0 throughout the learning half"):
         _ = study.fit
+
+
+def test_removing_the_groups_edge_is_no_certificate():
+    """The gaps of the two kinds of user cancel on average."""
+    study = World(0.3 + 0.3 * ((G == 0) == (X == 0))).study(20_000, graph={"forbid": ["g -> r"]})
+    assert study.evidence.verdict(0.1) == "unfair"

@@ -93,7 +93,7 @@ def test_the_report_works_its_answers_out(run):
     page = (run[0] / "report.html").read_text(encoding="utf-8")
     assert "would have 0.48 more reward had male been 1" in page
     assert "Yes. Every user has a fair arm" in page
-    assert "No. For 33.6% of users no arm is surely fair" in page
+    assert "No. For 33.6% of users no arm is surely fair." in page
     assert page.count("Beside the paper") == 2
 
 

@@ -101,3 +101,13 @@ def test_changed_code_reruns_what_imports_it(folder, tmp_path):
     assert rerun >= {"simulate", "aggregate", "page"}
     assert "graph" not in rerun
     assert numbers(folder)["trials.parquet"] != before["trials.parquet"]
+
+
+def test_the_files_of_a_dropped_ablation_go_with_it(folder):
+    before = set((folder / "results" / "small").rglob("*"))
+    write_study(folder, vary={"rounds": [100]})
+    run(folder)
+    assert (folder / "results" / "small" / "ablation.csv").is_file()
+    write_study(folder)
+    run(folder)
+    assert {path for path in (folder / "results/small").rglob("*") if path.is_file()} <= before

@@ -48,6 +48,7 @@ class Findings:
     believed_effects: tuple[str, ...]
     has_path: bool  # From S to the reward.
     control: int | None
+    control_gap: float  # The largest gap in reward that may be there under the control arm.
     safe_gap: float | None  # Δ of the declared safe policy, at its largest.
     range: tuple[float, float]
     noise: float  # σ within a cell of the separator.
@@ -59,7 +60,8 @@ class Findings:
     @property
     def focus(self) -> AtThreshold:
         """The threshold to show where only one fits: the middle one of those that bind."""
-        binding = [row for row in self.at if row.some_arm_may_be_unfair > 0] or self.at
+        surely = [row for row in self.at if row.some_arm_is_unfair]
+        binding = surely or [row for row in self.at if row.some_arm_may_be_unfair] or self.at
         return binding[(len(binding) - 1) // 2]
 
 
@@ -102,6 +104,7 @@ def summarise(
         believed_effects=believed.model.population.effects,
         has_path=_has_path(audit),
         control=safety.control,
+        control_gap=_control_gap(audit, safety.control),
         safe_gap=_safe_gap(gaps.far[weight > 0], safety),
         range=model.reward.range,
         noise=noise,
@@ -124,6 +127,11 @@ def _has_path(audit: Audit) -> bool:
     return not roles.reaching_reward(model.parents).isdisjoint(
         {roles.sensitive, *model.population.effects}
     )
+
+
+def _control_gap(audit: Audit, control: int | None) -> float:
+    possible = audit.model.population.weight > 0
+    return 0.0 if control is None else float(audit.sharp.far[possible, control].max())
 
 
 def _safe_gap(far: Floats, safety: Safety) -> float | None:

@@ -18,6 +18,7 @@ from fairbandit.study.spec import explained
 from fairbandit.study.written import written_variable
 
 FEWEST_ROWS = 20
+_CLEARLY = 5  # Standard errors.
 
 
 def read_log(path: Path, study: StudySpec) -> Log:
@@ -45,7 +46,26 @@ def _coded(table: Table, study: StudySpec) -> Log:
             )
     reward = _reward(study.reward, table.columns[study.reward.name])
     rows = Sample(profile.astype(np.int32), arm.astype(np.int32), codes, reward, propensity)
+    if study.reward.range:
+        _check_range(rows, study.reward.range)
     return Log(space, rows, table.dropped)
+
+
+def _check_range(rows: Sample, span: tuple[float, float]) -> None:
+    """Refuse a declared range that the mean reward, overall or of some rows, is clearly outside."""
+    pair = distinct(np.array([rows.profile, rows.arm]).T)[1]
+    for cell in (np.zeros(len(rows), np.int64), pair):
+        count = np.bincount(cell)
+        mean = np.bincount(cell, rows.reward) / count
+        own_variance = np.bincount(cell, (rows.reward - mean[cell]) ** 2) / count
+        error = np.sqrt(np.maximum(own_variance, rows.reward.var()) / count)
+        outside = (count >= FEWEST_ROWS) & (abs(mean - np.clip(mean, *span)) > _CLEARLY * error)
+        if outside.any():
+            at = outside.argmax()
+            raise FairbanditError(
+                f"`reward.range` is [{span[0]:g}, {span[1]:g}], but {count[at]:,} rows have a mean "
+                f"reward of {mean[at]:.3g}. Widen it, or leave it out to have it estimated."
+            )
 
 
 def _reward(spec: RewardSpec, column: Numbers | Labels) -> Floats:

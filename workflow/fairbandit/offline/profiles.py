@@ -27,9 +27,8 @@ def profile_gaps(
     """`users` counts the rows of each profile."""
     space = model.space
     reaching = space.roles.reaching_reward(model.parents)
-    if space.roles.sensitive not in reaching:  # The study removed every path.
-        nothing = np.zeros((len(space.profiles), len(space.arms), len(space.groups)))
-        return GapRange(nothing, nothing)
+    if space.roles.sensitive not in reaching:
+        reaching |= set(space.roles.users)  # The study removed every path, which is no evidence.
     reaching |= ancestors(model.parents, _overlooked(model, held_out))
     kinds, kind = _kinds_of_user(space, reaching)
     counts = total(kind, users, len(kinds.profiles))

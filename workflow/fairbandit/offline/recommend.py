@@ -30,7 +30,7 @@ class Recommendation:
 def recommend(
     held_out: HeldOut, weight: Floats, far: Floats, thresholds: tuple[float, ...]
 ) -> Recommendation:
-    """Only arms that a profile's kind of user was given are candidates: no others can be judged."""
+    """A profile leaves the best single arm only for one that its kind of user was given."""
     mean, logged = held_out.fitted, held_out.assignment.chance > 0
     single = np.full(len(mean), _best_single(held_out, weight))
 
@@ -39,7 +39,7 @@ def recommend(
         values = np.where(allowed, mean, -np.inf)
         return np.where(values[:, single[0]] >= values.max(axis=1), single, values.argmax(axis=1))
 
-    personal = best(logged)
+    personal = best(logged | (np.arange(mean.shape[1]) == single[0]))
     fair = {tau: best(fair_arms(np.where(logged, far, np.inf), tau)) for tau in thresholds}
     gain = held_out.gain(personal, over=single)
     arm = personal if gain.low > 0 else single
@@ -49,8 +49,6 @@ def recommend(
 
 def _best_single(held_out: HeldOut, weight: Floats) -> int:
     """Of arms that the fit cannot tell apart, the one logged most, which can be judged best."""
-    assignment = held_out.assignment
-    everywhere = (assignment.chance > 0).all(axis=0)
-    mean = np.where(everywhere | ~everywhere.any(), weight @ held_out.fitted, -np.inf)
+    mean = weight @ held_out.fitted
     is_best = np.isclose(mean, mean.max(), rtol=1e-9, atol=0)
-    return int(np.argmax(is_best * assignment.counts.sum(axis=0)))
+    return int(np.argmax(is_best * held_out.assignment.counts.sum(axis=0)))

@@ -8,7 +8,7 @@ from fairbandit.offline.comparison import BEST_FAIR, LOGGED, REPLAY, ROBUST, Com
 from fairbandit.offline.recommend import Recommendation
 from fairbandit.offline.value import Value
 from fairbandit.offline.verdict import UNFAIR, Evidence
-from fairbandit.report.text import number, with_range
+from fairbandit.report.text import number, percent, with_range
 
 
 def recommendation(comparison: Comparison, evidence: Evidence) -> str:
@@ -24,6 +24,12 @@ def recommendation(comparison: Comparison, evidence: Evidence) -> str:
         f"against {number(comparison.find(LOGGED, REPLAY).value)} as logged.",
         _personalising(advice, single),
     ]
+    users, chance = evidence.assignment.users, evidence.assignment.chance
+    if untried := users[chance[np.arange(len(users)), advice.arm] == 0].sum() / users.sum():
+        sentences.append(
+            f"For {percent(untried)} of users the log never tried that arm on their kind, so the "
+            "interval allows any reward for them."
+        )
     if (tau := _broken(advice, evidence)) is not None:
         sentences.append(
             f"This goes by reward alone, and uses an arm that is unfair at τ = {tau:g}."

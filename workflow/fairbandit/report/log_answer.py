@@ -33,8 +33,8 @@ def log_answer(results: Results) -> Answer:
     headline = _headline(evidence, thresholds)
     if not results.findings.has_path:
         headline += (
-            " The study removed every path from the sensitive attribute, so only the groups' "
-            "averages are tested."
+            " The study removed every path from the sensitive attribute; the verdict does not "
+            "rely on that, but the fitted model does."
         )
     tau = _threshold_to_show(results)
     points = (

@@ -10,14 +10,12 @@ import traceback
 from pathlib import Path
 
 from fairbandit.errors import FairbanditError
-from fairbandit.plan import Plan
-from fairbandit.steps.job import Job, Note
 
 
 class _Recorder(logging.Handler):
     """Keeps each message for the report, and shows progress on the terminal as well."""
 
-    def __init__(self, notes: list[Note]) -> None:
+    def __init__(self, notes: list[tuple[str, str]]) -> None:
         super().__init__()
         self.notes = notes
 
@@ -37,7 +35,7 @@ def main() -> int:
         parser.add_argument(name, nargs="*", type=Path, default=[])
     given = parser.parse_args()
 
-    notes: list[Note] = []
+    notes: list[tuple[str, str]] = []
     logger = logging.getLogger("fairbandit")
     logger.setLevel(logging.INFO)
     logger.addHandler(_Recorder(notes))
@@ -56,13 +54,18 @@ def main() -> int:
         logger.error(message)
         print(f"error: {message}", file=sys.stderr)
         return 1
+    except KeyboardInterrupt:
+        return 130
     except Exception:
         logger.critical(traceback.format_exc())
         raise
     return 0
 
 
-def _run(given: argparse.Namespace, notes: list[Note]) -> None:
+def _run(given: argparse.Namespace, notes: list[tuple[str, str]]) -> None:
+    from fairbandit.plan import Plan
+    from fairbandit.steps.job import Job
+
     plan = Plan(json.loads(given.config))
     known = not given.target or given.target in plan.variants or given.target in plan.sources
     if not known or plan.digest(given.step, given.target, given.batch) != given.digest:

@@ -49,7 +49,7 @@ def examine(
         )
     if not findings.has_path:
         log.warning(
-            f"{sensitive!r} has no path to the reward, so the gaps are 0 by construction. "
+            f"{sensitive!r} has no path to the reward, so the model's gaps are 0 by construction. "
             "That is no finding of fairness."
         )
     if unseen := float(findings.weight @ audit.unseen.any(axis=2).mean(axis=1)):
@@ -66,11 +66,16 @@ def examine(
 
 def _warn_of_unfairness(findings: Findings) -> None:
     for row in findings.at:
-        if row.no_arm_surely_fair:
+        if row.every_arm_is_unfair:
             log.warning(
                 f"At τ = {row.tau:g} no fair arm exists for {row.every_arm_is_unfair:.1%} of "
-                "users, and possibly for "
-                f"{row.no_arm_surely_fair:.1%}. No policy can be fair to them."
+                f"users, and possibly for {row.no_arm_surely_fair:.1%}. No policy can be fair to "
+                "them."
+            )
+        elif row.no_arm_surely_fair:
+            log.warning(
+                f"At τ = {row.tau:g} a fair arm may not exist for {row.no_arm_surely_fair:.1%} of "
+                "users. No policy can be certified for them."
             )
 
 

@@ -2,6 +2,7 @@
 
 import logging
 
+from fairbandit.leftovers import remove_leftovers
 from fairbandit.report import audit_charts, charts
 from fairbandit.report.dag import draw_graph
 from fairbandit.report.results import Results
@@ -37,4 +38,5 @@ def run(job: Job) -> None:
         for name, figure in figures.items():
             save(figure, [job.output(f"figures/{name}.{kind}") for kind in ("svg", "png")])
     log.info(f"Figures that need one threshold show τ = {results.focus:g}.")
+    remove_leftovers(job.results, job.plan.families[job.target])
     job.save("figures", None)

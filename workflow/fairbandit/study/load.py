@@ -159,8 +159,9 @@ def _varied(
         if first in ("vary", "replicates", "extends", *_IDENTITY):
             raise FairbanditError(f"{where}: {first!r} cannot be varied.")
         _check_key(first, where)
-        if first == "policies" and len(rest) == 2:
-            data["policies"] = _with_option(data["policies"], rest[0], rest[1], value, where)
+        if first == "policies" and len(rest) >= 2:
+            option = _nested(rest[1:], value)
+            data["policies"] = _with_option(data["policies"], rest[0], option, where)
             continue
         if first in _FEATURE_KEYS and rest and isinstance(data.get(first), list):
             named = [item if isinstance(item, dict) else {item: {}} for item in data[first]]
@@ -168,19 +169,21 @@ def _varied(
         if first in _FEATURE_KEYS and len(rest) == 1 and isinstance(data.get(first), dict):
             data[first][rest[0]] = value  # Whole, since one binning rule excludes the others.
             continue
-        for key in reversed(rest):
-            value = {key: value}
-        change = _anchored({first: value}, path.parent)
+        change = _anchored(_nested([first, *rest], value), path.parent)
         data = data | change if first in _REPLACED_WHOLE and not rest else merged(data, change)
     return data
 
 
-def _with_option(policies: list[Any], name: str, key: str, value: Any, where: str) -> list[Any]:
+def _nested(keys: list[str], value: Any) -> dict[str, Any]:
+    return {keys[0]: _nested(keys[1:], value) if keys[1:] else value}
+
+
+def _with_option(policies: list[Any], name: str, option: dict[str, Any], where: str) -> list[Any]:
     names = [str(entry.get("name")) if isinstance(entry, dict) else entry for entry in policies]
     if name not in names:
         raise FairbanditError(f"{where}: the study has no policy {name!r}. {suggest(name, names)}")
     entry = policies[position := names.index(name)]
-    changed = (entry if isinstance(entry, dict) else {"name": name}) | {key: value}
+    changed = merged(entry if isinstance(entry, dict) else {"name": name}, option)
     return [*policies[:position], changed, *policies[position + 1 :]]
 
 

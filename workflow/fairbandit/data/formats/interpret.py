@@ -30,6 +30,9 @@ def interpret(column: Column, kind: str, layout: Layout, continental: bool) -> N
     found = numerals.survey(column.cells.texts)
     if kind == "either" and _holds_labels(column, given, found):
         return as_labels(column, present)
+    if kind == "numbers" and given.any() and not (given & found.numeric).any():
+        cure = "A reward of labels needs `success`, and a feature `groups` or no rule."
+        raise column.refusal(given, f"is not a number, nor is any other cell. {cure}")
     if (stray := given & ~found.numeric).any():
         among_numbers = ", unlike nearly all other cells" if kind == "either" else ""
         raise column.refusal(

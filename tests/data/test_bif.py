@@ -1,5 +1,4 @@
 import gzip
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -7,8 +6,6 @@ import pytest
 from fairbandit.causal.network import Network, Variable
 from fairbandit.data.bif import format_bif, read_bif
 from fairbandit.errors import FairbanditError
-
-NETWORKS = Path(__file__).parents[3] / "shared" / "data" / "networks"
 
 ROWS = """\
   (yes, 0) 0.1, 0.9;
@@ -157,12 +154,11 @@ def test_a_huge_table_is_refused_before_it_is_allocated(read):
         read(text + f"probability (v0 | {', '.join(names[1:])}) {{ default 1, 0; }}")
 
 
-@pytest.mark.skipif(not NETWORKS.is_dir(), reason="the bnlearn networks are not in ../shared")
 @pytest.mark.parametrize(
     ("name", "nodes", "edges"),
     [("asia", 8, 8), ("insurance", 27, 52), ("alarm", 37, 46), ("link", 724, 1125)],
 )
-def test_published_networks(read, name, nodes, edges):
-    network = read_bif(NETWORKS / f"{name}.bif")
+def test_published_networks(read, name, nodes, edges, shared):
+    network = read_bif(shared / "networks" / f"{name}.bif")
     assert (len(network.variables), sum(map(len, network.parents.values()))) == (nodes, edges)
     assert_same(read(format_bif(network, name)), network)

@@ -1,18 +1,13 @@
 """Published data sets, which are not part of the repository."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 
 from fairbandit.data.read import read_table
 from fairbandit.data.table import Layout, Wanted
 
-DATA = Path(__file__).parents[3] / "shared" / "data"
 ADULT = Layout(("age", "work", "weight", "school", "years", "wed", "job", "role", "race", "sex"))
 YOUTUBE = Layout(("id", "uploader", "age", "category", "length", "views"), member="*/1.txt")
-
-pytestmark = pytest.mark.skipif(not DATA.is_dir(), reason="the data sets are not in ../shared")
 
 
 @pytest.mark.parametrize(
@@ -31,14 +26,14 @@ pytestmark = pytest.mark.skipif(not DATA.is_dir(), reason="the data sets are not
         ("swap/german.data", Layout(("status", "months")), "months", 1_000, 0),
     ],
 )
-def test_rows(file, layout, column, rows, dropped):
-    table = read_table(DATA / file, {"x": Wanted((column,), "numbers")}, layout)
+def test_rows(file, layout, column, rows, dropped, shared):
+    table = read_table(shared / file, {"x": Wanted((column,), "numbers")}, layout)
     assert (table.rows, sum(table.dropped.values())) == (rows, dropped)
     assert np.isfinite(table.columns["x"].values).sum() == rows
 
 
-def test_adult_values():
+def test_adult_values(shared):
     wanted = {name: Wanted((name,), "either") for name in ("age", "sex")}
-    age, sex = read_table(DATA / "mirror/adult.data", wanted, ADULT).columns.values()
+    age, sex = read_table(shared / "mirror/adult.data", wanted, ADULT).columns.values()
     assert np.median(age.values) == 37
     assert (sex.labels, np.bincount(sex.codes).tolist()) == (("Female", "Male"), [10_771, 21_790])

@@ -137,15 +137,12 @@ def _check_graph(study: StudySpec, roles: Roles) -> None:
 def _check_model(study: StudySpec, truth: Model) -> Separator:
     space, roles = truth.space, truth.space.roles
     limits.SAMPLE.check(study.sample * len(space.variables), "the offline sample")
-    sizes = {name: variable.size for name, variable in space.variables.items()}
-    separator = find_separator(truth.parents, sizes, roles)
+    separator = find_separator(truth.parents, space.domain_sizes, roles)
     seen = {*separator.names, *truth.reward.parents}
     observed = [name for name in roles.mediators if name in seen]
     table_cells(space, truth.reward.parents, observed)
     check_size(truth, observed)
-    if roles.reaching_reward(truth.parents).isdisjoint(
-        {roles.sensitive, *truth.population.effects}
-    ):
+    if not truth.group_matters:
         log.warning(
             f"{roles.sensitive!r} has no path to the reward, so the audit will be all zeros. "
             "That is no finding of fairness."

@@ -7,6 +7,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from fairbandit.atomic import replacing, write_text
 from fairbandit.causal.model import Space
 
@@ -49,6 +51,15 @@ def label_columns(space: Space, prefix: str, names: Sequence[str], codes: Any) -
 def pair_columns(space: Space, profile: Any, arm: Any) -> dict[str, Any]:
     users = label_columns(space, "user", space.roles.users, space.profiles[profile])
     return users | label_columns(space, "arm", space.roles.arms, space.arms[arm])
+
+
+def gap_columns(space: Space, profiles: Any) -> tuple[dict[str, Any], tuple[Any, Any, Any]]:
+    """A row per one of `profiles`, arm and other group: their labels, and their positions."""
+    others = np.arange(len(space.groups)) != space.group[profiles, None, None]
+    shape = len(profiles), len(space.arms), len(space.groups)
+    row, arm, other = np.nonzero(np.broadcast_to(others, shape))
+    columns = pair_columns(space, profiles[row], arm) | {"other": text_column(space.groups, other)}
+    return columns, (profiles[row], arm, other)
 
 
 def write_csv(path: Path, rows: Sequence[Columns], header: Sequence[str] = ()) -> None:

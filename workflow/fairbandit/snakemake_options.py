@@ -9,7 +9,7 @@ from typing import Any
 import yaml
 
 from fairbandit.errors import FairbanditError
-from fairbandit.study.yaml_file import merged, read_yaml
+from fairbandit.study.yaml_file import merged, nested, read_yaml
 
 _CORES = ("--cores", "--jobs", "--profile", "--executor", "-c", "-j", "-e")
 _CHATTY = ("--quiet", "--dry-run", "--dryrun", "--verbose", "--printshellcmds", "-q", "-n", "-p")
@@ -79,12 +79,10 @@ def _assigned(assignment: str) -> dict[str, Any]:
             f"--config takes KEY=VALUE, not {assignment!r}. Name studies before any option."
         )
     try:
-        value: Any = yaml.load(text, yaml.BaseLoader) if text.startswith(("[", "{")) else text
+        value = yaml.load(text, yaml.BaseLoader) if text.startswith(("[", "{")) else text
     except yaml.YAMLError:
         raise FairbanditError(f"--config {dotted}: {text!r} is not valid YAML.") from None
-    for key in reversed(dotted.split(".")):
-        value = {key: value}
-    return dict(value)
+    return nested(dotted.split("."), value)
 
 
 def _without_nulls(value: Any) -> Any:

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from fairbandit.arrays import Bools, Floats
+from fairbandit.bandit.kernel.layout import TOLERANCE
 from fairbandit.causal.counterfactual import GapRange, find_twins, gap_range, rests_on_unseen
 from fairbandit.causal.inference import expectation
 from fairbandit.causal.model import Model
-
-TOLERANCE = 1e-9
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from fairbandit.arrays import Floats, ratio, total
-from fairbandit.bandit.audit import TOLERANCE, Audit, Gaps, best_fair
+from fairbandit.bandit.audit import Audit, Gaps, best_fair
 from fairbandit.bandit.beliefs import Safety
+from fairbandit.bandit.kernel.layout import TOLERANCE
 from fairbandit.causal.model import Space
 
 
@@ -102,7 +103,7 @@ def summarise(
         worst=_worst(audit),
         effects=model.population.effects,
         believed_effects=believed.model.population.effects,
-        has_path=_has_path(audit),
+        has_path=model.group_matters,
         control=safety.control,
         control_gap=_control_gap(audit, safety.control),
         safe_gap=_safe_gap(gaps.far[weight > 0], safety),
@@ -120,13 +121,6 @@ def _worst(audit: Audit) -> Worst:
     where = np.unravel_index(np.argmax(gain), size.shape)
     profile, arm, other = map(int, where)
     return Worst(profile, arm, other, float(gaps.low[where]), float(gaps.high[where]))
-
-
-def _has_path(audit: Audit) -> bool:
-    model, roles = audit.model, audit.model.space.roles
-    return not roles.reaching_reward(model.parents).isdisjoint(
-        {roles.sensitive, *model.population.effects}
-    )
 
 
 def _control_gap(audit: Audit, control: int | None) -> float:

@@ -48,6 +48,10 @@ class Space:
         """(profiles,) the group of each profile."""
         return self.profiles[:, self.roles.users.index(self.roles.sensitive)]
 
+    @property
+    def domain_sizes(self) -> dict[str, int]:
+        return {name: variable.size for name, variable in self.variables.items()}
+
     def sizes(self, names: Sequence[str]) -> tuple[int, ...]:
         return tuple(self.variables[name].size for name in names)
 
@@ -157,6 +161,13 @@ class Model:
     @property
     def parents(self) -> dict[str, tuple[str, ...]]:
         return self.network.parents | {self.space.roles.reward: self.reward.parents}
+
+    @property
+    def group_matters(self) -> bool:
+        """Whether S, or one of its effects, has a path to the reward."""
+        roles = self.space.roles
+        moved = {roles.sensitive, *self.population.effects}
+        return not roles.reaching_reward(self.parents).isdisjoint(moved)
 
 
 @dataclass(frozen=True)

@@ -125,8 +125,7 @@ class RewardTests:
         so it is tested given the reward's parents.
         """
         roles, parents = self.space.roles, graph.parents
-        sizes = {name: variable.size for name, variable in self.space.variables.items()}
-        separator = find_separator(parents, sizes, roles).names
+        separator = find_separator(parents, self.space.domain_sizes, roles).names
         p_values = {}
         for name in roles.features:
             given = parents[roles.reward] if name in roles.mediators else separator

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from fairbandit.arrays import Bools
-from fairbandit.columnar import Columns, pair_columns, text_column
+from fairbandit.columnar import Columns, gap_columns
 from fairbandit.offline.comparison import Comparison
 from fairbandit.offline.intervals import Interval
 from fairbandit.offline.verdict import CANNOT_TELL, Evidence, overall, verdicts
@@ -63,14 +63,8 @@ def gap_rows(evidence: Evidence, thresholds: Sequence[float]) -> list[Columns]:
 def profile_columns(evidence: Evidence) -> Columns:
     """A row per profile, arm and other group, with the interval of the gap that τ applies to."""
     space, gaps = evidence.space, evidence.profiles
-    others = np.arange(len(space.groups)) != space.group[:, None, None]
-    at = profile, arm, other = np.nonzero(np.broadcast_to(others, gaps.low.shape))
-    columns = pair_columns(space, profile, arm)
-    return columns | {
-        "other": text_column(space.groups, other),
-        "gap_low": gaps.low[at],
-        "gap_high": gaps.high[at],
-    }
+    columns, at = gap_columns(space, np.arange(len(space.profiles)))
+    return columns | {"gap_low": gaps.low[at], "gap_high": gaps.high[at]}
 
 
 def recommendation_rows(comparison: Comparison, evidence: Evidence) -> Iterator[Columns]:

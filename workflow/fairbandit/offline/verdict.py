@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairbandit.arrays import Bools, Floats, ratio
-from fairbandit.bandit.audit import TOLERANCE
+from fairbandit.bandit.kernel.layout import TOLERANCE
 from fairbandit.causal.counterfactual import GapRange
 from fairbandit.causal.model import Model, Sample, Space
 from fairbandit.offline.assignment import Assignment, find_assignment

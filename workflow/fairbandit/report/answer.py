@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fairbandit.bandit.audit import TOLERANCE
 from fairbandit.bandit.findings import Findings
+from fairbandit.bandit.kernel.layout import TOLERANCE
 from fairbandit.report.results import Results
 from fairbandit.report.text import between, number, percent
 

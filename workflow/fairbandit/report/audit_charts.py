@@ -7,8 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from fairbandit.arrays import Bools, Floats, Ints
-from fairbandit.bandit.audit import TOLERANCE
 from fairbandit.bandit.findings import Findings
+from fairbandit.bandit.kernel.layout import TOLERANCE
 from fairbandit.causal.model import Space
 from fairbandit.offline.intervals import Interval
 from fairbandit.offline.verdict import Evidence

@@ -124,8 +124,7 @@ def _fonts_for(characters: set[str]) -> list[str]:
     if missing:
         log.warning(
             f"No installed font has {''.join(sorted(missing))[:12]!r}, so PNG figures show boxes "
-            "for them. "
-            "The SVG figures and the report keep the text."
+            "for them. The SVG figures and the report keep the text."
         )
     return families
 

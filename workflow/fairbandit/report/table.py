@@ -40,12 +40,8 @@ def write_table(path_of: Callable[[str], Path], table: Table, data: Sequence[Col
     write_text(path_of("tex"), as_latex(table))
 
 
-def as_markdown(*tables: Table) -> str:
-    return "\n".join(map(_markdown, tables))
-
-
-def as_latex(*tables: Table) -> str:
-    body = "\n".join(map(_latex, tables))
+def as_latex(table: Table) -> str:
+    body = _latex(table)
     # pdfLaTeX stops at a character outside Latin scripts; this shows its code point instead.
     foreign = sorted({ord(character) for character in body if ord(character) > 0x17F})
     declared = "".join(
@@ -54,7 +50,7 @@ def as_latex(*tables: Table) -> str:
     return _LATEX.format(body=body, undeclared=f"\\ifPDFTeX{declared}\\fi\n" if foreign else "")
 
 
-def _markdown(table: Table) -> str:
+def as_markdown(table: Table) -> str:
     def line(cells: Sequence[str]) -> str:
         return f"| {' | '.join([*cells, *[''] * (len(table.header) - len(cells))])} |"
 

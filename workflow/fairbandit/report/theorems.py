@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 
-from fairbandit.bandit.audit import TOLERANCE
+from fairbandit.bandit.kernel.layout import TOLERANCE
 from fairbandit.report.results import Results, Row
 from fairbandit.report.table import Table
 from fairbandit.report.text import number, plus_minus

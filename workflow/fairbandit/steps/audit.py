@@ -7,11 +7,12 @@ from dataclasses import asdict
 import numpy as np
 
 from fairbandit import archive
-from fairbandit.bandit.audit import TOLERANCE, Audit, audit_model
+from fairbandit.bandit.audit import Audit, audit_model
 from fairbandit.bandit.beliefs import Beliefs, Safety
 from fairbandit.bandit.findings import Findings, summarise
+from fairbandit.bandit.kernel.layout import TOLERANCE
 from fairbandit.causal.model import Model
-from fairbandit.columnar import Columns, pair_columns, text_column, write_csv, write_parquet
+from fairbandit.columnar import Columns, gap_columns, write_csv, write_parquet
 from fairbandit.errors import listing
 from fairbandit.steps.job import Job
 from fairbandit.steps.sample import Drawn
@@ -55,8 +56,7 @@ def examine(
     if unseen := float(findings.weight @ audit.unseen.any(axis=2).mean(axis=1)):
         log.warning(
             f"For {100 * unseen:.3g}% of users and arms, the gap rests on a twin or a cell that "
-            "was "
-            "never seen, which counts at the full range. See `unseen` in audit.parquet."
+            "was never seen, which counts at the full range. See `unseen` in audit.parquet."
         )
     if not study.log:  # A log's verdict allows for sampling error, which these statements do not.
         _warn_of_unfairness(findings)
@@ -107,12 +107,9 @@ def audit_rows(audit: Audit) -> Iterator[Columns]:
     possible = np.flatnonzero(weight > 0)
     step = max(1, _ROWS_AT_ONCE // audit.sharp.low[0].size)
     for first in range(0, len(possible), step):
-        profiles = possible[first : first + step]
-        others = np.arange(len(space.groups)) != space.group[profiles, None, None]
-        row, arm, other = np.nonzero(np.broadcast_to(others, audit.sharp.low[profiles].shape))
-        at = (profile := profiles[row]), arm, other
-        columns = pair_columns(space, profile, arm)
-        columns |= {"other": text_column(space.groups, other), "mean": audit.mean[profile, arm]}
+        columns, at = gap_columns(space, possible[first : first + step])
+        profile, arm, _ = at
+        columns["mean"] = audit.mean[profile, arm]
         for name, gaps in (
             ("delta", audit.sharp),
             ("theorem2", audit.wide),

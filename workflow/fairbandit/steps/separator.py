@@ -16,9 +16,7 @@ log = logging.getLogger("fairbandit")
 
 def separate(study: StudySpec, drawn: Drawn, graph: Graph) -> Separator:
     space = drawn.space
-    separator = find_separator(
-        graph.parents, {name: v.size for name, v in space.variables.items()}, space.roles
-    )
+    separator = find_separator(graph.parents, space.domain_sizes, space.roles)
     log.info(f"W = {{{', '.join(separator.names)}}}, with {separator.size:,} cells.")
     if study.learns:
         from fairbandit.causal.repair import RETEST_LEVEL, RewardTests

@@ -15,7 +15,7 @@ from fairbandit.paths import BUNDLED_STUDIES, slug
 from fairbandit.study.parts import GraphSpec, RewardSpec, TableSpec
 from fairbandit.study.schema import StudySpec
 from fairbandit.study.spec import Spec
-from fairbandit.study.yaml_file import merged, read_yaml
+from fairbandit.study.yaml_file import merged, nested, read_yaml
 
 DEFAULT_POLICIES = ("uniform", "ucb", "c-ucb", "d-ucb", "d-ts", "f-ucb-plus", "f-ts", "f-ucb-mixed")
 DEFAULT_LOG_POLICIES = ("uniform", "d-ts-warm", "f-ts-warm", "f-ucb-mixed-warm")
@@ -160,7 +160,7 @@ def _varied(
             raise FairbanditError(f"{where}: {first!r} cannot be varied.")
         _check_key(first, where)
         if first == "policies" and len(rest) >= 2:
-            option = _nested(rest[1:], value)
+            option = nested(rest[1:], value)
             data["policies"] = _with_option(data["policies"], rest[0], option, where)
             continue
         if first in _FEATURE_KEYS and rest and isinstance(data.get(first), list):
@@ -169,13 +169,9 @@ def _varied(
         if first in _FEATURE_KEYS and len(rest) == 1 and isinstance(data.get(first), dict):
             data[first][rest[0]] = value  # Whole, since one binning rule excludes the others.
             continue
-        change = _anchored(_nested([first, *rest], value), path.parent)
+        change = _anchored(nested([first, *rest], value), path.parent)
         data = data | change if first in _REPLACED_WHOLE and not rest else merged(data, change)
     return data
-
-
-def _nested(keys: list[str], value: Any) -> dict[str, Any]:
-    return {keys[0]: _nested(keys[1:], value) if keys[1:] else value}
 
 
 def _with_option(policies: list[Any], name: str, option: dict[str, Any], where: str) -> list[Any]:

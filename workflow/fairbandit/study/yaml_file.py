@@ -52,3 +52,8 @@ def merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
         both = isinstance(value, dict) and isinstance(base.get(key), dict)
         result[key] = merged(base[key], value) if both else value
     return result
+
+
+def nested(keys: list[str], value: Any) -> dict[str, Any]:
+    """What a dotted key stands for: `a.b` and 1 give `{a: {b: 1}}`."""
+    return {keys[0]: nested(keys[1:], value) if keys[1:] else value}

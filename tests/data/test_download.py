@@ -102,6 +102,7 @@ def test_reports_progress(target, monkeypatch, caplog):
     with serve({"/a": DATA}) as server, caplog.at_level(logging.INFO, "fairbandit"):
         download(server.url("/a"), target, None)
     assert caplog.messages[-1].endswith("0.2 of 0.2 MB")
+    assert caplog.records[-1].name == "fairbandit.progress"
 
 
 @pytest.mark.parametrize("url", ["data.csv", "file:data.csv", "http://"])

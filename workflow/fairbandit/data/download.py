@@ -19,6 +19,7 @@ _CHUNK = 2**16
 _PROGRESS_SECONDS = 5
 _TRY_LATER = (408, 425, 429)  # Other client errors, such as 404, would only come again.
 _log = logging.getLogger("fairbandit")
+_progress = logging.getLogger("fairbandit.progress")  # A job shows this one on the terminal.
 
 
 class Unreachable(FairbanditError):
@@ -129,7 +130,7 @@ def _with_progress(chunks: Iterable[bytes], response: "Response", url: str) -> I
         yield chunk
         if time.monotonic() - reported >= _PROGRESS_SECONDS:
             reported = time.monotonic()
-            _log.info("%s: %s%s MB", url, f"{response.raw.tell() / 1e6:,.1f}", total)
+            _progress.info("%s: %s%s MB", url, f"{response.raw.tell() / 1e6:,.1f}", total)
 
 
 def _verified(url: str, path: Path, expected: str | None) -> str:

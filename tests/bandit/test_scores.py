@@ -130,3 +130,10 @@ def test_all_policies_meet_the_same_users_and_noise_and_another_seed_does_not():
     assert one[same_arm].equals(other[same_arm])
     reseeded = fairbandit.load_study("job-ads", rounds=500, seed=1).history("uniform")
     assert not one.user_male.equals(reseeded.user_male)
+
+
+def test_more_thresholds_than_fit_in_one_vector():
+    study, thresholds = fairbandit.load_study("job-ads", rounds=300), np.arange(11) / 20
+    together = study.simulate(["ucb"], trials=1, thresholds=thresholds)
+    alone = [study.simulate(["ucb"], trials=1, thresholds=[tau]) for tau in thresholds]
+    pd.testing.assert_frame_equal(together, pd.concat(alone, ignore_index=True))

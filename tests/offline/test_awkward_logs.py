@@ -126,3 +126,13 @@ def test_a_reward_that_the_study_misdescribes_is_refused(cells, reward, said, tm
     (tmp_path / "study.yaml").write_text(text)
     with pytest.raises(FairbanditError, match=said):
         load_study(tmp_path / "study.yaml").verdict()
+
+
+def test_a_declared_range_that_only_chance_exceeds_is_kept(tmp_path):
+    """Every true mean is 1, at the top of the range, so about half of the cells lie above it."""
+    rng = np.random.default_rng(0)
+    rows = {"g": rng.integers(2, size=2000), "arm": rng.integers(5, size=2000)}
+    pd.DataFrame(rows | {"r": rng.normal(1, 1, 2000)}).to_csv(tmp_path / "log.csv", index=False)
+    text = "{log: log.csv, users: g, sensitive: g, arms: arm, reward: {name: r, range: [0, 1]}}"
+    (tmp_path / "study.yaml").write_text(text)
+    assert load_study(tmp_path / "study.yaml").audit()["mean"].between(0.8, 1).all()

@@ -8,7 +8,7 @@
 
 import time
 
-from fairbandit import launch
+from fairbandit.runner import launch
 
 STARTED = time.time()
 plan = launch.load_plan(config, check=workflow.is_main_process)

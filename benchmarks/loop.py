@@ -8,9 +8,9 @@ import numpy as np
 
 from benchmarks import numpy_ducb, peers, studies
 from benchmarks.measure import Rows, cpu_seconds
+from fairbandit.bandit.batches import blocks
 from fairbandit.bandit.simulation import Experiment, Simulator
-from fairbandit.batches import blocks
-from fairbandit.stages import Stages
+from fairbandit.stages.pipeline import Stages
 from fairbandit.study.config import resolve_config
 from fairbandit.study.load import load_variants, locate
 from fairbandit.study.policy import PolicySpec

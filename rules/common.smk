@@ -1,6 +1,6 @@
 # Names of files that several rules share.
 
-from fairbandit import needs
+from fairbandit.runner import resources as needs
 from fairbandit.paths import RESOURCES
 
 EPOCH = ".snakemake/fairbandit/epoch"

@@ -8,9 +8,9 @@ from fairbandit.causal.model import Sample
 from fairbandit.causal.network import Variable
 from fairbandit.data.counts import Log
 from fairbandit.data.truth import make_space, roles_of
-from fairbandit.offline.recommend import recommend
-from fairbandit.offline.value import HeldOut
-from fairbandit.stages import Stages
+from fairbandit.log_audit.recommend import recommend
+from fairbandit.log_audit.value import HeldOut
+from fairbandit.stages.pipeline import Stages
 from fairbandit.steps.compare import compare
 from fairbandit.study.schema import StudySpec
 

@@ -6,10 +6,10 @@ import os
 
 import pytest
 
-from fairbandit import fingerprint
-from fairbandit.batches import blocks
+from fairbandit.bandit.batches import blocks
 from fairbandit.paths import PACKAGE
-from fairbandit.plan import KEYS, Plan
+from fairbandit.runner.plan import KEYS, Plan
+from fairbandit.support import fingerprint
 
 STUDY = "extends: adult-video\n"
 LEARNING = {"binarize", "sample", "graph", "cpts", "separator", "compile"}

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import fairbandit
-from fairbandit.stages import Stages
+from fairbandit.stages.pipeline import Stages
 from fairbandit.study.load import load_variants, locate
 
 TAUS = (0.1, 0.2, 0.3, 0.4, 0.5)

@@ -6,7 +6,7 @@ import pickle
 import numpy as np
 import pytest
 
-from fairbandit.stages import Stages
+from fairbandit.stages.pipeline import Stages
 from fairbandit.study.load import load_variants
 from fairbandit.study.policy import BUILT_IN
 from random_models import random_bandit

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from fairbandit.report.answer import model_answer
-from fairbandit.stages import Stages
+from fairbandit.stages.pipeline import Stages
 from fairbandit.study.config import resolve_config
 from fairbandit.study.load import load_variants
 

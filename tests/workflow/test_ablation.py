@@ -11,10 +11,10 @@ from scipy import stats
 
 from commands import fairbandit as run
 from fairbandit.bandit.scores import SCORES
-from fairbandit.plan import Plan
 from fairbandit.report.ablation import Setting, score_figure
 from fairbandit.report.stability import frequency_rows, stability_table
-from fairbandit.stages import Stages
+from fairbandit.runner.plan import Plan
+from fairbandit.stages.pipeline import Stages
 from fairbandit.steps.ablation import _warn_if_idle
 from own_files import NETWORK, TABLES, people, write_files, write_study
 

@@ -11,7 +11,7 @@ import yaml
 import fairbandit
 from fairbandit.cli import main
 from fairbandit.data.bif import format_bif
-from fairbandit.stages import Stages
+from fairbandit.stages.pipeline import Stages
 from fairbandit.steps.cpts import as_network
 from fairbandit.study.config import resolve_config
 from fairbandit.study.load import load_variants, locate

@@ -8,10 +8,10 @@ import pytest
 
 from commands import FAIRBANDIT, command
 from fairbandit import FairbanditError, limits
-from fairbandit.check import preflight
 from fairbandit.cli import main
 from fairbandit.paths import WORKFLOW
-from fairbandit.plan import Plan
+from fairbandit.runner.check import preflight
+from fairbandit.runner.plan import Plan
 from fairbandit.study.config import Config, Source
 from fairbandit.study.parts import Feature, GraphSpec, RewardSpec, TableSpec
 from fairbandit.study.policy import PolicySpec
@@ -163,7 +163,7 @@ def test_a_misspelt_source_does_not_leave_the_default_in_its_place(folder):
     ],
 )
 def test_the_top_of_a_large_file_is_enough_to_refuse(keys, message, folder, monkeypatch):
-    monkeypatch.setattr("fairbandit.check._LARGE", 100)
+    monkeypatch.setattr("fairbandit.runner.check._LARGE", 100)
     write_study(folder, TABLES | keys)
     assert message in refusal()
 

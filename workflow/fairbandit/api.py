@@ -9,23 +9,24 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from fairbandit.arrays import grid
 from fairbandit.bandit.aggregation import PolicyResults, merged
+from fairbandit.bandit.batches import blocks
 from fairbandit.bandit.simulation import Experiment, Simulator, is_guarded
 from fairbandit.bandit.stepping import Policy
-from fairbandit.batches import blocks
+from fairbandit.causal.columns import label_columns, pair_columns
 from fairbandit.causal.separator import Separator
-from fairbandit.columnar import Columns, label_columns, pair_columns
 from fairbandit.errors import FairbanditError
-from fairbandit.offline.tables import verdict_rows
-from fairbandit.stages import Stages
+from fairbandit.log_audit.tables import verdict_rows
+from fairbandit.stages.pipeline import Stages
 from fairbandit.steps.audit import audit_rows
 from fairbandit.study.config import resolve_config
 from fairbandit.study.load import load_variants, locate
 from fairbandit.study.policy import PolicySpec
 from fairbandit.study.schema import StudySpec
+from fairbandit.support.arrays import grid
+from fairbandit.support.tabular import Columns
 
-PolicyEntry = str | Mapping[str, Any]
+NamedPolicy = str | Mapping[str, Any]
 
 
 class Study:
@@ -66,7 +67,7 @@ class Study:
 
     def simulate(
         self,
-        policies: Sequence[PolicyEntry] | None = None,
+        policies: Sequence[NamedPolicy] | None = None,
         *,
         trials: int | None = None,
         rounds: int | None = None,
@@ -84,7 +85,7 @@ class Study:
 
     def history(
         self,
-        policy: PolicyEntry,
+        policy: NamedPolicy,
         *,
         tau: float | None = None,
         trial: int = 0,
@@ -104,7 +105,7 @@ class Study:
             )
         return _frame(parts)
 
-    def policy(self, policy: PolicyEntry, *, tau: float | None = None, trial: int = 0) -> Policy:
+    def policy(self, policy: NamedPolicy, *, tau: float | None = None, trial: int = 0) -> Policy:
         """A built-in policy to drive by hand. Given a trial's rounds, it picks the same arms."""
         spec, chosen, tau = self._one_policy(policy, tau, None)
         if chosen.user_class:
@@ -126,7 +127,7 @@ class Study:
         return load_variants(self._path, resolve_config(self._config | given).overrides)[0].spec
 
     def _one_policy(
-        self, policy: PolicyEntry, tau: float | None, rounds: int | None
+        self, policy: NamedPolicy, tau: float | None, rounds: int | None
     ) -> tuple[StudySpec, PolicySpec, float]:
         spec = self._spec(policies=[policy], thresholds=[tau or 0.0], rounds=rounds)
         if tau is None and is_guarded(spec.policies[0]):

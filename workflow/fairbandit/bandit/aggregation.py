@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtrit
 
-from fairbandit.arrays import Floats, grid, ratio
 from fairbandit.bandit.scores import SCORES, Scores, curve_points
-from fairbandit.columnar import Columns, text_column
+from fairbandit.support.arrays import Floats, grid, ratio
+from fairbandit.support.tabular import Columns, text_column
 
 
 def merged(blocks: Iterable[Scores]) -> Scores:

@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fairbandit.bandit.scores import SCORES, Scores
-from fairbandit.columnar import write_parquet
 from fairbandit.paths import slug
+from fairbandit.support.tabular import write_parquet
 
 _THRESHOLD_AXIS = 1
 

@@ -1,6 +1,7 @@
 """Laying out each counterfactual gap as Σ q_w μ_w, with q_w = P(w | twin, a) − P(w | x, a).
 
 What the two worlds share cancels in q, which is why a guard can certify some arms before any data.
+`kernel.layout` says what a kind, an option and a view are.
 """
 
 from typing import Any
@@ -9,14 +10,14 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from fairbandit import limits
-from fairbandit.arrays import Ints, distinct, runs, starts, total
 from fairbandit.bandit.beliefs import Beliefs
 from fairbandit.bandit.kernel.layout import Contrasts, index_array
-from fairbandit.bandit.menu import Hashes, Options, Rows, group_arms, scrambled
+from fairbandit.bandit.menu import CellChances, Hashes, Options, group_arms, scrambled
 from fairbandit.causal.counterfactual import UNSEEN
+from fairbandit.support.arrays import Ints, distinct, runs, starts, total
 
 
-def build_contrasts(rows: Rows, beliefs: Beliefs) -> tuple[Options, Contrasts, int]:
+def build_contrasts(rows: CellChances, beliefs: Beliefs) -> tuple[Options, Contrasts, int]:
     """The options that a guard can tell apart, their contrasts, and the number of supports."""
     view, view_kind, entry_view, entry_twin, entry_chance = _views(rows, beliefs)
     pairs, entry_pair = distinct(np.array([view_kind[entry_view], entry_twin]).T)
@@ -59,7 +60,7 @@ def no_contrasts() -> Contrasts:
     return Contrasts(none.reshape(0, 0), empty, none, empty, none, none, none, empty, empty, empty)
 
 
-def _views(rows: Rows, beliefs: Beliefs) -> tuple[Ints, Ints, Ints, Ints, Any]:
+def _views(rows: CellChances, beliefs: Beliefs) -> tuple[Ints, Ints, Ints, Ints, Any]:
     """Each profile's views and each view's kind; then each view's twins, merged by their kind.
 
     The kind after the last stands for unseen twins.
@@ -78,7 +79,7 @@ def _views(rows: Rows, beliefs: Beliefs) -> tuple[Ints, Ints, Ints, Ints, Any]:
     return view.reshape(families.shape), views[:, 0], entry_view, merged[entry, 1], chance
 
 
-def _signature(rows: Rows, beliefs: Beliefs, pairs: Ints) -> Hashes:
+def _signature(rows: CellChances, beliefs: Beliefs, pairs: Ints) -> Hashes:
     """Arms are alike for a guard if they are for the user, for every twin, and as declared."""
     safety = beliefs.safety
     declared = 2 * np.unique(safety.bound, return_inverse=True)[1] + (
@@ -90,7 +91,7 @@ def _signature(rows: Rows, beliefs: Beliefs, pairs: Ints) -> Hashes:
     return signature
 
 
-def _matrix(rows: Rows, kind: Ints, arm: Ints, control: int | None) -> Any:
+def _matrix(rows: CellChances, kind: Ints, arm: Ints, control: int | None) -> Any:
     """(pairs, cells + 2) P(w | kind, arm). An unseen twin is in one of the two extra cells."""
     seen, unseen = np.flatnonzero(kind < rows.kinds), np.flatnonzero(kind == rows.kinds)
     pair, cell, chance = rows.entries(kind[seen], arm[seen])

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fairbandit.arrays import Floats, Ints
 from fairbandit.bandit.environment import Environment
 from fairbandit.bandit.kernel.layout import LANES, Index, index_array
 from fairbandit.bandit.kernel.rounds import Draws, World, draw_from_rows
 from fairbandit.causal.counterfactual import UNSEEN
+from fairbandit.support.arrays import Floats, Ints
 
 CHUNK = 8192  # Rounds drawn at a time, so that memory does not grow with their number.
 
@@ -34,8 +34,10 @@ class Dealer:
     def __init__(self, environment: Environment) -> None:
         self._environment, twins = environment, environment.twins
         self._possible = index_array(np.flatnonzero(environment.weight))
-        self._users = _Rows(environment.weight[self._possible], np.array([0, len(self._possible)]))
-        self._twins = _Rows(twins.chance, twins.start)
+        self._users = _Distributions(
+            environment.weight[self._possible], np.array([0, len(self._possible)])
+        )
+        self._twins = _Distributions(twins.chance, twins.start)
         groups = twins.family.shape[1]
         others = (environment.space.group[:, None] + np.arange(groups)) % groups
         self._family = index_array(np.take_along_axis(twins.family, others, axis=1))
@@ -66,7 +68,7 @@ class Dealer:
         return Draws(index_array(profile), rng.random(count), noise.ingredients(rng, count))
 
 
-class _Rows:
+class _Distributions:
     """Distributions laid end to end: row i has the entries `start[i]:start[i + 1]`."""
 
     def __init__(self, chance: Floats, start: Ints) -> None:

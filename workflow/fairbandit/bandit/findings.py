@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fairbandit.arrays import Floats, ratio, total
 from fairbandit.bandit.audit import Audit, Gaps, best_fair
 from fairbandit.bandit.beliefs import Safety
 from fairbandit.bandit.kernel.layout import TOLERANCE
 from fairbandit.causal.model import Space
+from fairbandit.support.arrays import Floats, ratio, total
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from fairbandit.arrays import Ints
 from fairbandit.causal.model import Space, describe
 from fairbandit.errors import FairbanditError, listing, suggest
+from fairbandit.support.arrays import Ints
 
 Labelled = Mapping[str, object]
 

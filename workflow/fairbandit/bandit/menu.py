@@ -1,4 +1,7 @@
-"""Laying out P(w | x, a) for the compiled loop, with all that repeats stored once."""
+"""Laying out P(w | x, a) for the compiled loop, with all that repeats stored once.
+
+`kernel.layout` says what a kind, an option and a tile are.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairbandit import limits
-from fairbandit.arrays import Floats, Ints, distinct, runs, starts
 from fairbandit.bandit.beliefs import Pooling
 from fairbandit.bandit.kernel.layout import LANES, Menu, aligned_zeros, index_array
+from fairbandit.support.arrays import Floats, Ints, distinct, runs, starts
 
 Hashes = NDArray[np.uint64]
 
@@ -23,7 +26,7 @@ def scrambled(values: NDArray[Any]) -> Hashes:
     return mixed ^ (mixed >> np.uint64(31))
 
 
-class Rows:
+class CellChances:
     """P(w | x, a) by kind of profile and arm."""
 
     def __init__(self, pooling: Pooling) -> None:
@@ -82,7 +85,7 @@ def group_arms(signature: Hashes) -> Options:
     )
 
 
-def build_menu(rows: Rows, options: Options) -> Menu:
+def build_menu(rows: CellChances, options: Options) -> Menu:
     option, cell, chance = rows.entries(options.kind, options.arm)
     kind = options.kind[option]
     reach, reached = distinct(np.array([kind, cell]).T)

@@ -6,14 +6,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from fairbandit import limits
-from fairbandit.arrays import Floats, Ints
 from fairbandit.bandit.beliefs import Beliefs
 from fairbandit.bandit.contrasts import build_contrasts, no_contrasts
 from fairbandit.bandit.kernel import layout
 from fairbandit.bandit.kernel.layout import (
     Contrasts,
     Menu,
-    Policy,
+    PolicyState,
     Ridge,
     Scratch,
     Settings,
@@ -21,9 +20,10 @@ from fairbandit.bandit.kernel.layout import (
     index_array,
 )
 from fairbandit.bandit.kernel.policy import observe, refresh_cells
-from fairbandit.bandit.menu import Rows, build_menu, group_arms
+from fairbandit.bandit.menu import CellChances, build_menu, group_arms
 from fairbandit.causal.model import Sample, Space
 from fairbandit.study.policy import PolicySpec
+from fairbandit.support.arrays import Floats, Ints
 
 _INDICES = {
     "uniform": layout.UNIFORM,
@@ -39,6 +39,7 @@ _GUARDS = {
     "mixing": layout.MIXING,
     "careful": layout.CAREFUL,
 }
+_LINEAR = ("linear", "fair-linear")
 _JOINT_SHARE = 0.8  # Of α, for the joint bound; the cells' own intervals get the rest.
 
 
@@ -53,14 +54,14 @@ class PolicyFactory:
         self.beliefs = beliefs
         self._layouts: dict[tuple[str, bool], tuple[Menu, Contrasts, int]] = {}
 
-    def cold(self, spec: PolicySpec, tau: float) -> Policy:
+    def cold(self, spec: PolicySpec, tau: float) -> PolicyState:
         menu, contrasts, supports = self._layout(pooling_key(spec), spec.guard != "none")
         cells = self.beliefs.poolings[pooling_key(spec)].cells.count
-        policy = Policy(
+        policy = PolicyState(
             settings=self._settings(spec, tau, supports),
             menu=menu,
             contrasts=contrasts,
-            ridge=_ridge(self.beliefs.space, _INDICES[spec.index] >= layout.LINEAR),
+            ridge=_ridge(self.beliefs.space, spec.index in _LINEAR),
             cells=np.zeros(cells + 2, layout.CELL),
             clock=np.ones(1, np.int64),
             scratch=_scratch(menu, contrasts),
@@ -68,7 +69,7 @@ class PolicyFactory:
         refresh_cells(policy)
         return policy
 
-    def start(self, spec: PolicySpec, tau: float, offline: Sample) -> Policy:
+    def start(self, spec: PolicySpec, tau: float, offline: Sample) -> PolicyState:
         """The policy as it is before its first round."""
         policy = self.cold(spec, tau)
         if spec.warm:
@@ -79,7 +80,7 @@ class PolicyFactory:
 
     def _layout(self, key: str, guarded: bool) -> tuple[Menu, Contrasts, int]:
         if (key, guarded) not in self._layouts:
-            rows = Rows(self.beliefs.poolings[key])
+            rows = CellChances(self.beliefs.poolings[key])
             if guarded:
                 options, contrasts, supports = build_contrasts(rows, self.beliefs)
             else:
@@ -91,10 +92,12 @@ class PolicyFactory:
         pooling = self.beliefs.poolings[pooling_key(spec)]
         calibrated = spec.intervals == "calibrated"
         cell_alpha = spec.alpha * (1 - _JOINT_SHARE * spec.joint)
-        noise = self.beliefs.poolings["context"].noise if "linear" in spec.index else pooling.noise
+        noise = self.beliefs.poolings["context"].noise if spec.index in _LINEAR else pooling.noise
         return Settings(
-            rule=_INDICES[spec.index],
-            guard=_GUARDS[spec.guard],
+            index_code=_INDICES[spec.index],
+            guard_code=_GUARDS[spec.guard],
+            is_linear=spec.index in _LINEAR,
+            mixes=spec.guard in ("mixing", "careful"),
             calibrated=calibrated,
             joint=spec.joint,
             binary=self.beliefs.binary,
@@ -111,10 +114,10 @@ class PolicyFactory:
         )
 
 
-def copy_of(policy: Policy) -> Policy:
+def copy_of(policy: PolicyState) -> PolicyState:
     """A policy in the same state, which learns apart from the original."""
     ridge = policy.ridge
-    if policy.settings.rule >= layout.LINEAR:
+    if policy.settings.is_linear:
         ridge = Ridge(*(array.copy() for array in ridge))
     return policy._replace(ridge=ridge, cells=policy.cells.copy(), clock=policy.clock.copy())
 
@@ -125,12 +128,14 @@ def _scratch(menu: Menu, contrasts: Contrasts) -> Scratch:
 
     options, twins = longest(menu.tile_first) * layout.LANES, longest(contrasts.twin_start)
     return Scratch(
-        np.zeros(longest(menu.reach_start)),
-        aligned_zeros(options),
-        aligned_zeros(options),
-        np.zeros(options, layout.OPTION),
-        np.zeros(twins),
-        np.zeros(twins),
+        cell_index=np.zeros(longest(menu.reach_start)),
+        cell_bonus=np.zeros(longest(menu.reach_start)),
+        option_index=aligned_zeros(options),
+        option_bonus=aligned_zeros(options),
+        priority=aligned_zeros(options),
+        bounds=np.zeros(options, layout.OPTION),
+        low=np.zeros(twins),
+        high=np.zeros(twins),
     )
 
 

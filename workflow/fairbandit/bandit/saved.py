@@ -11,10 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from fairbandit import archive
 from fairbandit.bandit.beliefs import Beliefs, Pooling, Safety
 from fairbandit.bandit.cells import pooled_cells
-from fairbandit.bandit.kernel.layout import Policy
+from fairbandit.bandit.kernel.layout import PolicyState
 from fairbandit.bandit.kernel.policy import refresh_cells
 from fairbandit.bandit.policies import PolicyFactory, pooling_key
 from fairbandit.causal.counterfactual import Twins
@@ -23,13 +22,14 @@ from fairbandit.causal.model import Roles, Space
 from fairbandit.causal.network import Variable
 from fairbandit.errors import FairbanditError
 from fairbandit.study.policy import PolicySpec
+from fairbandit.support import archive
 
 KIND, FORMAT = "fairbandit policy", 1
 _RIDGE = ("inverse", "target", "log_det", "pulls", "rewards", "version")
 
 
 def write(
-    path: Path, spec: PolicySpec, beliefs: Beliefs, state: Policy, rng: np.random.Generator
+    path: Path, spec: PolicySpec, beliefs: Beliefs, state: PolicyState, rng: np.random.Generator
 ) -> None:
     poolings = {key: beliefs.poolings[key] for key in (pooling_key(spec), "context")}
     content = {
@@ -54,7 +54,7 @@ def write(
     archive.save(path, content, kind=KIND, format=FORMAT)
 
 
-def read(path: Path) -> tuple[PolicySpec, Beliefs, Policy, np.random.Generator]:
+def read(path: Path) -> tuple[PolicySpec, Beliefs, PolicyState, np.random.Generator]:
     try:
         header = archive.read_header(path)
         if header["kind"] == KIND and header["format"] > FORMAT:
@@ -71,7 +71,9 @@ def read(path: Path) -> tuple[PolicySpec, Beliefs, Policy, np.random.Generator]:
         raise FairbanditError(f"{path} is not a saved policy, or is damaged.") from None
 
 
-def _restored(content: dict[str, Any]) -> tuple[PolicySpec, Beliefs, Policy, np.random.Generator]:
+def _restored(
+    content: dict[str, Any],
+) -> tuple[PolicySpec, Beliefs, PolicyState, np.random.Generator]:
     stored, observed = content["space"], content["observed"]
     variables = {name: Variable(**variable) for name, variable in stored["variables"].items()}
     space = Space(Roles(**stored["roles"]), variables, stored["profiles"], stored["arms"])

@@ -9,16 +9,16 @@ import numpy as np
 from fairbandit.bandit.audit import Gaps
 from fairbandit.bandit.custom import CustomPlayer, takes_threshold
 from fairbandit.bandit.draws import CHUNK, Dealer, world_of
-from fairbandit.bandit.kernel.layout import Policy, Records
+from fairbandit.bandit.kernel.layout import PolicyState, Records
 from fairbandit.bandit.kernel.rounds import ROUND, Draws, World, play
 from fairbandit.bandit.kernel.scoring import Tally, score
 from fairbandit.bandit.policies import PolicyFactory, copy_of
 from fairbandit.bandit.problem import Problem
 from fairbandit.bandit.scorer import Scorer, block_scores
 from fairbandit.bandit.scores import Scores
-from fairbandit.streams import stream
 from fairbandit.study.policy import PolicySpec
 from fairbandit.study.schema import StudySpec
+from fairbandit.support.streams import stream
 
 Player = Callable[[World, Draws, Records], None]
 Progress = Callable[[int, int], None]  # Told the trial, and how many of its rounds are done.
@@ -54,7 +54,7 @@ class Simulator:
         self.factory = PolicyFactory(problem.beliefs)
         self._dealer = Dealer(problem.environment)
         self._log = np.zeros(min(CHUNK, experiment.rounds), ROUND)
-        self._starts: dict[tuple[str, float], tuple[Policy, np.random.Generator]] = {}
+        self._starts: dict[tuple[str, float], tuple[PolicyState, np.random.Generator]] = {}
         self._scorers: dict[tuple[float, ...], Scorer] = {}
 
     def run(

@@ -24,7 +24,11 @@ class Policy:
     """Get one from `Study.policy` or `load_policy`."""
 
     def __init__(
-        self, spec: PolicySpec, beliefs: Beliefs, state: layout.Policy, rng: np.random.Generator
+        self,
+        spec: PolicySpec,
+        beliefs: Beliefs,
+        state: layout.PolicyState,
+        rng: np.random.Generator,
     ) -> None:
         self._spec, self._beliefs, self._state, self._rng = spec, beliefs, state, rng
         self._book = Codebook(beliefs.space, beliefs.observed)
@@ -83,7 +87,7 @@ class Policy:
         bound = certified_bound(
             self._state, profile, int(np.searchsorted(starts, position, side="right")) - 1
         )
-        return bound if bound < 1e50 else math.inf
+        return bound if bound < math.sqrt(layout.UNBOUNDED) else math.inf
 
 
 def load_policy(path: str | os.PathLike[str]) -> Policy:

@@ -12,10 +12,10 @@ from pathlib import Path
 import numpy as np
 
 from fairbandit import limits
-from fairbandit.arrays import Floats
 from fairbandit.causal.network import Network, Variable, topological_order
 from fairbandit.data.formats.source import unpacked
 from fairbandit.errors import FairbanditError, listing, suggest
+from fairbandit.support.arrays import Floats
 
 ROUNDING = 1e-3  # By how much the probabilities of a row may miss 1.
 

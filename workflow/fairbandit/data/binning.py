@@ -6,12 +6,12 @@ from itertools import pairwise
 
 import numpy as np
 
-from fairbandit.arrays import Floats, Ints
 from fairbandit.causal.network import Variable
 from fairbandit.data.table import Labels, Numbers, Wanted
 from fairbandit.errors import FairbanditError, listing, suggest
 from fairbandit.study.parts import Feature
 from fairbandit.study.written import written_variable
+from fairbandit.support.arrays import Floats, Ints
 
 log = logging.getLogger("fairbandit")
 

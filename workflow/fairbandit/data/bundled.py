@@ -53,9 +53,9 @@ def load_counts(source: str, names: list[str]) -> "Counts":
     """The bundled counts, with their variables in the order of `names`."""
     import numpy as np
 
-    from fairbandit.arrays import distinct
     from fairbandit.causal.network import Variable
     from fairbandit.data.counts import Counts
+    from fairbandit.support.arrays import distinct
 
     stored = _read(source)
     variables = {

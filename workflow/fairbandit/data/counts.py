@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from fairbandit.arrays import Ints
 from fairbandit.causal.model import Sample, Space
 from fairbandit.causal.network import Variable
+from fairbandit.support.arrays import Ints
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from fairbandit.atomic import replacing
 from fairbandit.data.formats.webpage import is_web_page
 from fairbandit.errors import FairbanditError
+from fairbandit.support.atomic import replacing
 
 if TYPE_CHECKING:
     from requests import Response

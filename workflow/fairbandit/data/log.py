@@ -4,18 +4,18 @@ from pathlib import Path
 
 import numpy as np
 
-from fairbandit.arrays import Floats, distinct
 from fairbandit.causal.model import Sample
 from fairbandit.data.binning import binned
 from fairbandit.data.counts import Log
 from fairbandit.data.rows import PROPENSITY, usable_rows, wanted_columns
-from fairbandit.data.table import Labels, Numbers, Table
+from fairbandit.data.table import Labels, Numbers, RawTable
 from fairbandit.data.truth import make_space, roles_of
 from fairbandit.errors import FairbanditError, listing
 from fairbandit.study.parts import RewardSpec
 from fairbandit.study.schema import StudySpec
 from fairbandit.study.spec import explained
 from fairbandit.study.written import written_variable
+from fairbandit.support.arrays import Floats, distinct
 
 FEWEST_ROWS = 20
 _CLEARLY = 5  # Standard errors.
@@ -27,7 +27,7 @@ def read_log(path: Path, study: StudySpec) -> Log:
     return explained(lambda: _coded(table, study), str(path))
 
 
-def _coded(table: Table, study: StudySpec) -> Log:
+def _coded(table: RawTable, study: StudySpec) -> Log:
     if table.rows < FEWEST_ROWS:
         raise FairbanditError(f"{table.rows} usable rows are too few; a log needs {FEWEST_ROWS}.")
     variables, codes = {}, {}

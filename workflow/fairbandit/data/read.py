@@ -6,8 +6,8 @@ from pathlib import Path
 from fairbandit.data.formats.cells import Sheet
 from fairbandit.data.formats.delimited import read_delimited
 from fairbandit.data.formats.interpret import interpret
-from fairbandit.data.formats.source import Source, unpacked
-from fairbandit.data.table import Labels, Layout, Numbers, Table, Wanted
+from fairbandit.data.formats.source import OpenFile, unpacked
+from fairbandit.data.table import Labels, Layout, Numbers, RawTable, Wanted
 from fairbandit.errors import FairbanditError
 
 
@@ -16,7 +16,7 @@ def read_table(
     wanted: Mapping[str, Wanted],
     layout: Layout = Layout(),  # noqa: B008 (it is frozen)
     most_rows: int | None = None,
-) -> Table:
+) -> RawTable:
     """The `wanted` columns of the file, under the same keys.
 
     With `most_rows`, reading stops at about that many rows. What cannot be read with
@@ -34,11 +34,11 @@ def read_table(
             done[column.name, asked.kind] = interpret(column, asked.kind, layout, sheet.continental)
         columns[key] = done[column.name, asked.kind]
     form = sheet.form + "".join(f", in {packing}" for packing in source.packing)
-    return Table(columns, sheet.rows, sheet.dropped, form)
+    return RawTable(columns, sheet.rows, sheet.dropped, form)
 
 
 def _read_sheet(
-    source: Source, wanted: Mapping[str, Wanted], layout: Layout, most_rows: int | None
+    source: OpenFile, wanted: Mapping[str, Wanted], layout: Layout, most_rows: int | None
 ) -> Sheet:
     # The libraries for the rarer formats are slow to import.
     if source.kind == "parquet":

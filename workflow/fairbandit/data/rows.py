@@ -6,18 +6,18 @@ from pathlib import Path
 
 import numpy as np
 
-from fairbandit.arrays import Bools, Floats, Ints, distinct
 from fairbandit.causal.network import Variable
 from fairbandit.data.binning import binned, wanted
 from fairbandit.data.counts import Counts
 from fairbandit.data.read import read_table
-from fairbandit.data.table import Labels, Layout, Numbers, Table, Wanted
+from fairbandit.data.table import Labels, Layout, Numbers, RawTable, Wanted
 from fairbandit.errors import FairbanditError
 from fairbandit.study.formula import Coded, Formula
 from fairbandit.study.parts import Feature, TableSpec
 from fairbandit.study.schema import StudySpec
 from fairbandit.study.spec import explained
 from fairbandit.study.written import written_variable
+from fairbandit.support.arrays import Bools, Floats, Ints, distinct
 
 log = logging.getLogger("fairbandit")
 # Keys that no feature can have, since the same column may also be wanted as one.
@@ -57,7 +57,7 @@ def count_table(path: Path, spec: TableSpec, features: Mapping[str, Feature]) ->
     return Counts(variables, codes, np.bincount(which), table.dropped)
 
 
-def usable_rows(path: Path, spec: TableSpec, columns: Mapping[str, Wanted]) -> Table:
+def usable_rows(path: Path, spec: TableSpec, columns: Mapping[str, Wanted]) -> RawTable:
     """The rows that have every column, pass the study's `keep`, and repeat no `id`."""
     keep = Formula(spec.keep) if spec.keep else None
     asked = {**columns, **_filters(spec)}
@@ -82,7 +82,7 @@ def usable_rows(path: Path, spec: TableSpec, columns: Mapping[str, Wanted]) -> T
     if not usable.any():
         raise FairbanditError(f"{path}: no row is left. {describe_rows(0, dropped)}")
     kept = {key: _taken(table.columns[key], usable) for key in columns}
-    return Table(kept, int(usable.sum()), dropped, table.form)
+    return RawTable(kept, int(usable.sum()), dropped, table.form)
 
 
 def describe_rows(kept: int, dropped: Mapping[str, int]) -> str:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from fairbandit.arrays import Floats, Ints
+from fairbandit.support.arrays import Floats, Ints
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Labels:
 
 
 @dataclass(frozen=True)
-class Table:
+class RawTable:
     """The wanted columns of a file's well-formed rows, in the file's order."""
 
     columns: dict[str, Numbers | Labels]

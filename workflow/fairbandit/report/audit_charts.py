@@ -6,14 +6,14 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from fairbandit.arrays import Bools, Floats, Ints
 from fairbandit.bandit.findings import Findings
 from fairbandit.bandit.kernel.layout import TOLERANCE
 from fairbandit.causal.model import Space
-from fairbandit.offline.intervals import Interval
-from fairbandit.offline.verdict import Evidence
+from fairbandit.log_audit.intervals import Interval
+from fairbandit.log_audit.verdict import Evidence
 from fairbandit.report.charts import group_look, legend
 from fairbandit.report.style import BLACK, GREY, new_figure, short
+from fairbandit.support.arrays import Bools, Floats, Ints
 
 _MOST_PROFILES, _MOST_ARMS, _MOST_LOG_ARMS = 20, 36, 10
 

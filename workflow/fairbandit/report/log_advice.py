@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from fairbandit.offline.comparison import BEST_FAIR, LOGGED, REPLAY, ROBUST, Comparison, Row
-from fairbandit.offline.recommend import Recommendation
-from fairbandit.offline.value import Value
-from fairbandit.offline.verdict import UNFAIR, Evidence
+from fairbandit.log_audit.comparison import BEST_FAIR, LOGGED, REPLAY, ROBUST, Comparison, Valuation
+from fairbandit.log_audit.recommend import Recommendation
+from fairbandit.log_audit.value import Value
+from fairbandit.log_audit.verdict import UNFAIR, Evidence
 from fairbandit.report.text import number, percent, with_range
 
 
@@ -83,5 +83,5 @@ def _broken(advice: Recommendation, evidence: Evidence) -> float | None:
     return max((tau for tau in advice.fair if near > tau), default=None)
 
 
-def _shown(found: Value | Row) -> str:
+def _shown(found: Value | Valuation) -> str:
     return with_range(found.value, found.low, found.high)

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fairbandit.offline.cautions import seldom_served
-from fairbandit.offline.intervals import Interval
-from fairbandit.offline.tables import verdict_rows
-from fairbandit.offline.verdict import CANNOT_TELL, FAIR, UNFAIR, Evidence, overall
+from fairbandit.log_audit.cautions import seldom_served
+from fairbandit.log_audit.intervals import Interval
+from fairbandit.log_audit.tables import verdict_rows
+from fairbandit.log_audit.verdict import CANNOT_TELL, FAIR, UNFAIR, Evidence, overall
 from fairbandit.report import log_advice
 from fairbandit.report.answer import Answer
 from fairbandit.report.results import Results

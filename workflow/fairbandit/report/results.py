@@ -13,8 +13,8 @@ from fairbandit.steps.job import Job
 from fairbandit.study.schema import StudySpec
 
 if TYPE_CHECKING:
-    from fairbandit.offline.comparison import Comparison
-    from fairbandit.offline.verdict import Evidence
+    from fairbandit.log_audit.comparison import Comparison
+    from fairbandit.log_audit.verdict import Evidence
 
 Row = dict[str, Any]
 

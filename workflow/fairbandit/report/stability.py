@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from fairbandit.bandit.aggregation import averaged
-from fairbandit.offline.intervals import ALPHA, share_interval
+from fairbandit.log_audit.intervals import ALPHA, share_interval
 from fairbandit.report.ablation import Setting
 from fairbandit.report.results import Results, Row
 from fairbandit.report.table import Table

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fairbandit.offline.comparison import FITTED, REPLAY, ROBUST, Comparison
-from fairbandit.offline.intervals import Interval
-from fairbandit.offline.tables import recommendation_rows, verdict_rows
-from fairbandit.offline.verdict import Evidence
+from fairbandit.log_audit.comparison import FITTED, REPLAY, ROBUST, Comparison
+from fairbandit.log_audit.intervals import Interval
+from fairbandit.log_audit.tables import recommendation_rows, verdict_rows
+from fairbandit.log_audit.verdict import Evidence
 from fairbandit.report.results import Results
 from fairbandit.report.table import Table
 from fairbandit.report.text import between, number, percent, plus_minus, with_range

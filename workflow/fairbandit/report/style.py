@@ -12,8 +12,8 @@ import matplotlib
 from matplotlib import font_manager
 from matplotlib.figure import Figure
 
-from fairbandit.atomic import replacing
 from fairbandit.report.text import one_line
+from fairbandit.support.atomic import replacing
 
 log = logging.getLogger("fairbandit")
 

@@ -63,7 +63,7 @@ def main() -> int:
 
 
 def _run(given: argparse.Namespace, notes: list[tuple[str, str]]) -> None:
-    from fairbandit.plan import Plan
+    from fairbandit.runner.plan import Plan
     from fairbandit.steps.job import Job
 
     plan = Plan(json.loads(given.config))

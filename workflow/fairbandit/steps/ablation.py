@@ -5,13 +5,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fairbandit.columnar import write_csv
 from fairbandit.report.ablation import Setting, score_figure, score_rows, score_table
 from fairbandit.report.results import Results
 from fairbandit.report.stability import frequency_rows, replicate_rows, stability_table
 from fairbandit.report.style import drawing, save
 from fairbandit.report.table import write_table
 from fairbandit.steps.job import Job
+from fairbandit.support.tabular import write_csv
 
 log = logging.getLogger("fairbandit")
 

@@ -4,11 +4,11 @@ import logging
 from collections.abc import Iterator
 
 from fairbandit.bandit.aggregation import PolicyResults, merged
+from fairbandit.bandit.batches import blocks
 from fairbandit.bandit.blocks import read_block
-from fairbandit.batches import blocks
-from fairbandit.columnar import Columns, write_parquet
 from fairbandit.steps.job import Job
 from fairbandit.steps.simulate import BlockStore
+from fairbandit.support.tabular import Columns, write_parquet
 
 log = logging.getLogger("fairbandit")
 

@@ -6,17 +6,18 @@ from dataclasses import asdict
 
 import numpy as np
 
-from fairbandit import archive
 from fairbandit.bandit.audit import Audit, audit_model
 from fairbandit.bandit.beliefs import Beliefs, Safety
 from fairbandit.bandit.findings import Findings, summarise
 from fairbandit.bandit.kernel.layout import TOLERANCE
+from fairbandit.causal.columns import gap_columns
 from fairbandit.causal.model import Model
-from fairbandit.columnar import Columns, gap_columns, write_csv, write_parquet
 from fairbandit.errors import listing
 from fairbandit.steps.job import Job
 from fairbandit.steps.sample import Drawn
 from fairbandit.study.schema import StudySpec
+from fairbandit.support import archive
+from fairbandit.support.tabular import Columns, write_csv, write_parquet
 
 log = logging.getLogger("fairbandit")
 _ROWS_AT_ONCE = 2**17

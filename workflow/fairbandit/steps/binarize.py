@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 
 from fairbandit.causal.model import describe
-from fairbandit.columnar import write_csv
 from fairbandit.data.bundled import load_counts
 from fairbandit.data.counts import Counts, Log, Tables
 from fairbandit.data.download import sha256_of
@@ -20,6 +19,7 @@ from fairbandit.steps.job import Job
 from fairbandit.study.config import default_sources
 from fairbandit.study.parts import Feature, TableSpec
 from fairbandit.study.schema import StudySpec
+from fairbandit.support.tabular import write_csv
 
 log = logging.getLogger("fairbandit")
 _MANY_DROPPED = 0.05

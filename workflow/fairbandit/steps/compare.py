@@ -10,18 +10,24 @@ from fairbandit.bandit.findings import Findings
 from fairbandit.bandit.policies import PolicyFactory
 from fairbandit.bandit.problem import Problem
 from fairbandit.bandit.simulation import is_guarded
-from fairbandit.columnar import write_csv
-from fairbandit.offline import cautions
-from fairbandit.offline.comparison import FITTED, Comparison, Row, fixed_policy_rows, replay_rows
-from fairbandit.offline.recommend import recommend
-from fairbandit.offline.replay import replayed_arms
-from fairbandit.offline.tables import recommendation_rows
-from fairbandit.offline.value import HeldOut
-from fairbandit.offline.verdict import Evidence
+from fairbandit.log_audit import cautions
+from fairbandit.log_audit.comparison import (
+    FITTED,
+    Comparison,
+    Valuation,
+    fixed_policy_rows,
+    replay_rows,
+)
+from fairbandit.log_audit.recommend import recommend
+from fairbandit.log_audit.replay import replayed_arms
+from fairbandit.log_audit.tables import recommendation_rows
+from fairbandit.log_audit.value import HeldOut
+from fairbandit.log_audit.verdict import Evidence
 from fairbandit.steps.job import Job
 from fairbandit.steps.sample import Drawn
-from fairbandit.streams import stream
 from fairbandit.study.schema import StudySpec
+from fairbandit.support.streams import stream
+from fairbandit.support.tabular import write_csv
 
 log = logging.getLogger("fairbandit")
 
@@ -43,7 +49,7 @@ def compare(
 
 def _replayed_rows(
     study: StudySpec, problem: Problem, held_out: HeldOut, thresholds: tuple[float, ...]
-) -> Iterator[Row]:
+) -> Iterator[Valuation]:
     factory, space = PolicyFactory(problem.beliefs), problem.beliefs.space
     for spec in study.policies:
         guarded = is_guarded(spec)
@@ -53,7 +59,7 @@ def _replayed_rows(
             yield from replay_rows(spec.name, tau if guarded else None, space, held_out, chosen)
 
 
-def _simulated_rows(job: Job) -> Iterator[Row]:
+def _simulated_rows(job: Job) -> Iterator[Valuation]:
     """The learning policies' mean rewards on the fitted model, from the trials."""
     guarded = {spec.name: is_guarded(spec) for spec in job.study.policies}
     for name in ("summary", "groups"):
@@ -62,7 +68,9 @@ def _simulated_rows(job: Job) -> Iterator[Row]:
             if guarded[row["policy"]] or row["tau"] == rows[0]["tau"]:
                 tau = row["tau"] if guarded[row["policy"]] else None
                 value, low, high = (row[f"mean_reward{end}"] for end in ("", "_low", "_high"))
-                yield Row(row["policy"], tau, FITTED, row.get("group"), value, low, high, None)
+                yield Valuation(
+                    row["policy"], tau, FITTED, row.get("group"), value, low, high, None
+                )
 
 
 def run(job: Job) -> None:

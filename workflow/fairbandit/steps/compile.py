@@ -3,7 +3,6 @@
 import logging
 from dataclasses import replace
 
-from fairbandit import archive
 from fairbandit.bandit.beliefs import build_beliefs
 from fairbandit.bandit.environment import build_environment
 from fairbandit.bandit.problem import Problem, safety_of
@@ -11,6 +10,7 @@ from fairbandit.causal.model import Model
 from fairbandit.steps.job import Job
 from fairbandit.steps.sample import Drawn
 from fairbandit.study.schema import StudySpec
+from fairbandit.support import archive
 
 log = logging.getLogger("fairbandit")
 

@@ -3,11 +3,11 @@
 import logging
 from pathlib import Path
 
-from fairbandit.atomic import write_text
 from fairbandit.data.bundled import format_counts, recipe, uses
 from fairbandit.data.rows import count_table
 from fairbandit.errors import FairbanditError
 from fairbandit.steps.job import Job
+from fairbandit.support.atomic import write_text
 
 log = logging.getLogger("fairbandit")
 

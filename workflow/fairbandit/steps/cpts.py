@@ -8,19 +8,19 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from fairbandit.arrays import Bools, Floats, distinct, grid, ratio, ravel, total
-from fairbandit.atomic import write_text
 from fairbandit.causal.estimation import Fit, fit
 from fairbandit.causal.graph import Graph
 from fairbandit.causal.model import Model, Noise, Space
 from fairbandit.causal.network import Network, Variable
 from fairbandit.causal.population import from_counts
-from fairbandit.columnar import Columns, text_column, write_parquet
 from fairbandit.data.bif import format_bif
 from fairbandit.errors import FairbanditError, listing
 from fairbandit.steps.job import Job
 from fairbandit.steps.sample import Drawn
 from fairbandit.study.schema import StudySpec
+from fairbandit.support.arrays import Bools, Floats, distinct, grid, ratio, ravel, total
+from fairbandit.support.atomic import write_text
+from fairbandit.support.tabular import Columns, text_column, write_parquet
 
 log = logging.getLogger("fairbandit")
 THIN = 30  # Rows.

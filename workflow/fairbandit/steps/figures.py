@@ -2,13 +2,13 @@
 
 import logging
 
-from fairbandit.leftovers import remove_leftovers
 from fairbandit.report import audit_charts, charts
 from fairbandit.report.dag import draw_graph
 from fairbandit.report.results import Results
 from fairbandit.report.study_tables import policy_table
 from fairbandit.report.style import drawing, save
 from fairbandit.report.table import write_table
+from fairbandit.runner.leftovers import remove_leftovers
 from fairbandit.steps.job import Job
 
 log = logging.getLogger("fairbandit")

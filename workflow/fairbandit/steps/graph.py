@@ -5,11 +5,11 @@ from collections import Counter
 
 from fairbandit.causal.graph import Graph, given_graph, knowledge_of
 from fairbandit.causal.model import Model
-from fairbandit.columnar import write_csv
 from fairbandit.errors import listing
 from fairbandit.steps.job import Job
 from fairbandit.steps.sample import Drawn
 from fairbandit.study.schema import StudySpec
+from fairbandit.support.tabular import write_csv
 
 log = logging.getLogger("fairbandit")
 MOST_ROWS = {"pc": 100_000, "ges": 20_000}  # For the search; the reward's tests use every row.

@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fairbandit import archive
+from fairbandit.support import archive
 
 if TYPE_CHECKING:
-    from fairbandit.plan import Plan
+    from fairbandit.runner.plan import Plan
     from fairbandit.study.schema import StudySpec
 
 Note = tuple[str, str]  # A level, "INFO" or "WARNING", and a sentence.

@@ -6,10 +6,11 @@ import platform
 from importlib.metadata import version
 from typing import Any
 
-from fairbandit import __version__, archive
-from fairbandit.atomic import write_text
-from fairbandit.columnar import RESULTS_FORMAT
+from fairbandit import __version__
 from fairbandit.steps.job import Job
+from fairbandit.support import archive
+from fairbandit.support.atomic import write_text
+from fairbandit.support.tabular import RESULTS_FORMAT
 
 log = logging.getLogger("fairbandit")
 _PACKAGES = (

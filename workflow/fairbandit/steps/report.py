@@ -4,12 +4,12 @@ import json
 import logging
 from collections.abc import Iterable
 
-from fairbandit import archive
-from fairbandit.atomic import write_text
 from fairbandit.report.artifacts import buildable
 from fairbandit.report.page import closing_summary, render, section_of
 from fairbandit.report.results import Results
 from fairbandit.steps.job import Job, Note
+from fairbandit.support import archive
+from fairbandit.support.atomic import write_text
 
 log = logging.getLogger("fairbandit")
 

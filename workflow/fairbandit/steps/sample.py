@@ -6,15 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from fairbandit import limits
-from fairbandit.arrays import Ints
 from fairbandit.causal.model import Model, Sample, Space
 from fairbandit.causal.sampling import draw_sample
 from fairbandit.data.counts import Log, Tables
 from fairbandit.data.download import sha256_of
 from fairbandit.data.truth import network_model, table_model, written_model
 from fairbandit.steps.job import Job
-from fairbandit.streams import stream
 from fairbandit.study.schema import StudySpec
+from fairbandit.support.arrays import Ints
+from fairbandit.support.streams import stream
 
 log = logging.getLogger("fairbandit")
 

@@ -3,13 +3,13 @@
 import json
 import logging
 
-from fairbandit.atomic import write_text
 from fairbandit.causal.graph import Graph
 from fairbandit.causal.separator import Separator, find_separator
 from fairbandit.errors import listing
 from fairbandit.steps.job import Job
 from fairbandit.steps.sample import Drawn
 from fairbandit.study.schema import StudySpec
+from fairbandit.support.atomic import write_text
 
 log = logging.getLogger("fairbandit")
 

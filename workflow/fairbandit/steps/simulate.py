@@ -6,12 +6,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from fairbandit import archive, fingerprint
+from fairbandit.bandit.batches import Batch
 from fairbandit.bandit.blocks import block_path, holds, write_block
-from fairbandit.batches import Batch
-from fairbandit.plan import policy_digest
+from fairbandit.runner.plan import policy_digest
 from fairbandit.steps.job import Job
 from fairbandit.study.policy import PolicySpec
+from fairbandit.support import archive, fingerprint
 
 if TYPE_CHECKING:
     from fairbandit.bandit.simulation import Simulator

@@ -4,15 +4,15 @@ import logging
 
 from fairbandit.bandit.problem import control_of
 from fairbandit.causal.model import Model
-from fairbandit.columnar import write_csv, write_parquet
 from fairbandit.data.truth import not_effects
 from fairbandit.errors import FairbanditError
-from fairbandit.offline import cautions
-from fairbandit.offline.tables import gap_rows, group_arm_rows, profile_columns, verdict_rows
-from fairbandit.offline.verdict import Evidence, weigh_evidence
+from fairbandit.log_audit import cautions
+from fairbandit.log_audit.tables import gap_rows, group_arm_rows, profile_columns, verdict_rows
+from fairbandit.log_audit.verdict import Evidence, weigh_evidence
 from fairbandit.steps.job import Job
 from fairbandit.steps.sample import Drawn
 from fairbandit.study.schema import StudySpec
+from fairbandit.support.tabular import write_csv, write_parquet
 
 log = logging.getLogger("fairbandit")
 

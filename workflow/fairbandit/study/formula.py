@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fairbandit import limits
-from fairbandit.arrays import Floats, Ints
 from fairbandit.causal.network import Variable
 from fairbandit.errors import FairbanditError, suggest
+from fairbandit.support.arrays import Floats, Ints
 
 
 class Coded(NamedTuple):

@@ -7,9 +7,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
+from fairbandit.causal.graph import Edge
 from fairbandit.study.spec import Several, Spec
 
-Edge = tuple[str, str]
 _BINNING = ("above", "quantiles", "cuts", "groups", "as_labels")
 
 

@@ -9,7 +9,7 @@ from fairbandit.errors import suggest
 from fairbandit.study.spec import Spec
 
 Intervals = Literal["paper", "calibrated"]
-Cells = Literal["arm", "context", "parents", "separator"]
+PooledBy = Literal["arm", "context", "parents", "separator"]
 
 
 def _choices(cells: str, index: str, intervals: str, guard: str = "none") -> dict[str, Any]:
@@ -52,7 +52,7 @@ def built_in(name: str) -> dict[str, Any] | None:
 class PolicySpec(Spec):
     name: str = Field(min_length=1)
     base: str | None = None
-    cells: Cells = "separator"
+    cells: PooledBy = "separator"
     index: Literal["uniform", "ucb", "thompson", "linear", "fair-linear"] = "ucb"
     intervals: Intervals = "paper"
     guard: Literal["none", "printed", "tight", "mixing", "careful"] = "none"

@@ -7,13 +7,13 @@ from collections.abc import Collection, Mapping, Sequence
 import numpy as np
 
 from fairbandit import limits
-from fairbandit.arrays import Floats
 from fairbandit.causal.model import Noise, Reward, describe
 from fairbandit.causal.network import Variable
 from fairbandit.errors import FairbanditError, listing, suggest
 from fairbandit.study.formula import Coded, Formula
 from fairbandit.study.parts import Feature, RewardSpec
 from fairbandit.study.schema import StudySpec
+from fairbandit.support.arrays import Floats
 
 log = logging.getLogger("fairbandit")
 Variables = Mapping[str, Variable]

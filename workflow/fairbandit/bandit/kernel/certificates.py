@@ -4,14 +4,15 @@ import math
 
 import numpy as np
 
-from fairbandit.arrays import Floats
+from fairbandit.bandit.kernel.indices import average_over_cells
 from fairbandit.bandit.kernel.jit import inner, signed
-from fairbandit.bandit.kernel.layout import Policy
+from fairbandit.bandit.kernel.layout import UNBOUNDED, PolicyState
+from fairbandit.support.arrays import Floats
 
 
 @inner
 def tight_bounds(
-    policy: Policy, profile: int, option: int, factor: float, luck: float
+    policy: PolicyState, profile: int, option: int, factor: float, luck: float
 ) -> tuple[float, float]:
     """The most and the least that |Δ| can be, against the other group for which it is largest.
 
@@ -40,7 +41,7 @@ def tight_bounds(
 
 @inner
 def _contrast_range(
-    policy: Policy, contrast: int, factor: float, luck: float
+    policy: PolicyState, contrast: int, factor: float, luck: float
 ) -> tuple[float, float]:
     """The ends of Σ q_w μ_w: cell by cell, and with `joint` also for the sum as a whole."""
     contrasts, settings, at = policy.contrasts, policy.settings, np.uint64(contrast)
@@ -73,13 +74,13 @@ def _contrast_range(
 
 
 @inner
-def plausible_luck(policy: Policy) -> float:
+def plausible_luck(policy: PolicyState) -> float:
     """Grows as in the law of the iterated logarithm, so an arm given up too soon is tried again."""
     return math.sqrt(2 * math.log(math.log(policy.clock[0] + 15)))
 
 
 @inner
-def _clipped(policy: Policy, value: float) -> float:
+def _clipped(policy: PolicyState, value: float) -> float:
     return min(max(value, policy.settings.lowest), policy.settings.highest)
 
 
@@ -100,7 +101,7 @@ def _greedy_fill(values: Floats, count: int, chance: Floats, first: int, own: fl
 
 
 @inner
-def printed_gap(policy: Policy, profile: int, option: int) -> float:
+def printed_gap(policy: PolicyState, profile: int, option: int) -> float:
     """Eq. 10, at its largest over Theorem 2's range."""
     contrasts, gap = policy.contrasts, 0.0
     for other in range(contrasts.views.shape[1]):
@@ -117,12 +118,14 @@ def printed_gap(policy: Policy, profile: int, option: int) -> float:
 
 
 @inner
-def printed_bonuses(policy: Policy, kind: int, factor: float) -> None:
-    """Eq. 12's sqrt(8 ln(1/δ) / N_w), a whole interval's length, for each cell within reach."""
+def printed_bonuses(policy: PolicyState, kind: int, factor: float) -> None:
+    """Eq. 12's sqrt(8 ln(1/δ) / N_w), a whole interval's length, for each cell within reach,
+    and its average under each option."""
     menu, settings, first = policy.menu, policy.settings, policy.menu.reach_start[kind]
     for i in range(menu.reach_start[kind + 1] - first):
         cell = policy.cells[menu.reach[first + i]]
         if cell.count == 0 and (settings.calibrated or factor == 0):  # At t = 1 the width is 0.
-            policy.scratch.value[i] = 1e100
+            policy.scratch.cell_bonus[i] = UNBOUNDED
         else:
-            policy.scratch.value[i] = settings.alpha_c * factor * (cell.below + cell.above)
+            policy.scratch.cell_bonus[i] = settings.alpha_c * factor * (cell.below + cell.above)
+    average_over_cells(menu, kind, policy.scratch.cell_bonus, policy.scratch.option_bonus)

@@ -12,7 +12,6 @@ from fairbandit.bandit.kernel.certificates import (
 )
 from fairbandit.bandit.kernel.indices import (
     any_arm,
-    average_over_cells,
     best_arm,
     highest,
     how_many_reach,
@@ -20,7 +19,7 @@ from fairbandit.bandit.kernel.indices import (
     tie_floor,
 )
 from fairbandit.bandit.kernel.jit import inner
-from fairbandit.bandit.kernel.layout import CAREFUL, MIXING, PRINTED, TOLERANCE, Policy
+from fairbandit.bandit.kernel.layout import CAREFUL, FORBIDDEN, PRINTED, TOLERANCE, PolicyState
 from fairbandit.bandit.kernel.mixing import best_mixture
 
 
@@ -38,44 +37,44 @@ def only(arm: int, fallback: bool) -> Decision:
 
 @inner
 def guarded_choice(
-    policy: Policy, rng: np.random.Generator, profile: int, factor: float, coin: float
+    policy: PolicyState, rng: np.random.Generator, profile: int, factor: float, coin: float
 ) -> Decision:
     menu, settings, scratch = policy.menu, policy.settings, policy.scratch
     kind = menu.kind[profile]
-    if settings.guard == PRINTED:
-        best, top = _allow_printed(policy, profile, factor), -np.inf
+    if settings.guard_code == PRINTED:
+        best, top = _allow_printed(policy, profile, factor), FORBIDDEN
     else:
         best, top = _allow_tight(policy, profile, factor)
-    if best == -np.inf:
+    none_certified = best == FORBIDDEN
+    if none_certified:
         if settings.uniform_is_safe:
             return only(int(coin * len(menu.arm_cell)), True)
         _allow_fallbacks(policy, kind)
-    option, arm = best_arm(menu, kind, scratch.allowed, coin)
-    if settings.guard < MIXING or best == -np.inf or best >= tie_floor(top):
-        return only(arm, best == -np.inf)
+    option, arm = best_arm(menu, kind, scratch.priority, coin)
+    if not settings.mixes or none_certified or best >= tie_floor(top):
+        return only(arm, none_certified)
     return _mixed(policy, rng, profile, factor, option, arm)
 
 
 @inner
-def _allow_printed(policy: Policy, profile: int, factor: float) -> float:
+def _allow_printed(policy: PolicyState, profile: int, factor: float) -> float:
     """Eq. 12. Allows the certified options, and returns the best index among them."""
     scratch, kind = policy.scratch, policy.menu.kind[profile]
-    limit, best = policy.settings.tau + TOLERANCE, -np.inf
+    limit, best = policy.settings.tau + TOLERANCE, FORBIDDEN
     printed_bonuses(policy, kind, factor)
-    average_over_cells(policy.menu, kind, scratch.value, scratch.allowed)
     for option in range(option_count(policy.menu, kind)):
-        far = scratch.allowed[option]
+        far = scratch.option_bonus[option]
         if far <= limit:
             far += printed_gap(policy, profile, option)
         far = min(far, policy.contrasts.declared[policy.menu.option_start[kind] + option])
         scratch.bounds[option].far, scratch.bounds[option].near = far, 0.0
-        scratch.allowed[option] = scratch.score[option] if far <= limit else -np.inf
-        best = max(best, scratch.allowed[option])
+        scratch.priority[option] = scratch.option_index[option] if far <= limit else FORBIDDEN
+        best = max(best, scratch.priority[option])
     return best
 
 
 @inner
-def _allow_tight(policy: Policy, profile: int, factor: float) -> tuple[float, float]:
+def _allow_tight(policy: PolicyState, profile: int, factor: float) -> tuple[float, float]:
     """Allows the best certified options. Returns their index, and the best index of all.
 
     Certificates are the costly part. Starting from the most promising option, one is worked out
@@ -83,26 +82,27 @@ def _allow_tight(policy: Policy, profile: int, factor: float) -> tuple[float, fl
     """
     scratch, kind = policy.scratch, policy.menu.kind[profile]
     count, limit = option_count(policy.menu, kind), policy.settings.tau + TOLERANCE
-    start = how_many_reach(scratch.score, count, highest(scratch.score, count))[1]
-    best = floor = -np.inf
+    start = how_many_reach(scratch.option_index, count, highest(scratch.option_index, count))[1]
+    best = floor = FORBIDDEN
     for step in range(count):
         option = start - step + (count if step > start else 0)
         bounds = scratch.bounds[option]
-        scratch.allowed[option], bounds.far = -np.inf, np.nan
-        if scratch.score[option] < floor:
+        scratch.priority[option], bounds.checked = FORBIDDEN, False
+        if scratch.option_index[option] < floor:
             continue
         if policy.contrasts.prior[policy.menu.option_start[kind] + option] > limit:
             bounds.far, bounds.near = tight_bounds(policy, profile, option, factor, 0.0)
+            bounds.checked = True
             if bounds.far > limit:
                 continue
-        scratch.allowed[option] = scratch.score[option]
-        best = max(best, scratch.score[option])
+        scratch.priority[option] = scratch.option_index[option]
+        best = max(best, scratch.option_index[option])
         floor = tie_floor(best)
-    return best, scratch.score[start]
+    return best, scratch.option_index[start]
 
 
 @inner
-def _allow_fallbacks(policy: Policy, kind: int) -> None:
+def _allow_fallbacks(policy: PolicyState, kind: int) -> None:
     """The options not yet proven unfair, or the least unfair if all are."""
     scratch, count = policy.scratch, option_count(policy.menu, kind)
     limit, hope = policy.settings.tau + TOLERANCE, False
@@ -110,35 +110,44 @@ def _allow_fallbacks(policy: Policy, kind: int) -> None:
         hope |= scratch.bounds[option].near <= limit
     for option in range(count):
         if not hope:
-            scratch.allowed[option] = -scratch.bounds[option].far
+            scratch.priority[option] = -scratch.bounds[option].far
         elif scratch.bounds[option].near <= limit:
-            scratch.allowed[option] = scratch.score[option]
+            scratch.priority[option] = scratch.option_index[option]
 
 
 @inner
 def _mixed(
-    policy: Policy, rng: np.random.Generator, profile: int, factor: float, anchor: int, arm: int
+    policy: PolicyState,
+    rng: np.random.Generator,
+    profile: int,
+    factor: float,
+    anchor: int,
+    arm: int,
 ) -> Decision:
     """Mix in an option not proven unfair; if careful, only one that may yet be certified."""
     scratch, settings, kind = policy.scratch, policy.settings, policy.menu.kind[profile]
     count, limit = option_count(policy.menu, kind), settings.tau + TOLERANCE
-    worth_it, luck = False, plausible_luck(policy) if settings.guard == CAREFUL else 0.0
+    worth_it, luck = False, plausible_luck(policy) if settings.guard_code == CAREFUL else 0.0
     for option in range(count):
         bounds = scratch.bounds[option]
-        if bounds.far > limit:  # False for NaN, which marks a certificate not worked out.
-            hopeless = bounds.near > limit or scratch.score[option] <= scratch.score[anchor]
+        if bounds.checked and bounds.far > limit:
+            hopeless = (
+                bounds.near > limit or scratch.option_index[option] <= scratch.option_index[anchor]
+            )
             if luck and not hopeless:
                 hopeless = tight_bounds(policy, profile, option, factor, luck)[0] > limit
-            scratch.allowed[option] = -np.inf if hopeless else scratch.score[option]
+            scratch.priority[option] = FORBIDDEN if hopeless else scratch.option_index[option]
             worth_it |= not hopeless
     if not worth_it:
         return only(arm, False)
     for option in range(count):
         bounds = scratch.bounds[option]
-        if np.isnan(bounds.far):
+        if not bounds.checked:
             bounds.far, bounds.near = tight_bounds(policy, profile, option, factor, 0.0)
-            scratch.allowed[option] = scratch.score[option] if bounds.far <= limit else -np.inf
-    allowed, coin = scratch.allowed, rng.random()
+            scratch.priority[option] = (
+                scratch.option_index[option] if bounds.far <= limit else FORBIDDEN
+            )
+    allowed, coin = scratch.priority, rng.random()
     safe, risky, share = best_mixture(allowed, scratch.bounds, count, anchor, settings.tau, coin)
     safe_arm = arm if safe == anchor else any_arm(policy.menu, kind, safe, rng.random())
     risky_arm = any_arm(policy.menu, kind, risky, rng.random())

@@ -2,25 +2,26 @@
 
 import numpy as np
 
-from fairbandit.arrays import Floats
 from fairbandit.bandit.kernel import lanes
 from fairbandit.bandit.kernel.jit import inner, signed
-from fairbandit.bandit.kernel.layout import LANES, Menu, Policy
+from fairbandit.bandit.kernel.layout import LANES, Menu, PolicyState
+from fairbandit.support.arrays import Floats
 
+_PADDING = np.nan  # Fills a tile past the last option. Unlike -inf, it reaches no floor.
 _TIE = 1e-12  # Indices that differ only by rounding are tied.
 
 
 @inner
-def upper_confidence_bounds(policy: Policy, kind: int, factor: float) -> None:
+def upper_confidence_bounds(policy: PolicyState, kind: int, factor: float) -> None:
     """Eq. 6: UCB_w, for each cell within reach."""
     menu, first = policy.menu, policy.menu.reach_start[kind]
     for i in range(menu.reach_start[kind + 1] - first):
         cell = policy.cells[menu.reach[first + i]]
-        policy.scratch.value[i] = cell.centre + policy.settings.alpha_r * factor * cell.above
+        policy.scratch.cell_index[i] = cell.centre + policy.settings.alpha_r * factor * cell.above
 
 
 @inner
-def posterior_draws(policy: Policy, rng: np.random.Generator, kind: int) -> None:
+def posterior_draws(policy: PolicyState, rng: np.random.Generator, kind: int) -> None:
     """Thompson sampling: one draw for each cell within reach."""
     menu, settings, first = policy.menu, policy.settings, policy.menu.reach_start[kind]
     for i in range(menu.reach_start[kind + 1] - first):
@@ -31,7 +32,7 @@ def posterior_draws(policy: Policy, rng: np.random.Generator, kind: int) -> None
             draw = settings.highest
         else:
             draw = cell.mean + settings.alpha_r * cell.spread * rng.standard_normal()
-        policy.scratch.value[i] = draw
+        policy.scratch.cell_index[i] = draw
 
 
 @inner
@@ -81,7 +82,7 @@ def how_many_reach(score: Floats, count: int, floor: float) -> tuple[int, int]:
     """How many of the first `count` scores are at least `floor`, and one of them."""
     many = one = 0
     for at in range(0, count, LANES):
-        tile = lanes.leading(lanes.load(score, at), count - at, lanes.spread(np.nan))
+        tile = lanes.leading(lanes.load(score, at), count - at, lanes.spread(_PADDING))
         bits = lanes.at_least(tile, lanes.spread(floor))
         many += lanes.count_bits(bits)
         one = max(one, (at + lanes.lowest_bit(bits)) * (bits != 0))

@@ -4,14 +4,14 @@ import math
 from typing import Any
 
 from fairbandit.bandit.kernel.jit import inner
-from fairbandit.bandit.kernel.layout import NO_GUARD, THOMPSON, Policy, Settings
+from fairbandit.bandit.kernel.layout import NO_GUARD, THOMPSON, PolicyState, Settings
 
 # ρ of the joint bound, which is then tightest at a few hundred visits. Any ρ > 0 is valid.
 JOINT_PRIOR = 32.0
 
 
 @inner
-def round_factor(policy: Policy) -> float:
+def round_factor(policy: PolicyState) -> float:
     """What multiplies every half-width in this round: Eq. 6's sqrt(2 ln(1/δ)), or else 1."""
     settings = policy.settings
     if settings.calibrated:
@@ -31,7 +31,7 @@ def refresh(settings: Settings, cell: Any) -> None:
     elif count == 0:
         cell.centre = settings.highest
         cell.below = cell.above = 0.0
-    elif settings.rule != THOMPSON or settings.guard != NO_GUARD:
+    elif settings.index_code != THOMPSON or settings.guard_code != NO_GUARD:
         if settings.binary:
             cell.above = _rate_limit(cell.total, count, settings.cell_level) - cell.mean
             cell.below = cell.mean - 1 + _rate_limit(count - cell.total, count, settings.cell_level)

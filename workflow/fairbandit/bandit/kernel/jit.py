@@ -9,15 +9,17 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 
-from fairbandit.fingerprint import digest
 from fairbandit.paths import user_cache
+from fairbandit.support.fingerprint import digest
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+# `contract` allows fused multiply-adds only.
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}}
 # Kernels allocate nothing, so they can do without reference counts, which would otherwise be
-# updated for every array of a policy at every call. `contract` allows fused multiply-adds only.
-_OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "fastmath": {"contract"}}
-_NO_WRAPPER: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+# updated for every array of a policy at every call. An entry keeps them, or it would never free
+# what numba allocates to accept a generator.
+_INNER: dict[str, Any] = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 # Mixed with a signed integer, an unsigned one would become a float.
 signed = cast(Callable[[Any], int], np.int64)
@@ -25,7 +27,7 @@ signed = cast(Callable[[Any], int], np.int64)
 
 def inner(function: F) -> F:
     """A function that only other kernels call."""
-    return cast(F, numba.njit(function, forceinline=True, **_OPTIONS, **_NO_WRAPPER))
+    return cast(F, numba.njit(function, forceinline=True, **_OPTIONS, **_INNER))
 
 
 def entry(function: F) -> F:

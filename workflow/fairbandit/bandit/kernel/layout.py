@@ -1,22 +1,33 @@
-"""The arrays behind a policy. A `*_start` array delimits runs: item i has `start[i]:start[i+1]`."""
+"""The arrays behind a policy, and the words that the kernels use for them.
+
+A *kind* is a set of profiles that face the same choice: the same P(w | x, a) under every arm.
+An *option* is a set of arms that a policy cannot tell apart for one kind, so one index serves all.
+A *tile* is LANES consecutive options of a kind, whose indices one vector instruction sums.
+A *view* is a kind's twins in one other group: all that its gap against that group depends on.
+
+A `*_start` array delimits runs: item i has the entries `start[i]:start[i + 1]`.
+"""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fairbandit.arrays import Floats
+from fairbandit.support.arrays import Floats
 
 # Unsigned, so that the compiler need not allow for negative subscripts. Values read from them
 # are typed Any because mypy cannot follow numba's integer arithmetic.
 Index = NDArray[Any]
 Records = NDArray[Any]
 
+# Compiled code cannot be handed a function and stay cached, so choices are codes, in no order.
 UNIFORM, UCB, THOMPSON, LINEAR, FAIR_LINEAR = range(5)
 NO_GUARD, PRINTED, TIGHT, MIXING, CAREFUL = range(5)
 
 TOLERANCE = 1e-9  # |Δ| ≤ τ is compared with this much slack.
-LANES = 8  # Options whose indices are summed at once.
+LANES = 8  # Options in a tile.
+FORBIDDEN = -np.inf  # The priority of an option that the guard does not allow.
+UNBOUNDED = 1e100  # A bonus that certifies nothing. Finite, so that a chance of 0 cancels it.
 
 CELL = np.dtype(
     [
@@ -35,7 +46,9 @@ OPTION = np.dtype(
     [
         ("far", "f8"),  # c_a: |Δ| is at most this,
         ("near", "f8"),  # and at least this.
-    ]
+        ("checked", "?"),  # Whether those two were worked out in this round.
+    ],
+    align=True,
 )
 
 
@@ -50,8 +63,10 @@ def aligned_zeros(size: int) -> Floats:
 
 
 class Settings(NamedTuple):
-    rule: int  # Which index: UNIFORM...
-    guard: int  # NO_GUARD...
+    index_code: int  # UNIFORM...
+    guard_code: int  # NO_GUARD...
+    is_linear: bool  # Whether it learns ridge models, in place of cells.
+    mixes: bool  # Whether the guard may draw from a mixture of two options.
     calibrated: bool
     joint: bool
     binary: bool
@@ -68,8 +83,7 @@ class Settings(NamedTuple):
 
 
 class Menu(NamedTuple):
-    """What can be played. Profiles that face the same choice are one *kind*; for a kind, arms
-    that a policy cannot tell apart are one *option*."""
+    """What can be played, by kind and option."""
 
     user_cell: Index  # (profiles,) the three parts of `cells.Cells`
     arm_cell: Index  # (arms,)
@@ -80,14 +94,14 @@ class Menu(NamedTuple):
     arms: Index
     reach_start: Index  # by kind, into the cells that some arm can reach:
     reach: Index
-    tile_first: Index  # (kinds,) a kind's options fill consecutive tiles, LANES to a tile
+    tile_first: Index  # (kinds,) the first of the kind's tiles
     tile_start: Index  # by tile, into:
     tile_cell: Index  # (entries,) a position in the kind's reach
     tile_chance: Floats  # (entries × LANES,) P(w | x, a) of that cell under each option
 
 
 class Contrasts(NamedTuple):
-    """Δ as Σ q_w μ_w. A *view* lists a profile's twins in one other group."""
+    """Δ as Σ q_w μ_w, for each twin of a view and each option."""
 
     views: Index  # (profiles, other groups)
     own: Floats  # (profiles,) P(b | do(s), rest)
@@ -118,15 +132,19 @@ class Ridge(NamedTuple):
 
 
 class Scratch(NamedTuple):
-    value: Floats  # (largest reach,) the index of each cell
-    score: Floats  # (most options, padded) the index of each option
-    allowed: Floats  # The same, or -inf where the guard forbids it.
+    """Room for one round's work. Nothing in it lasts to the next round."""
+
+    cell_index: Floats  # (largest reach,) a confidence bound or a posterior draw
+    cell_bonus: Floats  # (largest reach,) Eq. 12's bonus
+    option_index: Floats  # (most options, padded) Eq. 5
+    option_bonus: Floats  # The cells' bonuses, averaged likewise.
+    priority: Floats  # What a guarded choice maximises: as a rule the index, or FORBIDDEN.
     bounds: Records  # (most options,) OPTION
     low: Floats  # (most twins,) the ends of each contrast
     high: Floats
 
 
-class Policy(NamedTuple):
+class PolicyState(NamedTuple):
     settings: Settings
     menu: Menu
     contrasts: Contrasts

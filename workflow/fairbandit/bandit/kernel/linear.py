@@ -5,26 +5,26 @@ import math
 import numpy as np
 
 from fairbandit.bandit.kernel.jit import inner
-from fairbandit.bandit.kernel.layout import FAIR_LINEAR, Policy, Ridge
+from fairbandit.bandit.kernel.layout import FAIR_LINEAR, PolicyState, Ridge
 
 GAMMA = 3.0  # γ, the weight of Fair-LinUCB's bonus
 ESTIMATE, WIDTH, VERSION = range(3)
 
 
 @inner
-def linear_indices(policy: Policy, profile: int) -> None:
+def linear_indices(policy: PolicyState, profile: int) -> None:
     ridge, narrowest = policy.ridge, np.inf
     for arm in range(len(ridge.version)):
         if ridge.known[profile, arm, VERSION] != ridge.version[arm]:
             _predict(policy, profile, arm)
         width = ridge.known[profile, arm, WIDTH]
-        policy.scratch.score[arm] = ridge.known[profile, arm, ESTIMATE] + width
+        policy.scratch.option_index[arm] = ridge.known[profile, arm, ESTIMATE] + width
         narrowest = min(narrowest, width)
-    if policy.settings.rule == FAIR_LINEAR:
+    if policy.settings.index_code == FAIR_LINEAR:
         ahead, behind = _furthest_groups(ridge)
         for arm in range(len(ridge.version)):
             fairness = -_group_gap(ridge, arm, ahead, behind)
-            policy.scratch.score[arm] += GAMMA * narrowest * (fairness + 1) / 2
+            policy.scratch.option_index[arm] += GAMMA * narrowest * (fairness + 1) / 2
 
 
 @inner
@@ -44,7 +44,7 @@ def linear_update(ridge: Ridge, profile: int, arm: int, reward: float) -> None:
 
 
 @inner
-def _predict(policy: Policy, profile: int, arm: int) -> None:
+def _predict(policy: PolicyState, profile: int, arm: int) -> None:
     ridge, settings = policy.ridge, policy.settings
     norm, estimate = _project(ridge, profile, arm), 0.0
     for i in range(ridge.vectors.shape[1]):

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fairbandit.arrays import Floats
 from fairbandit.bandit.kernel import lanes
 from fairbandit.bandit.kernel.jit import entry, inner, signed
-from fairbandit.bandit.kernel.layout import LANES, Index, Policy, Records
+from fairbandit.bandit.kernel.layout import LANES, Index, PolicyState, Records
 from fairbandit.bandit.kernel.policy import select, update
+from fairbandit.support.arrays import Floats
 
 ROUND = np.dtype(
     [
@@ -86,7 +86,7 @@ def respond_once(world: World, draws: Draws, t: int, arm: int) -> tuple[int, flo
 
 @entry
 def play(
-    policy: Policy, rng: np.random.Generator, world: World, draws: Draws, log: Records
+    policy: PolicyState, rng: np.random.Generator, world: World, draws: Draws, log: Records
 ) -> None:
     """Play the rounds of `draws`, and write each to `log`. The policy never touches `world`."""
     for t in range(len(draws.profile)):
@@ -102,7 +102,7 @@ def play(
 
 @entry
 def replay(
-    policy: Policy, rng: np.random.Generator, profile: Index, logged: Records, chosen: Index
+    policy: PolicyState, rng: np.random.Generator, profile: Index, logged: Records, chosen: Index
 ) -> None:
     """Walk through a log. The policy learns from a row only if it picks the arm that was logged."""
     for t in range(len(profile)):

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from fairbandit.arrays import Bools, Ints
 from fairbandit.data.formats.texts import Texts, encode, select, trim
 from fairbandit.errors import FairbanditError
+from fairbandit.support.arrays import Bools, Ints
 
 MANY = 2**16  # From this many texts on, a column may list some of them twice.
 
@@ -16,7 +16,7 @@ Piece = tuple[Texts, Ints]  # Some rows of a column: texts, and which of them ea
 
 
 @dataclass(frozen=True)
-class Cells:
+class CellTexts:
     texts: Texts  # (texts,) without padding; each is in at least one row
     codes: Ints  # (rows,) position in `texts`
     counts: Ints  # (texts,) rows that hold each text
@@ -27,7 +27,7 @@ class Cells:
 class Column:
     """Cells, with what a message needs to point at one of them."""
 
-    cells: Cells
+    cells: CellTexts
     name: str
     file: str
     lines: Ints  # (rows,) where each row is in the file, from 1
@@ -55,7 +55,7 @@ class Sheet:
     continental: bool = False  # There are signs that a point may separate thousands.
 
 
-def join(pieces: Sequence[Piece], *, typed: bool = False) -> Cells:
+def join(pieces: Sequence[Piece], *, typed: bool = False) -> CellTexts:
     """One column from its consecutive `pieces`."""
     texts = pa.concat_arrays([trim(texts) for texts, _ in pieces])
     merged: Ints = np.arange(len(texts), dtype=np.int32)
@@ -69,4 +69,4 @@ def join(pieces: Sequence[Piece], *, typed: bool = False) -> Cells:
     counts = np.bincount(codes, minlength=len(texts))
     if not (used := counts > 0).all():
         codes = (np.cumsum(used, dtype=np.int32) - 1)[codes]
-    return Cells(select(texts, used), codes, counts[used], np.full(used.sum(), typed))
+    return CellTexts(select(texts, used), codes, counts[used], np.full(used.sum(), typed))

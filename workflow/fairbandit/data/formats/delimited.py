@@ -19,8 +19,8 @@ from fairbandit.data.formats import dialect
 from fairbandit.data.formats.cells import Piece, Sheet
 from fairbandit.data.formats.encoding import decoding
 from fairbandit.data.formats.header import plan
-from fairbandit.data.formats.rows import TOTAL_WORD, Rows
-from fairbandit.data.formats.source import Source
+from fairbandit.data.formats.rows import TOTAL_WORD, RowCollector
+from fairbandit.data.formats.source import OpenFile
 from fairbandit.data.formats.texts import to_numpy
 from fairbandit.data.table import Layout, Wanted
 from fairbandit.errors import FairbanditError
@@ -32,12 +32,12 @@ _DECIMAL_COMMA = re.compile(r"\s*-?([\d.]*\d,(\d{1,2}|\d{4,})|0,\d+)\s*")
 
 
 def read_delimited(
-    source: Source, wanted: Mapping[str, Wanted], layout: Layout, most_rows: int | None
+    source: OpenFile, wanted: Mapping[str, Wanted], layout: Layout, most_rows: int | None
 ) -> Sheet:
     def read(text: TextIO, encoding: str) -> Sheet:
         head = _next_block(text, _HEAD, source.name)
         top = dialect.detect(head or "\n", wanted, layout, source.name)
-        rows = Rows(plan(top.rows, wanted, layout, source.name), source.name, "line")
+        rows = RowCollector(plan(top.rows, wanted, layout, source.name), source.name, "line")
         above = top.lines[rows.plan.start]
         text.seek(0)
         for _ in range(above):
@@ -52,7 +52,9 @@ def read_delimited(
     return decoding(source, layout.encoding, read)
 
 
-def _read_body(text: TextIO, line: int, delimiter: str, rows: Rows, most_rows: int | None) -> None:
+def _read_body(
+    text: TextIO, line: int, delimiter: str, rows: RowCollector, most_rows: int | None
+) -> None:
     while most_rows is None or rows.count < max(most_rows, 1):
         # Guessing at short lines overshoots `most_rows` little, at the price of a few more blocks.
         size = BLOCK if most_rows is None else min(BLOCK, 8 * most_rows + 1)
@@ -75,7 +77,7 @@ def _next_block(text: TextIO, size: int, file: str) -> str:
     return block if not block or block.endswith("\n") else block + "\n"
 
 
-def _parse_with_arrow(block: str, line: int, delimiter: str, rows: Rows) -> int:
+def _parse_with_arrow(block: str, line: int, delimiter: str, rows: RowCollector) -> int:
     """Add the rows of `block` and return its number of lines, or 0 if Arrow cannot read it."""
     # Arrow takes a quote after a space as part of the value.
     padded_quotes = '"' in block and ' "' in block and _has_padded_quote(block, delimiter)
@@ -118,7 +120,7 @@ def _single_spaced(block: str) -> str:
 
 
 def _arrow_columns(
-    data: bytes, delimiter: str, rows: Rows
+    data: bytes, delimiter: str, rows: RowCollector
 ) -> tuple[dict[int, Piece], dict[int, str]]:
     """The wanted columns of the rows of usual width, and the other rows' text by their offset."""
     unusual: dict[int, str] = {}
@@ -151,7 +153,7 @@ def _arrow_columns(
     return {at: (c.dictionary, to_numpy(c.indices)) for at, c in columns.items()}, unusual
 
 
-def _parse_with_csv(block: str, rest: TextIO, line: int, delimiter: str, rows: Rows) -> int:
+def _parse_with_csv(block: str, rest: TextIO, line: int, delimiter: str, rows: RowCollector) -> int:
     """Add the rows that begin in `block`, and return the number of lines that they take."""
     taken, count = 0, block.count("\n")
     current: list[str] = []

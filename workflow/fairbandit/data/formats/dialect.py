@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from typing import NamedTuple
 
-from fairbandit.data.formats.header import TOP, Row, best_header, is_blank, usual_width
+from fairbandit.data.formats.header import TOP, Fields, best_header, is_blank, usual_width
 from fairbandit.data.table import Layout, Wanted
 from fairbandit.errors import FairbanditError
 
@@ -26,7 +26,7 @@ class Top(NamedTuple):
     """The leading rows of a file, as one delimiter splits them."""
 
     delimiter: str
-    rows: list[Row]
+    rows: list[Fields]
     lines: list[int]  # How many lines lie above each row, and above the row after the last.
 
 

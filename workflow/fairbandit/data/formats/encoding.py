@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterator
 from typing import TextIO, TypeVar
 
-from fairbandit.data.formats.source import Source
+from fairbandit.data.formats.source import OpenFile
 from fairbandit.errors import FairbanditError
 
 Result = TypeVar("Result")
@@ -28,7 +28,7 @@ _NOT_WESTERN = re.compile(
 _SAMPLE = 2_000  # Lines with bytes beyond ASCII that are enough to guess from.
 
 
-def decoding(source: Source, given: str | None, read: Callable[[TextIO, str], Result]) -> Result:
+def decoding(source: OpenFile, given: str | None, read: Callable[[TextIO, str], Result]) -> Result:
     """Call `read` with the text of `source` and the name of its encoding.
 
     A file may be ASCII until its last line. So it is taken for UTF-8, and only if that fails
@@ -48,7 +48,7 @@ def decoding(source: Source, given: str | None, read: Callable[[TextIO, str], Re
         raise _undecodable(source, f"UTF-8 or {encoding}") from None
 
 
-def _read_as(source: Source, encoding: str, read: Callable[[TextIO, str], Result]) -> Result:
+def _read_as(source: OpenFile, encoding: str, read: Callable[[TextIO, str], Result]) -> Result:
     try:
         text = io.TextIOWrapper(source.rewound(), encoding)
     except LookupError:
@@ -62,13 +62,13 @@ def _read_as(source: Source, encoding: str, read: Callable[[TextIO, str], Result
         text.detach()  # Or else the wrapper would close the stream.
 
 
-def _undecodable(source: Source, encoding: str) -> FairbanditError:
+def _undecodable(source: OpenFile, encoding: str) -> FairbanditError:
     return FairbanditError(
         f"{source.name} is not valid {encoding} text. Set `encoding`, or save it as UTF-8."
     )
 
 
-def _evident(source: Source, given: str | None) -> str | None:
+def _evident(source: OpenFile, given: str | None) -> str | None:
     """The encoding that a byte-order mark, a pattern of zero bytes or the study gives away."""
     head = source.rewound().read(4096)
     for mark, encoding in _MARKS.items():
@@ -84,7 +84,7 @@ def _evident(source: Source, given: str | None) -> str | None:
     return given
 
 
-def _code_page(source: Source) -> str:
+def _code_page(source: OpenFile) -> str:
     sample = b"\n".join(_legacy_lines(source))
     if not _NOT_WESTERN.search(sample):
         return "cp1252"
@@ -102,7 +102,7 @@ def _code_page(source: Source) -> str:
     return str(best.encoding)
 
 
-def _legacy_lines(source: Source) -> list[bytes]:
+def _legacy_lines(source: OpenFile) -> list[bytes]:
     """Some lines that are not UTF-8. Refuses a file in which many others are."""
     legacy: dict[int, bytes] = {}
     modern = 0
@@ -123,7 +123,7 @@ def _legacy_lines(source: Source) -> list[bytes]:
     return list(legacy.values())
 
 
-def _lines_beyond_ascii(source: Source) -> Iterator[tuple[int, bytes]]:
+def _lines_beyond_ascii(source: OpenFile) -> Iterator[tuple[int, bytes]]:
     stream, start = source.rewound(), 1
     while block := stream.read(2**20) + stream.readline(2**20):
         if not block.isascii():

@@ -10,7 +10,7 @@ from fairbandit.data.formats.texts import PADDING, fold
 from fairbandit.data.table import Layout, Wanted
 from fairbandit.errors import FairbanditError, suggest
 
-Row = Sequence[str]
+Fields = Sequence[str]
 
 TOP = 200  # Rows that are looked at to tell the form of a table.
 _NUMBER = re.compile(r"[-+−(]?[$€£¥₹]?\s?[-+]?[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?\s?[$€£%)]?")
@@ -18,17 +18,19 @@ _COMMENT = re.compile(r"\s*(#|//|\||%)")
 
 
 @dataclass(frozen=True)
-class Plan:
+class HeaderMatch:
     """How to take the wanted columns from the rows of a table."""
 
     start: int  # Rows above the data: titles, and the header if there is one.
-    header: Row | None
-    names: Row  # The header, or else the study's `columns`.
+    header: Fields | None
+    names: Fields  # The header, or else the study's `columns`.
     positions: dict[str, int]  # For each key of what is wanted.
     width: int  # Fields in a usual row.
 
 
-def plan(rows: Sequence[Row], wanted: Mapping[str, Wanted], layout: Layout, file: str) -> Plan:
+def plan(
+    rows: Sequence[Fields], wanted: Mapping[str, Wanted], layout: Layout, file: str
+) -> HeaderMatch:
     """The plan for a table that begins with `rows`. `columns` counts only without a header."""
     if all(map(is_blank, rows)):
         raise FairbanditError(f"{file} is empty. Fetch or save it again.")
@@ -47,10 +49,10 @@ def plan(rows: Sequence[Row], wanted: Mapping[str, Wanted], layout: Layout, file
             "Add one, or name the file's columns in order with `columns`."
         )
     positions = locate(columns, wanted, f"{file} has no header, and `columns`")
-    return Plan(start, None, columns, positions, usual_width(rows[start:]))
+    return HeaderMatch(start, None, columns, positions, usual_width(rows[start:]))
 
 
-def locate(names: Row, wanted: Mapping[str, Wanted], file: str) -> dict[str, int]:
+def locate(names: Fields, wanted: Mapping[str, Wanted], file: str) -> dict[str, int]:
     """The position among `names` of each wanted column."""
     positions = {}
     for key, column in wanted.items():
@@ -70,7 +72,7 @@ def locate(names: Row, wanted: Mapping[str, Wanted], file: str) -> dict[str, int
     return positions
 
 
-def best_header(rows: Sequence[Row], wanted: Mapping[str, Wanted]) -> tuple[int, int]:
+def best_header(rows: Sequence[Fields], wanted: Mapping[str, Wanted]) -> tuple[int, int]:
     """The row that names the most wanted columns, and how many it names."""
     spellings = [set(map(_loose, column.names)) for column in wanted.values()]
     width = usual_width(rows)
@@ -88,17 +90,17 @@ def best_header(rows: Sequence[Row], wanted: Mapping[str, Wanted]) -> tuple[int,
     return at, merit(at)[0]
 
 
-def usual_width(rows: Iterable[Row]) -> int:
+def usual_width(rows: Iterable[Fields]) -> int:
     """The most common number of fields; the larger one in a tie, as titles are short."""
     widths = Counter(len(row) for row in rows if not is_blank(row))
     return max(widths, key=lambda width: (widths[width], width), default=0)
 
 
-def is_blank(row: Row) -> bool:
+def is_blank(row: Fields) -> bool:
     return not any(cell.strip(PADDING) for cell in row)
 
 
-def _is_header(rows: Sequence[Row], at: int, start: int, wanted: Mapping[str, Wanted]) -> bool:
+def _is_header(rows: Sequence[Fields], at: int, start: int, wanted: Mapping[str, Wanted]) -> bool:
     """Whether a row with wanted names is a header, and not a title or data with such words."""
     names = {_loose(name) for column in wanted.values() for name in column.names}
     found = len(names & set(map(_loose, rows[at])))
@@ -107,17 +109,19 @@ def _is_header(rows: Sequence[Row], at: int, start: int, wanted: Mapping[str, Wa
     return found > 1 or (at <= start and not any(map(_is_number, rows[at])))
 
 
-def _with_header(rows: Sequence[Row], at: int, wanted: Mapping[str, Wanted], file: str) -> Plan:
+def _with_header(
+    rows: Sequence[Fields], at: int, wanted: Mapping[str, Wanted], file: str
+) -> HeaderMatch:
     header, body = rows[at], rows[at + 1 :]
     # Some programs end each row of data with a delimiter but not the header, or the reverse.
     width = usual_width(body)
     spare = (row[len(header) :] for row in body if len(row) == width)
     if not (width and is_blank(header[width:]) and all(map(is_blank, spare))):
         width = len(header)
-    return Plan(at + 1, header, header, locate(header, wanted, file), width)
+    return HeaderMatch(at + 1, header, header, locate(header, wanted, file), width)
 
 
-def _candidates(names: Row, column: Wanted) -> list[int]:
+def _candidates(names: Fields, column: Wanted) -> list[int]:
     """The positions that fit the column best: spelled exactly, in any case, or loosely."""
     for name in column.names:
         for form in (_unpadded, fold, _loose):
@@ -134,7 +138,7 @@ def _loose(name: str) -> str:
     return " ".join(fold(name).lstrip("#").replace("_", " ").replace("-", " ").split())
 
 
-def _first_row(rows: Sequence[Row], columns: int) -> tuple[int, bool]:
+def _first_row(rows: Sequence[Fields], columns: int) -> tuple[int, bool]:
     """The first row that is no title, and whether it is a header, judging by shape alone."""
     width = usual_width(rows)
     filled = usual_width([_filled(row) for row in rows])
@@ -156,17 +160,17 @@ def _first_row(rows: Sequence[Row], columns: int) -> tuple[int, bool]:
     return next(at for at, row in enumerate(rows) if not is_blank(row)), False
 
 
-def _numeric_positions(rows: Sequence[Row]) -> list[int]:
+def _numeric_positions(rows: Sequence[Fields]) -> list[int]:
     """The columns that hold numbers, going by the lower rows, which are least likely titles."""
     columns = map(_present, zip(*rows[len(rows) // 2 :][:30], strict=True))
     return [at for at, cells in enumerate(columns) if 2 * sum(map(_is_number, cells)) > len(cells)]
 
 
-def _filled(row: Row) -> list[str]:
+def _filled(row: Fields) -> list[str]:
     return [cell for cell in row if cell.strip(PADDING)]
 
 
-def _present(row: Row) -> list[str]:
+def _present(row: Fields) -> list[str]:
     return [cell for cell in _filled(row) if fold(cell) not in ("?", *NOT_NUMBERS)]
 
 
@@ -174,5 +178,5 @@ def _is_number(cell: str) -> bool:
     return _NUMBER.fullmatch(cell.strip(PADDING)) is not None
 
 
-def _is_comment(row: Row) -> bool:
+def _is_comment(row: Fields) -> bool:
     return bool(row) and _COMMENT.match(row[0]) is not None

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from fairbandit.arrays import Bools, Floats
 from fairbandit.data.formats import numerals
 from fairbandit.data.formats.cells import Column
 from fairbandit.data.formats.labels import as_ids, as_labels, without_zero_decimals
 from fairbandit.data.formats.texts import among, from_strings, trim
 from fairbandit.data.table import Labels, Layout, Numbers
+from fairbandit.support.arrays import Bools, Floats
 
 _TRUE, _FALSE = ("true", "yes"), ("false", "no")
 _FEW = 12  # Up to this many distinct prices or percentages are offers, not measurements.

@@ -8,11 +8,11 @@ from collections import Counter, defaultdict
 import numpy as np
 import pyarrow.compute as pc
 
-from fairbandit.arrays import Bools, Ints
 from fairbandit.data.formats.cells import Column
 from fairbandit.data.formats.texts import Texts, among, encode, fold, matching, replace, select
 from fairbandit.data.table import Labels
 from fairbandit.errors import listing
+from fairbandit.support.arrays import Bools, Ints
 
 _LIKE_MISSING = ("na", "n/a", "#n/a", "<na>", "null", "nan")
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?")

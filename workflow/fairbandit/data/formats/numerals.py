@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fairbandit.arrays import Bools, Floats
 from fairbandit.data.formats.cells import Column
 from fairbandit.data.formats.texts import Texts, encode, matching, replace, select, to_numpy
+from fairbandit.support.arrays import Bools, Floats
 
 # Missing among numbers, in any letter case. Among labels they are labels.
 NOT_NUMBERS = (

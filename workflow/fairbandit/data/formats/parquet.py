@@ -10,7 +10,7 @@ import pyarrow.parquet
 
 from fairbandit.data.formats.cells import Column, Piece, Sheet, join
 from fairbandit.data.formats.header import locate
-from fairbandit.data.formats.source import Source, damaged
+from fairbandit.data.formats.source import OpenFile, damaged
 from fairbandit.data.formats.texts import from_strings, to_numpy
 from fairbandit.data.table import Layout, Wanted
 from fairbandit.errors import FairbanditError
@@ -19,7 +19,7 @@ _BATCH = 2**19
 
 
 def read_parquet(
-    source: Source, wanted: Mapping[str, Wanted], layout: Layout, most_rows: int | None
+    source: OpenFile, wanted: Mapping[str, Wanted], layout: Layout, most_rows: int | None
 ) -> Sheet:
     try:
         file = pyarrow.parquet.ParquetFile(source.rewound())

@@ -7,11 +7,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from fairbandit.arrays import Bools, Ints
 from fairbandit.data.formats.cells import Column, Piece, join
-from fairbandit.data.formats.header import Plan, Row, is_blank
+from fairbandit.data.formats.header import Fields, HeaderMatch, is_blank
 from fairbandit.data.formats.texts import PADDING, among, fold, from_strings, trim
 from fairbandit.errors import FairbanditError
+from fairbandit.support.arrays import Bools, Ints
 
 TOO_FEW = "too few fields"
 TOO_MANY = "too many fields"
@@ -19,10 +19,10 @@ TOTALS = "a last row of totals"
 TOTAL_WORD = re.compile(r"(grand |sub)?(totals?|totale|totaal|sum|summe|gesamt):?", re.IGNORECASE)
 
 
-class Rows:
+class RowCollector:
     """The wanted cells of rows that arrive one by one or in bulk, in any order."""
 
-    def __init__(self, plan: Plan, file: str, unit: str) -> None:
+    def __init__(self, plan: HeaderMatch, file: str, unit: str) -> None:
         self.plan, self.file, self.unit = plan, file, unit
         self.positions = sorted(set(plan.positions.values()))
         self.dropped: Counter[str] = Counter()
@@ -32,10 +32,12 @@ class Rows:
         self._pieces: dict[int, list[Piece]] = {position: [] for position in self.positions}
         self._single_lines: list[int] = []
         self._single_cells: list[str] = []  # Row by row.
-        self._totals: list[tuple[int, str, Row]] = []  # Held back until it is known if one is last.
+        self._totals: list[
+            tuple[int, str, Fields]
+        ] = []  # Held back until it is known if one is last.
         self._broken = ""  # The first broken row, for a message.
 
-    def add(self, line: int, row: Row) -> None:
+    def add(self, line: int, row: Fields) -> None:
         """Keep a row, count it as broken, or pass over it if it is blank or a header."""
         first = row[0].strip(PADDING).lower() if row else ""
         if (not first and is_blank(row)) or (first in self._names and self._is_header(line, row)):
@@ -88,7 +90,7 @@ class Rows:
             columns[position] = Column(ordered, name, self.file, lines, self.unit)
         return {key: columns[position] for key, position in self.plan.positions.items()}
 
-    def _keep(self, line: int, row: Row) -> None:
+    def _keep(self, line: int, row: Fields) -> None:
         self._single_lines.append(line)
         self._single_cells.extend([row[position] for position in self.positions])
         self.count += 1
@@ -113,14 +115,14 @@ class Rows:
             narrow = codes.astype(np.min_scalar_type(-len(texts) - 1))
             self._pieces[position].append((texts, narrow))
 
-    def _fault(self, row: Row) -> str | None:
+    def _fault(self, row: Fields) -> str | None:
         if len(row) <= self.positions[-1]:
             return TOO_FEW
         if self.plan.header is None or len(row) == self.plan.width:
             return None
         return TOO_FEW if len(row) < self.plan.width else TOO_MANY
 
-    def _is_header(self, line: int, row: Row) -> bool:
+    def _is_header(self, line: int, row: Fields) -> bool:
         """Whether `row` repeats the header, as it does where files were joined end to end."""
         if any(cell.strip(PADDING).lower() not in self._names for cell in row if cell):
             return False

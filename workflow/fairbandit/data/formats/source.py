@@ -21,7 +21,7 @@ from fairbandit import limits
 from fairbandit.data.formats.webpage import is_web_page
 from fairbandit.errors import FairbanditError, listing
 
-Kind = Literal["text", "parquet", "workbook"]
+FileFormat = Literal["text", "parquet", "workbook"]
 
 _DEEPEST = 4  # An archive can be made to contain itself.
 _COMPRESSIONS: dict[str, tuple[bytes, Callable[[IO[bytes]], Any]]] = {
@@ -43,11 +43,11 @@ _DAMAGE = (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, gzip.BadGzi
 
 
 @dataclass(frozen=True)
-class Source:
+class OpenFile:
     """A stream that can be read from its start any number of times."""
 
     name: str  # For messages: the path, and the member if there is one.
-    kind: Kind
+    kind: FileFormat
     stream: IO[bytes]
     packing: tuple[str, ...]  # From the inside out: ("gzip", "zip member 'a.csv.gz'").
     member: str | None  # The study's `member`, unless an archive has used it up.
@@ -58,7 +58,7 @@ class Source:
 
 
 @contextmanager
-def unpacked(path: Path, member: str | None = None) -> Iterator[Source]:
+def unpacked(path: Path, member: str | None = None) -> Iterator[OpenFile]:
     """Open `path`. Damage that shows while it is read becomes a message too."""
     if path.is_dir():
         raise FairbanditError(f"{path} is a folder. Give the path of a file in it.")
@@ -106,7 +106,7 @@ def _fits(name: str, pattern: str) -> bool:
     return pattern in forms or any(fnmatchcase(form, pattern) for form in forms)
 
 
-def _unpack(stream: IO[bytes], name: str, member: str | None, stack: ExitStack) -> Source:
+def _unpack(stream: IO[bytes], name: str, member: str | None, stack: ExitStack) -> OpenFile:
     packing: tuple[str, ...] = ()
     for _ in range(_DEEPEST):
         head = stream.read(2048)
@@ -119,11 +119,11 @@ def _unpack(stream: IO[bytes], name: str, member: str | None, stack: ExitStack) 
         if kind != "text" and packing:
             stream = _on_disk(stream, stack)
         if kind != "zip":
-            return Source(name, kind, stream, packing, member)
+            return OpenFile(name, kind, stream, packing, member)
         archive = stack.enter_context(_open_archive(stream, name))
         if _is_workbook(archive):
             limits.UNPACKED.check(sum(part.file_size for part in archive.infolist()), name)
-            return Source(name, "workbook", stream, packing, member)
+            return OpenFile(name, "workbook", stream, packing, member)
         chosen = _choose(archive, member, name)
         name, member, packing = f"{name} ({chosen})", None, (f"zip member {chosen!r}", *packing)
         stream = stack.enter_context(_open_member(archive, chosen, name))
@@ -134,7 +134,7 @@ def _compression(head: bytes) -> str | None:
     return next((name for name, (magic, _) in _COMPRESSIONS.items() if re.match(magic, head)), None)
 
 
-def _kind(head: bytes, name: str) -> Kind | Literal["zip"]:
+def _kind(head: bytes, name: str) -> FileFormat | Literal["zip"]:
     if not head:
         raise FairbanditError(f"{name} is empty. Fetch or save it again.")
     if head.startswith((b"PK\x03\x04", b"PK\x05\x06")):

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from fairbandit.arrays import Bools, Ints
+from fairbandit.support.arrays import Bools, Ints
 
 Texts: TypeAlias = Any  # A pyarrow array of large strings, without nulls.
 

@@ -7,16 +7,16 @@ from typing import Any
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, PasswordError
 
 from fairbandit.data.formats.cells import Column, Sheet
-from fairbandit.data.formats.header import TOP, Plan, Row, best_header, plan
-from fairbandit.data.formats.rows import Rows
-from fairbandit.data.formats.source import Source, damaged, named_by
+from fairbandit.data.formats.header import TOP, Fields, HeaderMatch, best_header, plan
+from fairbandit.data.formats.rows import RowCollector
+from fairbandit.data.formats.source import OpenFile, damaged, named_by
 from fairbandit.data.formats.texts import among
 from fairbandit.data.table import Layout, Wanted
 from fairbandit.errors import FairbanditError, listing
 
 
 def read_workbook(
-    source: Source, wanted: Mapping[str, Wanted], layout: Layout, most_rows: int | None
+    source: OpenFile, wanted: Mapping[str, Wanted], layout: Layout, most_rows: int | None
 ) -> Sheet:
     sheet = _choose(_filled_sheets(source), wanted, source.name)
     file = f"{source.name} (sheet {sheet.name!r})"
@@ -24,7 +24,7 @@ def read_workbook(
     above = found.start + (sheet.start[0] if sheet.start else 0)
     end = None if most_rows is None else found.start + max(most_rows, TOP)
     body = sheet.to_python(nrows=end)[found.start :]
-    rows = Rows(found, file, "row")
+    rows = RowCollector(found, file, "row")
     for number, values in enumerate(body, above + 1):
         rows.add(number, [_text(value) for value in values])
     columns = {key: _typed(column, body, found, key) for key, column in rows.columns().items()}
@@ -34,7 +34,7 @@ def read_workbook(
     return Sheet(columns, rows.count, dict(rows.dropped), form, continental=True)
 
 
-def _filled_sheets(source: Source) -> list[CalamineSheet]:
+def _filled_sheets(source: OpenFile) -> list[CalamineSheet]:
     try:
         book = CalamineWorkbook.from_filelike(source.rewound())
         names = named_by(source.member, book.sheet_names, source.name)
@@ -60,7 +60,7 @@ def _choose(sheets: list[CalamineSheet], wanted: Mapping[str, Wanted], file: str
     return best[0]
 
 
-def _top(sheet: CalamineSheet) -> list[Row]:
+def _top(sheet: CalamineSheet) -> list[Fields]:
     return [[_text(value) for value in values] for values in sheet.to_python(nrows=TOP)]
 
 
@@ -70,7 +70,7 @@ def _text(value: object) -> str:
     return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
 
 
-def _typed(column: Column, body: Sequence[Sequence[Any]], found: Plan, key: str) -> Column:
+def _typed(column: Column, body: Sequence[Sequence[Any]], found: HeaderMatch, key: str) -> Column:
     """`column`, knowing which of its cells are numbers and not text that looks like one."""
     values = {values[found.positions[key]] for values in body}
     numbers = [_text(value) for value in values if isinstance(value, float)]

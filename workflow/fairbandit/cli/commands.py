@@ -1,0 +1,121 @@
+"""The `fairbandit` command. Heavy imports wait until a command needs them."""
+
+import argparse
+import io
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from fairbandit import __version__
+from fairbandit.errors import FairbanditError
+from fairbandit.paths import RESOURCES, WORKFLOW
+
+CONFIG = Path("config/config.yaml")
+_RUN_HELP = """\
+Runs the workflow in the current folder, and writes to results/. Without a study, it runs those of
+config/config.yaml if there is one, and else the four bundled studies.
+
+Everything from the first option on goes to Snakemake, for example:
+  --cores 2                             all cores by default
+  --config trials=1000 seed=1           config keys; also sources.adult.path=adult.test
+  --configfile other.yaml
+  --dry-run, --unlock, --report report.zip
+  --profile slurm                       submit the batches to Slurm
+"""
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    cut = next((i for i, word in enumerate(words) if word.startswith("-")), len(words))
+    passes_on = words[:1] in (["run"], ["check"]) and not {"-h", "--help"} & set(words)
+    given = _parser().parse_args(words[:cut] if passes_on else words)
+    try:
+        if given.command == "run":
+            return _run(given.studies, words[cut:])
+        return _check(given.studies, words[cut:]) if given.command == "check" else _init()
+    except BrokenPipeError:  # As in `fairbandit check | head`.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except (FairbanditError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="fairbandit",
+        description="Is anyone treated unfairly by a recommender, and what would fairness cost?",
+    )
+    parser.add_argument("--version", action="version", version=f"fairbandit {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True)
+    run = commands.add_parser(
+        "run",
+        help="run studies, and write results/report.html",
+        description=_RUN_HELP,
+        usage="fairbandit run [STUDY.yaml ...] [Snakemake options]",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    check = commands.add_parser(
+        "check",
+        help="check studies and say what they mean, without running them",
+        usage="fairbandit check [STUDY.yaml ...] [--config KEY=VALUE ...] [--configfile FILE]",
+    )
+    for command in (run, check):
+        command.add_argument(
+            "studies",
+            nargs="*",
+            metavar="STUDY.yaml",
+            help="a study file, or a bundled study's name",
+        )
+    commands.add_parser("init", help="write a config and an example study into the current folder")
+    return parser
+
+
+def _run(studies: list[str], options: list[str]) -> int:
+    from fairbandit.cli.snakemake_options import snakemake_command
+
+    command = snakemake_command(WORKFLOW, studies, options, CONFIG if CONFIG.is_file() else None)
+    # Snakemake's own helpers, such as the cluster's job script, look for it on the PATH.
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)])
+    os.execve(sys.executable, command, os.environ | {"PATH": path})
+
+
+def _check(studies: list[str], options: list[str]) -> int:
+    from fairbandit.cli.snakemake_options import gather_config
+    from fairbandit.runner.check import check
+    from fairbandit.runner.plan import Plan
+
+    logging.basicConfig(format="warning: %(message)s", level=logging.WARNING)
+    config, rest = gather_config(studies, options, CONFIG if CONFIG.is_file() else None)
+    if rest:
+        raise FairbanditError(f"`check` takes --config and --configfile, not {rest[0]}.")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # The terminal's encoding may lack a letter.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    for name, lines in check(Plan(config), thorough=True).items():
+        print(f"{name}: ready to run", *lines, sep="\n  ")
+    return 0
+
+
+def _init() -> int:
+    from fairbandit.cli.example import example_log
+    from fairbandit.support.atomic import write_text
+
+    files = {
+        CONFIG: (RESOURCES / "init" / "config.yaml").read_text(encoding="utf-8"),
+        CONFIG.parent / "studies" / "example.yaml": (RESOURCES / "init" / "example.yaml").read_text(
+            encoding="utf-8"
+        ),
+        CONFIG.parent / "studies" / "example.csv": example_log(),
+    }
+    for path, text in files.items():
+        if path.exists():
+            print(f"Kept {path}, which is already there.")
+        else:
+            write_text(path, text)
+            print(f"Wrote {path}")
+    print(f"Next: fairbandit run {CONFIG.parent / 'studies' / 'example.yaml'}")
+    return 0

@@ -1,0 +1,58 @@
+"""Result tables as Parquet and CSV."""
+
+import csv
+import io
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from fairbandit.support.atomic import replacing, write_text
+
+RESULTS_FORMAT = 1
+Columns = Mapping[str, Any]
+
+
+def write_parquet(path: Path, parts: Iterable[Columns], **metadata: str) -> None:
+    """Write `parts`, which have the same columns, one after another without holding them all."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    metadata["fairbandit_format"] = str(RESULTS_FORMAT)
+    tables = (pa.table(dict(part), metadata=metadata) for part in parts)
+    first = next(tables)
+    with (
+        replacing(path) as scratch,
+        scratch.open("wb") as file,
+        pq.ParquetWriter(file, first.schema) as writer,
+    ):
+        writer.write_table(first)
+        for table in tables:
+            writer.write_table(table)
+
+
+def text_column(labels: Sequence[str], codes: Any) -> Any:
+    import pyarrow as pa
+
+    return pa.array(labels, pa.string()).take(codes)
+
+
+def write_csv(path: Path, rows: Sequence[Columns], header: Sequence[str] = ()) -> None:
+    """`header` is needed only if there may be no rows."""
+    names = list(header or dict.fromkeys(name for row in rows for name in row))
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(map(_cell, names))
+    writer.writerows([_cell(row.get(name)) for name in names] for row in rows)
+    # Without the mark, a spreadsheet takes other scripts for its own code page.
+    write_text(path, "\ufeff" * (not text.getvalue().isascii()) + text.getvalue())
+
+
+def _cell(value: object) -> str:
+    """Text that a spreadsheet would run as a formula gets the apostrophe that keeps it text."""
+    if isinstance(value, float):
+        return "" if math.isnan(value) else f"{value + 0.0:.10g}"
+    text = "" if value is None else str(value)
+    is_number = text.removeprefix("-").replace(".", "", 1).isdigit()
+    runs = text.startswith(("\t", "\r")) or text.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{text}" if runs and not is_number else text

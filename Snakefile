@@ -1,32 +1,18 @@
 # Counterfactually fair causal bandits.
 #
-#     sources → fetch → binarize → sample → graph → CPTs → separator → compile → audit
-#                                                                                  ↓
-#                         report ← tables, figures ← aggregate ← simulate (in batches)
+#     fetch → binarize → sample → graph → cpts, separator → compile → audit
+#                                                                       ↓
+#                    page ← figures, paper, ablation ← aggregate ← simulate (in batches)
 #
 # config/config.yaml holds the defaults; `--config` and `--configfile` are laid over them.
 
-import time
+from pathlib import Path
 
 from fairbandit.runner import launch
+from fairbandit.runner.terminal import Terminal
 
-STARTED = time.time()
-plan = launch.load_plan(config, check=workflow.is_main_process)
-step = launch.step_params(plan)
-
-
-wildcard_constraints:
-    study=launch.any_of(plan.variants),
-    source=launch.any_of(plan.sources),
-    batch=r"\d+",
-
-
-rule all:
-    default_target: True
-    input:
-        "results/report.html",
-        ".snakemake/fairbandit/epoch",
-    localrule: True
+RESULTS = Path(workflow.modifier.path_modifier.replace_prefix("results"))
+plan = launch.load_plan(config, workflow, RESULTS)
 
 
 include: "rules/common.smk"
@@ -34,16 +20,35 @@ include: "rules/data.smk"
 include: "rules/causal.smk"
 include: "rules/bandit.smk"
 include: "rules/log.smk"
+include: "rules/advice.smk"
+include: "rules/variants.smk"
 include: "rules/report.smk"
+include: "rules/targets.smk"
 
 
-onstart:
-    launch.start()
+rule all:
+    default_target: True
+    input:
+        rules.page.output,
+        rules.binarized.input,
+        rules.samples.input,
+        rules.graphs.input,
+        rules.models.input,
+        rules.audits.input,
+        rules.trials.input,
+        rules.verdicts.input,
+        rules.recommendations.input,
+        rules.plots.input,
+        rules.paper.input,
+    localrule: True
 
 
-onsuccess:
-    launch.print_summary()
+# As a module, it leaves the terminal to the workflow that uses it.
+if workflow.is_main_process and workflow.modifier.is_main_snakefile():
+    terminal = Terminal(workflow, RESULTS)
 
+    onstart:
+        launch.refuse_to_share_the_folder()
 
-onerror:
-    launch.print_errors(since=STARTED)
+    onsuccess:
+        terminal.answer()

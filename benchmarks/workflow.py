@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from benchmarks.measure import Rows, python, workflow
-from fairbandit.steps.kernels import compile_kernels
+from fairbandit.stages.warm_up import compile_kernels
 
 
 def run(folder: Path) -> Rows:

@@ -1,98 +1,116 @@
 # Compile, audit, simulate and aggregate.
 
 
+def of_batch(file):
+    return lambda wildcards: [f"results/{folder}/{file}" for folder in wiring.folders(wildcards)]
+
+
 def batches(wildcards):
-    count = len(plan.batches(wildcards.study))
-    return work(*(f"batch-{batch}" for batch in range(count)), study=wildcards.study)
+    return [f"results/{study}/batches/{n}.parquet" for study, n in plan.batches_of[wildcards.study]]
 
 
 rule compile:
     input:
-        work("sample", "cpts", "separator"),
+        sample="results/{study}/work/sample.npz",
+        model="results/{study}/work/cpts.npz",
+        separator="results/{study}/separator.json",
+        settings=settings("compile"),
     output:
-        work("problem"),
+        problem="results/{study}/work/problem.npz",
+        notes="results/{study}/notes/compile.json",
     log:
         "results/logs/compile/{study}.log",
     localrule: True
     resources:
         **SMALL,
     params:
-        **step("compile"),
+        **keys("safe", "control"),
+        files=by_name,
     shell:
-        launch.SHELL
+        "{JOB} compile {params.files} --log {log:q}"
 
 
 rule audit:
     input:
-        work("sample", "cpts", "problem"),
+        sample="results/{study}/work/sample.npz",
+        model="results/{study}/work/cpts.npz",
+        problem="results/{study}/work/problem.npz",
+        settings=settings("audit"),
     output:
-        work("audit"),
-        "results/{study}/audit.parquet",
-        "results/{study}/fairness.csv",
+        findings="results/{study}/work/audit.npz",
+        table="results/{study}/audit.parquet",
+        fairness="results/{study}/fairness.csv",
+        notes="results/{study}/notes/audit.json",
     log:
         "results/logs/audit/{study}.log",
     localrule: True
     resources:
         **SMALL,
     params:
-        **step("audit"),
+        **keys("thresholds", *LEARNING),
+        files=by_name,
     shell:
-        launch.SHELL
+        "{JOB} audit {params.files} --log {log:q}"
 
 
-rule kernels:
-    input:
-        EPOCH,
+rule block_cache:
+    """Where `simulate` keeps finished blocks of trials from one run to the next. It is not that
+    rule's output, which Snakemake would delete before each rerun."""
     output:
-        "results/work/kernels.npz",
+        cache=directory("results/{study}/blocks"),
     log:
-        "results/logs/kernels.log",
-    priority: 1
+        "results/logs/block_cache/{study}.log",
+    wildcard_constraints:
+        study=any_of(map(batch_folder, plan.studies)),
     localrule: True
-    resources:
-        **SMALL,
-    params:
-        **step("kernels"),
     shell:
-        launch.SHELL
+        "mkdir -p {output.cache:q} 2> {log:q}"
 
 
 rule simulate:
-    """Stores its blocks of trials in results/{study}/blocks, and skips those already there.
-    They are not declared as outputs, since Snakemake would delete them before each rerun."""
     input:
-        work("problem", "audit"),
-        # Not `ancient`: Snakemake would then miss a changed digest whenever this is remade.
-        "results/work/kernels.npz",
+        problems=of_batch("work/problem.npz"),
+        findings=of_batch("work/audit.npz"),
+        cache=wiring.block_cache,
+        settings=settings("simulate"),
     output:
-        work("batch-{batch}"),
+        batch="results/{study}/batches/{batch}.parquet",
+        notes="results/{study}/notes/batch-{batch}.json",
     log:
         "results/logs/simulate/{study}/{batch}.log",
+    wildcard_constraints:
+        study=any_of(map(batch_folder, plan.studies)),
+        batch=r"\d+",
     resources:
         mem_mb=memory,
-        runtime=lambda wildcards: needs.batch_minutes(plan, wildcards.study, int(wildcards.batch)),
+        runtime=lambda wildcards: minutes(plan.batches[wildcards.study, wildcards.batch]),
     params:
-        **step("simulate"),
+        **keys("rounds", "policies", *DRAWS),
+        blocks=wiring.blocks,
+        kernel=kernel_digest(),
+        files=by_name,
     shell:
-        launch.SHELL
+        "{JOB} simulate {params.files} --log {log:q}"
 
 
 rule aggregate:
     input:
-        batches,
-        work("problem", "audit"),
+        batches=batches,
+        findings="results/{study}/work/audit.npz",
+        settings=settings("aggregate"),
     output:
-        work("aggregate"),
-        "results/{study}/trials.parquet",
-        "results/{study}/curves.parquet",
-        "results/{study}/summary.parquet",
-        "results/{study}/groups.parquet",
+        trials="results/{study}/trials.parquet",
+        curves="results/{study}/curves.parquet",
+        summary="results/{study}/summary.parquet",
+        groups="results/{study}/groups.parquet",
+        notes="results/{study}/notes/aggregate.json",
     log:
         "results/logs/aggregate/{study}.log",
     localrule: True
     resources:
         **SMALL,
     params:
-        **step("aggregate"),
+        **keys("trials", "rounds", "thresholds", "policies"),
+        files=by_name,
     shell:
-        launch.SHELL
+        "{JOB} aggregate {params.files} --log {log:q}"

@@ -3,51 +3,61 @@
 
 rule graph:
     input:
-        work("sample"),
+        sample="results/{study}/work/sample.npz",
+        settings=settings("graph"),
     output:
-        work("graph"),
-        "results/{study}/edges.csv",
+        graph="results/{study}/work/graph.npz",
+        edges="results/{study}/edges.csv",
+        notes="results/{study}/notes/graph.json",
     log:
         "results/logs/graph/{study}.log",
     localrule: True
     resources:
         **SMALL,
     params:
-        **step("graph"),
+        **keys(*LEARNING),
+        files=by_name,
     shell:
-        launch.SHELL
+        "{JOB} graph {params.files} --log {log:q}"
 
 
 rule cpts:
     input:
-        work("sample", "graph"),
+        sample="results/{study}/work/sample.npz",
+        graph="results/{study}/work/graph.npz",
+        settings=settings("cpts"),
     output:
-        work("cpts"),
-        "results/{study}/cpts.parquet",
-        "results/{study}/model.bif",
+        model="results/{study}/work/cpts.npz",
+        table="results/{study}/cpts.parquet",
+        bif="results/{study}/model.bif",
+        notes="results/{study}/notes/cpts.json",
     log:
         "results/logs/cpts/{study}.log",
     localrule: True
     resources:
         **SMALL,
     params:
-        **step("cpts"),
+        **keys("smoothing", "reward", *LEARNING),
+        files=by_name,
     shell:
-        launch.SHELL
+        "{JOB} cpts {params.files} --log {log:q}"
 
 
 rule separator:
     input:
-        work("sample", "graph"),
+        sample="results/{study}/work/sample.npz",
+        graph="results/{study}/work/graph.npz",
+        settings=settings("separator"),
     output:
-        work("separator"),
-        "results/{study}/separator.json",
+        separator="results/{study}/separator.json",
+        notes="results/{study}/notes/separator.json",
     log:
         "results/logs/separator/{study}.log",
     localrule: True
     resources:
         **SMALL,
     params:
-        **step("separator"),
+        **keys(*LEARNING),
+        files=by_name,
     shell:
-        launch.SHELL
+        "{JOB} separator {params.files} --log {log:q}"

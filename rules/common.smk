@@ -1,50 +1,25 @@
-# Names of files that several rules share.
+# What the rules share. Each runs one module of `fairbandit.runner.jobs`, which gets the rule's files
+# by name, and its params in the file `settings`. Its `notes` hold what it said and made.
 
-from fairbandit.runner import resources as needs
-from fairbandit.paths import RESOURCES
+from fairbandit.paths import RESOURCES, slug
+from fairbandit.runner.launch import JOB
+from fairbandit.runner.plan import BINNING, batch_folder
+from fairbandit.runner.resources import memory, minutes
+from fairbandit.runner.wiring import Wiring, any_of, by_name, for_each, kernel_digest
 
-EPOCH = ".snakemake/fairbandit/epoch"
-MODEL = ["sample", "graph", "cpts", "separator", "problem", "audit"]
-FIGURES = ["graph", "audit", "regret", "unfair", "fallbacks", "price", "groups"]
+wiring = Wiring(plan, workflow, rules, RESULTS)
+keys, settings = wiring.keys, wiring.settings
+
+SMALL = {"mem_mb": memory, "runtime": 30}
+MODEL = ["users", "sensitive", "arms", "mediators", "reward"]
+LEARNING = ["learn", "graph", "ahead"]
+DRAWS = ["name", "replicate", "seed"]
 TABLE = ["csv", "md", "tex"]
 
 
-def memory(wildcards, input):
-    return needs.model_memory(input)
-
-
-SMALL = {"mem_mb": memory, "runtime": 30}
-
-
-def work(*names, study="{study}"):
-    """What steps hand on to each other."""
-    return [f"results/{study}/work/{name}.npz" for name in names]
-
-
-def fetched(study):
-    return [work("fetched", study=f"sources/{key}")[0] for key in plan.sources_of(study)]
-
-
-def data(study):
-    reads_files = plan.variants[study].spec.tables
-    return work("data", study=plan.data_folder(study)) if reads_files else []
-
-
-def finished(study):
-    """All that the tables and figures read of one variant of a study."""
-    of_a_log = ["verdict", "compare"] if plan.variants[study].spec.log else []
-    tables = [f"results/{study}/{t}.parquet" for t in ("summary", "curves", "groups")]
-    steps = work(*MODEL, "aggregate", *of_a_log, study=study)
-    return data(study) + steps + tables
+wildcard_constraints:
+    study=any_of(plan.studies),
 
 
 def caption(name):
     return str(RESOURCES / "report" / f"{name}.rst")
-
-
-rule epoch:
-    """Snakemake keeps each job's digest in .snakemake. If that is lost, so is this file, and
-    everything is made again instead of being taken for up to date."""
-    output:
-        touch(EPOCH),
-    localrule: True

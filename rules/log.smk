@@ -1,41 +1,26 @@
-# What only a log needs: a verdict with uncertainty, and a recommendation.
+# A log's verdict, with uncertainty.
 
 
 rule verdict:
     input:
-        work("sample", "cpts", "audit"),
+        sample="results/{study}/work/sample.npz",
+        model="results/{study}/work/cpts.npz",
+        findings="results/{study}/work/audit.npz",
+        settings=settings("verdict"),
     output:
-        work("verdict"),
-        report("results/{study}/verdict.csv", caption("verdict"), category="{study}"),
-        "results/{study}/gaps.csv",
-        "results/{study}/by_group_and_arm.csv",
-        "results/{study}/profile_gaps.parquet",
+        evidence="results/{study}/work/verdict.npz",
+        verdict=report("results/{study}/verdict.csv", caption("verdict"), category="{study}"),
+        gaps="results/{study}/gaps.csv",
+        by_group_and_arm="results/{study}/by_group_and_arm.csv",
+        profile_gaps="results/{study}/profile_gaps.parquet",
+        notes="results/{study}/notes/verdict.json",
     log:
         "results/logs/verdict/{study}.log",
     localrule: True
     resources:
         **SMALL,
     params:
-        **step("verdict"),
+        **keys("control", *LEARNING),
+        files=by_name,
     shell:
-        launch.SHELL
-
-
-rule compare:
-    input:
-        work("sample", "problem", "audit", "verdict"),
-        "results/{study}/summary.parquet",
-        "results/{study}/groups.parquet",
-    output:
-        work("compare"),
-        "results/{study}/comparison.csv",
-        report("results/{study}/recommendation.csv", caption("recommendation"), category="{study}"),
-    log:
-        "results/logs/compare/{study}.log",
-    localrule: True
-    resources:
-        **SMALL,
-    params:
-        **step("compare"),
-    shell:
-        launch.SHELL
+        "{JOB} verdict {params.files} --log {log:q}"

@@ -1,120 +1,189 @@
 # Tables, figures, the paper's artifacts and the report.
 
-from fairbandit.report.artifacts import buildable, files_of
 
-PAPER = files_of(buildable(plan.studies))
+from fairbandit.report.artifacts import files_of, jobs_of, studies_read
 
-
-def figures(names, study="{study}"):
-    return [f"results/{study}/figures/{name}.svg" for name in names]
-
-
-def pictures(names):
-    """The same figures as PNG, which `snakemake --report` shows with their captions."""
-    files = {name: f"results/{{study}}/figures/{name}.png" for name in names}
-    return [report(file, caption(name), category="{study}") for name, file in files.items()]
+FIGURES = ["graph", "audit", "regret", "unfair", "fallbacks", "price", "groups"]
+PAPER = jobs_of(plan.studies)
+ABLATED = [study for study, family in plan.families.items() if len(family) > 1]
 
 
-def family(study):
-    return [file for variant in plan.families[study] for file in finished(variant.folder)]
+def finished(folders):
+    """All that the tables and figures read of these variants."""
+    files = ["work/graph.npz", "separator.json", "work/audit.npz"]
+    files += ["summary.parquet", "curves.parquet", "groups.parquet"]
+    return [
+        f"results/{folder}/{file}"
+        for folder in folders
+        for file in files
+        + [f"work/{step}.npz" for step in plan.own_steps(folder) if step != "binarize"]
+    ]
 
 
-def shown(study):
-    """All that the report reads of a study."""
-    files = fetched(study) + family(study) + work("figures", study=study) + figures(FIGURES, study)
-    if len(plan.families[study]) > 1:
-        files += work("ablation", study=study) + figures(["ablation"], study)
-    return files
+def notes():
+    """Those of each step that the run has for a study, in their order."""
+    steps = {folder: ["binarize"] for folder in plan.data_folders.values()}
+    for folder in plan.variants:
+        steps[folder] = steps.get(folder, []) + steps_of(folder)
+        steps[folder] += ["figures"] * (folder in plan.studies) + ["ablation"] * (folder in ABLATED)
+    return [f"results/{folder}/notes/{step}.json" for folder in steps for step in steps[folder]]
+
+
+def paper_notes(group):
+    return (
+        f"results/{group}/notes/paper.json"
+        if group in plan.studies
+        else f"results/work/{group}.json"
+    )
+
+
+def picture(name):
+    """As PNG, which `snakemake --report` shows with its caption."""
+    return report(f"results/{{study}}/figures/{name}.png", caption(name), category="{study}")
 
 
 rule figures:
     input:
-        lambda wildcards: finished(wildcards.study),
+        results=lambda wildcards: finished([wildcards.study]),
+        settings=settings("figures"),
     output:
-        work("figures"),
-        figures(FIGURES),
-        pictures(FIGURES),
-        [f"results/{{study}}/summary.{extension}" for extension in TABLE],
+        svg=expand("results/{{study}}/figures/{name}.svg", name=FIGURES),
+        png=[picture(name) for name in FIGURES],
+        scores=expand("results/{{study}}/summary.{format}", format=TABLE),
+        notes="results/{study}/notes/figures.json",
     log:
         "results/logs/figures/{study}.log",
+    wildcard_constraints:
+        study=any_of(plan.variants),
     localrule: True
     resources:
         **SMALL,
     params:
-        **step("figures"),
+        files=by_name,
     shell:
-        launch.SHELL
+        "{JOB} figures {params.files} --log {log:q}"
 
 
 rule ablation:
     input:
-        lambda wildcards: family(wildcards.study),
+        results=lambda wildcards: finished(plan.folders(wildcards.study)),
+        settings=settings("ablation", about=lambda wildcards: plan.folders(wildcards.study)),
     output:
-        work("ablation"),
-        figures(["ablation"]),
-        pictures(["ablation"]),
-        [f"results/{{study}}/ablation.{extension}" for extension in TABLE],
-        [f"results/{{study}}/stability.{extension}" for extension in TABLE],
-        "results/{study}/replicates.csv",
+        tables="results/{study}/work/ablation.npz",
+        svg="results/{study}/figures/ablation.svg",
+        png=picture("ablation"),
+        scores=expand("results/{{study}}/ablation.{format}", format=TABLE),
+        stability=expand("results/{{study}}/stability.{format}", format=TABLE),
+        replicates="results/{study}/replicates.csv",
+        notes="results/{study}/notes/ablation.json",
     log:
         "results/logs/ablation/{study}.log",
     localrule: True
     resources:
         **SMALL,
     params:
-        **step("ablation"),
+        files=by_name,
     shell:
-        launch.SHELL
+        "{JOB} ablation {params.files} --log {log:q}"
 
 
-rule paper:
-    input:
-        [file for study in plan.studies for file in finished(study)],
-    output:
-        "results/work/paper.npz",
-        [report(f"results/paper/{file}", caption("paper"), category="Paper") for file in PAPER],
-    log:
-        "results/logs/paper.log",
-    localrule: True
-    resources:
-        **SMALL,
-    params:
-        **step("paper"),
-    shell:
-        launch.SHELL
+for group, artifacts in PAPER.items():
+    name = f"paper_{group}".replace("-", "_")
+
+    rule:
+        name:
+            name
+        input:
+            results=finished(studies_read(artifacts, plan.studies)),
+            settings=settings(
+                "paper", name, lambda wildcards, of=artifacts: studies_read(of, plan.studies)
+            ),
+        output:
+            artifacts=[
+                report(f"results/paper/{file}", caption("paper"), category="Paper")
+                for file in files_of(artifacts)
+            ],
+            notes=paper_notes(group),
+        log:
+            f"results/logs/paper/{group}.log",
+        localrule: True
+        resources:
+            **SMALL,
+        params:
+            artifacts=lambda wildcards, artifacts=artifacts: artifacts,
+            files=by_name,
+        shell:
+            "{JOB} paper {params.files} --log {log:q}"
 
 
 rule provenance:
     input:
-        [file for study in plan.variants for file in fetched(study) + data(study)],
-        [file for study in plan.variants for file in work("sample", study=study)],
+        own_files=wiring.own_files,
+        origins=wiring.downloads(".origin.json"),
+        settings=settings("provenance"),
     output:
-        "results/provenance.json",
+        provenance="results/provenance.json",
     log:
         "results/logs/provenance.log",
     localrule: True
     resources:
         **SMALL,
     params:
-        **step("provenance"),
+        config=lambda wildcards: plan.config.model_dump(mode="json"),
+        checksums=wiring.checksums,
+        source_paths=wiring.source_paths,
+        files=by_name,
     shell:
-        launch.SHELL
+        "{JOB} provenance {params.files} --log {log:q}"
+
+
+rule tidy:
+    input:
+        notes=notes()
+        + list(map(paper_notes, PAPER))
+        + [f"results/{study}/notes/batch-{number}.json" for study, number in plan.batches],
+        settings=settings("tidy", about=lambda wildcards: []),
+    output:
+        listing="results/files.csv",
+    log:
+        "results/logs/tidy.log",
+    localrule: True
+    resources:
+        **SMALL,
+    params:
+        variants=lambda wildcards: {
+            folder: [Path(variant).name for variant in plan.folders(study)]
+            for study in plan.studies
+            for folder in (study, batch_folder(study))
+        },
+        files=by_name,
+    shell:
+        "{JOB} tidy {params.files} --log {log:q}"
 
 
 rule page:
     input:
-        [file for study in plan.studies for file in shown(study)],
-        ["results/work/paper.npz"] if PAPER else [],
-        "results/provenance.json",
+        results=finished(plan.studies),
+        figures=expand("results/{study}/figures/{name}.svg", study=plan.studies, name=FIGURES)
+        + expand("results/{study}/figures/ablation.svg", study=ABLATED),
+        ablations=expand("results/{study}/work/ablation.npz", study=ABLATED),
+        notes=notes(),
+        source_notes=wiring.downloads(".notes.json"),
+        provenance="results/provenance.json",
+        listing="results/files.csv",
+        settings=settings("page"),
     output:
-        "results/report.html",
-        "results/summary.txt",
+        page="results/report.html",
+        summary="results/summary.txt",
     log:
         "results/logs/report.log",
     localrule: True
     resources:
         **SMALL,
     params:
-        **step("report"),
+        sources=lambda wildcards: {
+            study: list(map(slug, plan.downloads([study]))) for study in plan.studies
+        },
+        files=by_name,
     shell:
-        launch.SHELL
+        "{JOB} page {params.files} --log {log:q}"

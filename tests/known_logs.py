@@ -6,12 +6,12 @@ import numpy as np
 
 from fairbandit.causal.model import Sample
 from fairbandit.causal.network import Variable
-from fairbandit.data.counts import Log
+from fairbandit.data.logged import Log
 from fairbandit.data.truth import make_space, roles_of
 from fairbandit.log_audit.recommend import recommend
 from fairbandit.log_audit.value import HeldOut
+from fairbandit.stages.compare import compare
 from fairbandit.stages.pipeline import Stages
-from fairbandit.steps.compare import compare
 from fairbandit.study.schema import StudySpec
 
 G, X, A = np.indices((3, 2, 3))  # Formulas in these give a (groups, values of x, arms) table.
@@ -83,7 +83,7 @@ def stages_of(rows, **keys):
 def held_out_of(stages):
     evidence = stages.evidence
     fitted = stages.problem.environment.mean
-    return HeldOut(stages.drawn.held_out, evidence.assignment, evidence.span, fitted)
+    return HeldOut(stages.sampled.held_out, evidence.assignment, evidence.span, fitted)
 
 
 def advice_of(stages):
@@ -92,7 +92,7 @@ def advice_of(stages):
 
 
 def comparison_of(stages):
-    return compare(stages.spec, stages.drawn, stages.problem, stages.examined[1], stages.evidence)
+    return compare(stages.spec, stages.sampled, stages.problem, stages.examined[1], stages.evidence)
 
 
 def covers(interval, truth):

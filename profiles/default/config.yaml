@@ -1,2 +1,3 @@
-# Snakemake reads this by itself. After a killed run, it simply goes on.
-rerun-incomplete: true
+# Snakemake reads this by itself.
+rerun-incomplete: true  # After a killed run, it simply goes on.
+scheduler: greedy  # The default starts a solver at every turn, which costs more than it saves here.

@@ -27,7 +27,7 @@ def labels(names, values):
 
 def warm_up(reference, folder):
     toy = reference.toy
-    drawn = Stages(load_variants(folder / "toy.yaml", {})[0].spec, {}).drawn
+    drawn = Stages(load_variants(folder / "toy.yaml", {})[0].spec, {}).sampled
     rows = drawn.offline.codes(drawn.space, toy.users + toy.arms + toy.mediators).tolist()
     for row, reward in zip(rows, drawn.offline.reward, strict=True):
         reference.update(toy.world(tuple(row)), reward)

@@ -4,7 +4,8 @@ import pytest
 
 from fairbandit import FairbanditError
 from fairbandit.data.rows import count_table
-from fairbandit.study.parts import Feature, TableSpec
+from fairbandit.study.parts import Feature
+from fairbandit.study.table import TableSpec
 
 RNG = np.random.default_rng(0)
 FRAME = pd.DataFrame(

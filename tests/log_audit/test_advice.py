@@ -55,8 +55,8 @@ def test_of_arms_that_look_alike_the_one_logged_most_is_chosen():
 
 def test_nothing_is_learned_from_the_held_out_rewards():
     study, other = (World(CROSSED).study(10_000, thresholds=[0.05]) for _ in range(2))
-    held_out = other.drawn.held_out
-    other.drawn = replace(other.drawn, held_out=replace(held_out, reward=1 - held_out.reward))
+    held_out = other.sampled.held_out
+    other.sampled = replace(other.sampled, held_out=replace(held_out, reward=1 - held_out.reward))
     assert study.graph == other.graph
     np.testing.assert_array_equal(study.fit.model.reward.mean, other.fit.model.reward.mean)
     assert advice_of(study).personal.tolist() == advice_of(other).personal.tolist()
@@ -85,7 +85,7 @@ def test_thin_cells_lean_on_their_features_not_only_on_their_arm():
     fitted, raw = [], []
     for seed in range(20):
         study = World(rate).study(4000, seed)
-        rows = study.drawn.offline
+        rows = study.sampled.offline
         cell = 3 * rows.profile + rows.arm
         raw.append(np.bincount(cell, rows.reward) / np.bincount(cell) - rate.ravel())
         fitted.append(study.problem.environment.mean.ravel() - rate.ravel())
@@ -123,7 +123,7 @@ def test_a_policy_class_of_the_users_is_replayed_on_the_rows_that_match(tmp_path
     )
     policy = {"name": "last", "class": f"{tmp_path / 'mine.py'}:Last"}
     study = World(ONE_BEST).study(2000, policies=[policy])
-    (row,), rows = comparison_of(study).replayed(), study.drawn.held_out
+    (row,), rows = comparison_of(study).replayed(), study.sampled.held_out
     assert row.rows == np.sum(rows.arm == 2)
     assert row.value == pytest.approx(rows.reward[rows.arm == 2].mean())
 

@@ -43,7 +43,7 @@ def test_hillstroms_groups_are_the_files_and_its_campaign_is_not_unfair(hillstro
     np.testing.assert_allclose(found["mean"], expected)
     assert study.evidence.verdict(0.0) == "cannot tell"
     advice = comparison_of(study).advice
-    assert {study.drawn.space.arm_name(arm) for arm in advice.arm} == {"segment = Mens E-Mail"}
+    assert {study.sampled.space.arm_name(arm) for arm in advice.arm} == {"segment = Mens E-Mail"}
 
 
 def test_without_a_control_hillstroms_rural_gap_counts_and_closing_it_costs(hillstrom, caplog):
@@ -71,7 +71,7 @@ def test_hillstrom_with_zip_code_shuffled_is_seldom_called_unfair(hillstrom):
 def test_open_bandit_cannot_tell(shared, policy):
     path = shared / "swap" / f"open-bandit-{policy}-men.csv"
     study, frame = example("open-bandit", path), pd.read_csv(path)
-    assert len(study.drawn.space.arms) == frame.item_id.nunique()
+    assert len(study.sampled.space.arms) == frame.item_id.nunique()
     assert {"user_feature_0", "item_id"} <= set(study.separator.names)
     assert study.problem.environment.mean.max() < 0.05
     for row in verdict_rows(study.evidence, study.examined[1].thresholds):

@@ -89,11 +89,11 @@ def test_a_cause_with_no_effect_on_average_gets_its_edge():
 
 def test_a_proxy_that_the_graph_lacks_gets_its_edge():
     study = World(BASE, x_share=(0.3, 0.4, 0.5)).study(10_000)
-    space, graph = study.drawn.space, Graph.of({"g": (), "x": (), "arm": (), "r": ("x",)}, "data")
+    space, graph = study.sampled.space, Graph.of({"g": (), "x": (), "arm": (), "r": ("x",)}, "data")
 
     def repaired(ahead):
         knowledge = knowledge_of(space.roles, ahead, (), ())
-        return add_missed_causes(graph, space, study.drawn.offline, knowledge, 0.01).edges
+        return add_missed_causes(graph, space, study.sampled.offline, knowledge, 0.01).edges
 
     assert ("g", "x") in repaired(ahead=[])
     assert ("g", "x") not in repaired(ahead=["x"])
@@ -222,8 +222,8 @@ def test_a_threshold_left_open_never_needs_fewer_rows_than_there_are():
 def test_a_reward_too_rare_to_reach_both_halves_is_refused():
     rows = World(BASE).draw(100, 0)
     study = stages_of(rows)
-    drawn = study.drawn
-    study.drawn = replace(drawn, offline=replace(drawn.offline, reward=np.zeros(50)))
+    drawn = study.sampled
+    study.sampled = replace(drawn, offline=replace(drawn.offline, reward=np.zeros(50)))
     with pytest.raises(FairbanditError, match="0 throughout the learning half"):
         _ = study.fit
 

@@ -13,9 +13,9 @@ from commands import fairbandit as run
 from fairbandit.bandit.scores import SCORES
 from fairbandit.report.ablation import Setting, score_figure
 from fairbandit.report.stability import frequency_rows, stability_table
+from fairbandit.runner.jobs.ablation import _warn_if_idle
 from fairbandit.runner.plan import Plan
 from fairbandit.stages.pipeline import Stages
-from fairbandit.steps.ablation import _warn_if_idle
 from own_files import NETWORK, TABLES, people, write_files, write_study
 
 
@@ -35,7 +35,7 @@ def variants(tmp_path):
 @pytest.mark.parametrize(
     ("key", "values", "measure", "expected"),
     [
-        ("sample", [50, 200], lambda s: len(s.drawn.offline), [50, 200]),
+        ("sample", [50, 200], lambda s: len(s.sampled.offline), [50, 200]),
         ("graph.alpha", [1e-300, 0.01], lambda s: len(s.graph.edges), [0, 3]),
         ("reward.noise", [0, 0.4], lambda s: s.problem.environment.noise.scale, [0, 0.4]),
         (
@@ -48,7 +48,7 @@ def variants(tmp_path):
         (
             "users.age",
             [{"quantiles": 3}, {"cuts": [30, 40, 50]}],
-            lambda s: s.drawn.space.variables["age"].size,
+            lambda s: s.sampled.space.variables["age"].size,
             [3, 4],
         ),
     ],
@@ -61,8 +61,8 @@ def test_a_varied_key_reaches_its_step(key, values, measure, expected, variants,
 def test_a_replicate_redraws_the_sample_and_keeps_the_truth(variants):
     first, second = variants(TABLES | {"replicates": 2})
     (alone,) = variants(TABLES)
-    assert np.array_equal(first.drawn.offline.reward, alone.drawn.offline.reward)
-    assert not np.array_equal(first.drawn.offline.profile, second.drawn.offline.profile)
+    assert np.array_equal(first.sampled.offline.reward, alone.sampled.offline.reward)
+    assert not np.array_equal(first.sampled.offline.profile, second.sampled.offline.profile)
     assert np.array_equal(first.examined[0].mean, second.examined[0].mean)
 
 

@@ -11,8 +11,8 @@ import yaml
 import fairbandit
 from fairbandit.cli import main
 from fairbandit.data.bif import format_bif
+from fairbandit.stages.cpts import as_network
 from fairbandit.stages.pipeline import Stages
-from fairbandit.steps.cpts import as_network
 from fairbandit.study.config import resolve_config
 from fairbandit.study.load import load_variants, locate
 from own_files import NETWORK, TABLES, people, videos, write_files, write_study
@@ -73,7 +73,7 @@ def test_arms_are_the_item_types_of_another_crawl(rows, unchanged, tmp_path, cap
     swapped = stages("adult-video", youtube={"path": path})
     features = frame[["length", "ratings", "views", "comments"]]
     expected = (features > features.median()).value_counts().sort_index()
-    assert swapped.drawn.space.arms.tolist() == [list(map(int, key)) for key in expected.index]
+    assert swapped.sampled.space.arms.tolist() == [list(map(int, key)) for key in expected.index]
     assert swapped.data.items.counts.tolist() == expected.tolist()
     assert swapped.data.items.dropped == {"a repeated id": 3}
     assert ("the arms and their rewards are unchanged" in caplog.text) == unchanged
@@ -155,7 +155,7 @@ def test_a_written_model_reads_back_as_a_network(tmp_path):
     roles = learned.space.roles
     keys = {"network": "model.bif", "users": list(roles.users), "arms": list(roles.arms)}
     keys |= {"sensitive": "sex", "reward": {"name": "R", "success": 1}}
-    again = stages(write_study(tmp_path, keys)).drawn.truth
+    again = stages(write_study(tmp_path, keys)).sampled.truth
     assert again.space.variables["income"].levels == ("<=50K", ">50K")
     assert again.reward.parents == learned.reward.parents
     assert again.reward.mean == pytest.approx(learned.reward.mean.clip(0, 1))

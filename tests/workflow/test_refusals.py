@@ -13,9 +13,10 @@ from fairbandit.paths import WORKFLOW
 from fairbandit.runner.check import preflight
 from fairbandit.runner.plan import Plan
 from fairbandit.study.config import Config, Source
-from fairbandit.study.parts import Feature, GraphSpec, RewardSpec, TableSpec
+from fairbandit.study.parts import Feature, GraphSpec, RewardSpec
 from fairbandit.study.policy import PolicySpec
 from fairbandit.study.schema import StudySpec
+from fairbandit.study.table import TableSpec
 from loopback import ERROR_PAGE, serve
 from own_files import ADS, NETWORK, TABLES, write_files, write_study
 

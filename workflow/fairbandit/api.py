@@ -1,5 +1,6 @@
 """The library's front door. `docs/library.md` lists what is public."""
 
+import copy
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -9,7 +10,6 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from fairbandit.bandit.aggregation import PolicyResults, merged
 from fairbandit.bandit.batches import blocks
 from fairbandit.bandit.simulation import Experiment, Simulator, is_guarded
 from fairbandit.bandit.stepping import Policy
@@ -17,10 +17,12 @@ from fairbandit.causal.columns import label_columns, pair_columns
 from fairbandit.causal.separator import Separator
 from fairbandit.errors import FairbanditError
 from fairbandit.log_audit.tables import verdict_rows
+from fairbandit.stages.aggregate import aggregate
+from fairbandit.stages.audit import audit_rows
+from fairbandit.stages.kinds import kind_of
 from fairbandit.stages.pipeline import Stages
-from fairbandit.steps.audit import audit_rows
 from fairbandit.study.config import resolve_config
-from fairbandit.study.load import load_variants, locate
+from fairbandit.study.load import locate, read_study, variants_of
 from fairbandit.study.policy import PolicySpec
 from fairbandit.study.schema import StudySpec
 from fairbandit.support.arrays import grid
@@ -33,7 +35,11 @@ class Study:
     """A study, worked out in memory when first asked. Its numbers are those of the workflow."""
 
     def __init__(self, path: Path, config: Mapping[str, Any]) -> None:
-        self._path, self._config = path, dict(config)
+        self._path, self._written, self._config = (
+            path,
+            read_study(path),
+            copy.deepcopy(dict(config)),
+        )
         spec = self._spec()
         self._stages = Stages(spec, resolve_config(config).sources_of(spec))
 
@@ -59,7 +65,7 @@ class Study:
 
     def verdict(self) -> pd.DataFrame:
         """For a log, the rows of `verdict.csv`."""
-        if not self._stages.spec.log:
+        if kind_of(self._stages.spec).knows_truth:
             raise FairbanditError(
                 f"{self.name} is not a log. Its model is known, so `audit()` is exact."
             )
@@ -76,11 +82,15 @@ class Study:
         """The rows of `trials.parquet`. Arguments left out are the study's."""
         spec = self._spec(policies=policies, trials=trials, rounds=rounds, thresholds=thresholds)
         simulator = self._simulator(spec)
-        by_block = [simulator.run(spec.policies, block) for block in blocks(spec.trials)]
-        taus, groups = simulator.experiment.thresholds, self._stages.drawn.space.groups
+        scores = (
+            (policy.name, found)
+            for block in blocks(spec.trials)
+            for policy, found in zip(
+                spec.policies, simulator.run(spec.policies, block), strict=True
+            )
+        )
         return _frame(
-            PolicyResults(policy.name, merged(scores), taus, groups, spec.rounds).trials()
-            for policy, scores in zip(spec.policies, zip(*by_block, strict=True), strict=True)
+            result.trials() for result in aggregate(spec, self._stages.examined[1], scores)
         )
 
     def history(
@@ -93,7 +103,7 @@ class Study:
     ) -> pd.DataFrame:
         """One trial, a row per round: `user_*`, `arm_*`, `mediator_*`, `reward`, `fallback`."""
         spec, chosen, tau = self._one_policy(policy, tau, rounds)
-        space, observed = self._stages.drawn.space, self._stages.problem.beliefs.observed
+        space, observed = self._stages.sampled.space, self._stages.problem.beliefs.observed
         parts = []
         for draws, played in self._simulator(spec).rounds(chosen, tau, trial):
             labels = pair_columns(space, draws.profile, played["arm"])
@@ -124,7 +134,8 @@ class Study:
             for key, value in changes.items()
             if value is not None
         }
-        return load_variants(self._path, resolve_config(self._config | given).overrides)[0].spec
+        overrides = resolve_config(self._config | given).overrides
+        return variants_of(self._written, self._path, overrides)[0].spec
 
     def _one_policy(
         self, policy: NamedPolicy, tau: float | None, rounds: int | None

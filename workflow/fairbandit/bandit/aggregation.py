@@ -8,7 +8,8 @@ from scipy.special import stdtrit
 
 from fairbandit.bandit.scores import SCORES, Scores, curve_points
 from fairbandit.support.arrays import Floats, grid, ratio
-from fairbandit.support.tabular import Columns, text_column
+from fairbandit.support.parquet import text_column
+from fairbandit.support.tabular import Columns
 
 
 def merged(blocks: Iterable[Scores]) -> Scores:

@@ -1,42 +1,50 @@
 """Trials come in fixed blocks, and blocks are packed into jobs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
+from typing import NamedTuple
 
+from fairbandit.study.load import Variant
 from fairbandit.study.policy import PolicySpec
-from fairbandit.study.schema import StudySpec
 
 BLOCK = 10  # Trials. Results are stored by block, so this must not depend on any setting.
 _PYTHON_SLOWDOWN = 100  # About how much longer a round of a user's own class takes.
 
-Batch = dict[range, list[PolicySpec]]
+
+class Work(NamedTuple):
+    """Some policies in one block. They are simulated together, to share its draws."""
+
+    variant: Variant
+    trials: range
+    policies: list[PolicySpec]
+
+    @property
+    def rounds(self) -> int:
+        study = self.variant.spec
+        thresholds = len(study.thresholds or study.default_thresholds)
+        runs = sum(
+            _PYTHON_SLOWDOWN if policy.user_class else 1 if policy.guard == "none" else thresholds
+            for policy in self.policies
+        )
+        return study.rounds * len(self.trials) * runs
 
 
 def blocks(trials: int) -> list[range]:
     return [range(first, min(first + BLOCK, trials)) for first in range(0, trials, BLOCK)]
 
 
-def batches(study: StudySpec, budget: int) -> list[Batch]:
-    """Jobs of about `budget` rounds each. A block's policies stay together, to share its draws."""
-    packed: list[Batch] = []
+def batches(variants: Iterable[Variant], budget: int) -> list[list[Work]]:
+    """Jobs of about `budget` rounds each."""
+    packed: list[list[Work]] = []
     room = 0
-    for block in blocks(study.trials):
-        for policy in study.policies:
-            cost = rounds_in({block: [policy]}, study)
-            if cost > room:
-                packed.append({})
-                room = budget
-            packed[-1].setdefault(block, []).append(policy)
-            room -= cost
+    for variant in variants:
+        for trials in blocks(variant.spec.trials):
+            for number, policy in enumerate(variant.spec.policies):
+                cost = Work(variant, trials, [policy]).rounds
+                if cost > room:
+                    packed.append([])
+                    room = budget
+                if not (packed[-1] and number):
+                    packed[-1].append(Work(variant, trials, []))
+                packed[-1][-1].policies.append(policy)
+                room -= cost
     return packed
-
-
-def rounds_in(batch: Batch, study: StudySpec) -> int:
-    thresholds: Sequence[float] = study.thresholds or study.default_thresholds
-
-    def runs(policy: PolicySpec) -> int:
-        if policy.user_class:
-            return _PYTHON_SLOWDOWN
-        return 1 if policy.guard == "none" else len(thresholds)
-
-    trials = sum(len(block) * sum(map(runs, policies)) for block, policies in batch.items())
-    return study.rounds * trials

@@ -1,55 +1,62 @@
-"""Stored blocks of trials: one Parquet file per study, policy and block.
+"""Blocks of trials as a table, with a row per variant, policy, threshold and trial.
 
-A block carries a digest of all that its numbers depend on. It is reused only while that digest
-holds, whichever job made it.
+Besides the scores, a row has each group's `rounds` and summed `reward`. A block's curves are kept
+as moments over its trials, in the rows of its first trial.
 """
 
-from pathlib import Path
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from fairbandit.bandit.scores import SCORES, Scores
-from fairbandit.paths import slug
-from fairbandit.support.tabular import write_parquet
-
-_THRESHOLD_AXIS = 1
-
-
-def block_path(folder: Path, policy: str, trials: range) -> Path:
-    return folder / "blocks" / slug(policy) / f"{trials.start:06d}.parquet"
+from fairbandit.support.arrays import Floats, grid
+from fairbandit.support.parquet import text_column
+from fairbandit.support.tabular import Columns
 
 
-def write_block(path: Path, key: str, thresholds: tuple[float, ...], scores: Scores) -> None:
-    """A row per threshold, with each of the block's arrays flattened into a list."""
-    columns = {"tau": pa.array(thresholds, pa.float64())}
-    for name, array in vars(scores).items():
-        flat = np.moveaxis(array, _THRESHOLD_AXIS, 0).ravel()
-        columns[name] = pa.FixedSizeListArray.from_arrays(flat, len(flat) // len(thresholds))
-    write_parquet(path, [columns], key=key, trials=str(len(scores.final)))
+def block_rows(
+    variant: str, policy: str, thresholds: tuple[float, ...], trials: range, scores: Scores
+) -> Columns:
+    trial, threshold = grid([len(trials), len(thresholds)]).T
+    columns = {
+        "variant": text_column([variant], 0 * trial),
+        "policy": text_column([policy], 0 * trial),
+        "tau": np.array(thresholds, float)[threshold],
+        "trial": trial + trials.start,
+    }
+    columns |= {name: scores.final[..., i].ravel() for i, name in enumerate(SCORES)}
+    for i, name in enumerate(("group_rounds", "group_reward")):
+        columns[name] = _lists(scores.groups[..., i], trial >= 0)
+    for name in ("curve_mean", "curve_squares"):
+        columns[name] = _lists(getattr(scores, name).swapaxes(0, 1), trial == 0)
+    return columns
 
 
-def holds(path: Path, key: str) -> bool:
-    try:
-        with pa.OSFile(str(path)) as file:
-            return bool(pq.read_metadata(file).metadata[b"key"] == key.encode())
-    except (OSError, pa.ArrowException, KeyError, TypeError):
-        return False
+def stored_blocks(table: Any) -> Iterator[tuple[str, str, Scores]]:
+    """Each block in a table of `block_rows`, with its variant and policy."""
+    has_curve = np.diff(table["curve_mean"].combine_chunks().offsets.to_numpy()) > 0
+    tau = table["tau"].to_numpy()
+    starts = np.flatnonzero(has_curve & (np.diff(tau, prepend=np.inf) <= 0))
+    for start, stop in zip(starts, [*starts[1:], len(table)], strict=True):
+        block, thresholds = table.slice(start, stop - start), int(has_curve[start:stop].sum())
+        shape = len(block) // thresholds, thresholds, -1
+        final = np.stack([block[name].to_numpy() for name in SCORES], axis=-1).reshape(shape)
+        groups = [_flat(block[name]).reshape(shape) for name in ("group_rounds", "group_reward")]
+        mean, squares = (
+            _flat(block[name]).reshape(thresholds, -1, len(SCORES)).swapaxes(0, 1)
+            for name in ("curve_mean", "curve_squares")
+        )
+        scores = Scores(final, np.stack(groups, axis=-1), mean, squares)
+        yield block["variant"][0].as_py(), block["policy"][0].as_py(), scores
 
 
-def read_block(path: Path) -> Scores:
-    with pa.OSFile(str(path)) as file:
-        table = pq.ParquetFile(file).read(use_threads=False)
+def _lists(values: Floats, filled: Any) -> Any:
+    """`values`, shared out evenly among the rows that are `filled`."""
+    ends = np.cumsum(filled) * (values.size // filled.sum())
+    return pa.ListArray.from_arrays(np.concatenate([[0], ends]).astype(np.int32), values.ravel())
 
-    def array(name: str, *shape: int) -> np.ndarray:
-        flat: np.ndarray = table[name].combine_chunks().flatten().to_numpy()
-        return np.moveaxis(flat.reshape(len(table), *shape), 0, _THRESHOLD_AXIS)
 
-    trials = int(table.schema.metadata[b"trials"])
-    return Scores(
-        array("final", trials, len(SCORES)),
-        array("groups", trials, -1, 2),
-        array("curve_mean", -1, len(SCORES)),
-        array("curve_squares", -1, len(SCORES)),
-    )
+def _flat(column: Any) -> Floats:
+    return np.asarray(column.combine_chunks().flatten().to_numpy())

@@ -21,6 +21,8 @@ Everything from the first option on goes to Snakemake, for example:
   --cores 2                             all cores by default
   --config trials=1000 seed=1           config keys; also sources.adult.path=adult.test
   --configfile other.yaml
+  --directory out                       write to out/results
+  --verbose, --printshellcmds           show Snakemake's account of every job
   --dry-run, --unlock, --report report.zip
   --profile slurm                       submit the batches to Slurm
 """

@@ -12,7 +12,6 @@ from fairbandit.errors import FairbanditError
 from fairbandit.study.yaml_file import merged, nested, read_yaml
 
 _CORES = ("--cores", "--jobs", "--profile", "--executor", "-c", "-j", "-e")
-_CHATTY = ("--quiet", "--dry-run", "--dryrun", "--verbose", "--printshellcmds", "-q", "-n", "-p")
 
 
 def snakemake_command(
@@ -23,14 +22,15 @@ def snakemake_command(
     def given(flags: tuple[str, ...]) -> bool:
         return any(word.startswith(flags) for word in rest)
 
+    rest = [part for w in rest for part in (w.split("=", 1) if w.startswith("--profile=") else [w])]
     for i, (flag, name) in enumerate(itertools.pairwise(rest)):
-        if (flag, name) == ("--profile", "slurm") and not Path(name).exists():
+        if (flag, name) == ("--profile", "slurm") and not any(Path(name).glob("config*.yaml")):
             rest[i + 1] = str(workflow / "config" / "slurm")
     command = [sys.executable, "-P", "-m", "snakemake"]
     if settings := [f"{key}={_as_yaml(value)}" for key, value in _without_nulls(config).items()]:
         command += ["--config", *settings]
-    if not given(_CHATTY):
-        command += ["--quiet", "rules", "host"]
+    if not given(("--scheduler",)):
+        command += ["--scheduler", "greedy"]  # The default starts a solver at every turn.
     if not given(_CORES):
         command += ["--cores", "all"]
     if not given(("--workflow-profile",)):

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 from fairbandit.paths import RESOURCES, slug
 from fairbandit.study.config import Source
-from fairbandit.study.parts import Feature, TableSpec
+from fairbandit.study.parts import Feature
 from fairbandit.study.schema import StudySpec
+from fairbandit.study.table import TableSpec
 
 if TYPE_CHECKING:
     from fairbandit.data.counts import Counts
@@ -43,7 +44,7 @@ def recipe(source: Source, table: TableSpec, features: Mapping[str, Feature]) ->
 
 
 def can_serve(name: str, source: Source, study: StudySpec) -> bool:
-    if study.log or source.path or not counts_file(name).is_file():
+    if "log" in study.tables or source.path or not counts_file(name).is_file():
         return False
     made_from = _read(name)["made_from"]
     return all(recipe(source, *use) == made_from for use in uses(study, name))

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from fairbandit.causal.model import Sample, Space
 from fairbandit.causal.network import Variable
 from fairbandit.support.arrays import Ints
 
@@ -16,15 +15,15 @@ class Counts:
     counts: Ints  # (combinations,)
     dropped: dict[str, int]  # Rows, by cause.
 
+    def labelled(self) -> list[tuple[dict[str, str], int]]:
+        """Each combination's labels, with its count."""
+        return [
+            ({v.name: v.levels[code] for v, code in zip(self.variables, codes, strict=True)}, count)
+            for codes, count in zip(self.codes, self.counts.tolist(), strict=True)
+        ]
+
 
 @dataclass(frozen=True)
 class Tables:
     users: Counts
     items: Counts
-
-
-@dataclass(frozen=True)
-class Log:
-    space: Space
-    rows: Sample
-    dropped: dict[str, int]  # Rows, by cause.

@@ -1,6 +1,5 @@
 """Downloading a file so that only the whole, right file gets its final name."""
 
-import hashlib
 import itertools
 import logging
 import time
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING
 from fairbandit.data.formats.webpage import is_web_page
 from fairbandit.errors import FairbanditError
 from fairbandit.support.atomic import replacing
+from fairbandit.support.fingerprint import sha256_of
 
 if TYPE_CHECKING:
     from requests import Response
@@ -32,11 +32,6 @@ class _Failure(Exception):
     def __init__(self, reason: str, *, final: bool = False) -> None:
         super().__init__(reason)
         self.final = final
-
-
-def sha256_of(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def download(

@@ -6,7 +6,7 @@ import numpy as np
 
 from fairbandit.causal.model import Sample
 from fairbandit.data.binning import binned
-from fairbandit.data.counts import Log
+from fairbandit.data.logged import Log
 from fairbandit.data.rows import PROPENSITY, usable_rows, wanted_columns
 from fairbandit.data.table import Labels, Numbers, RawTable
 from fairbandit.data.truth import make_space, roles_of

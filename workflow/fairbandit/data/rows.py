@@ -13,9 +13,10 @@ from fairbandit.data.read import read_table
 from fairbandit.data.table import Labels, Layout, Numbers, RawTable, Wanted
 from fairbandit.errors import FairbanditError
 from fairbandit.study.formula import Coded, Formula
-from fairbandit.study.parts import Feature, TableSpec
+from fairbandit.study.parts import Feature
 from fairbandit.study.schema import StudySpec
 from fairbandit.study.spec import explained
+from fairbandit.study.table import TableSpec
 from fairbandit.study.written import written_variable
 from fairbandit.support.arrays import Bools, Floats, Ints, distinct
 
@@ -23,6 +24,7 @@ log = logging.getLogger("fairbandit")
 # Keys that no feature can have, since the same column may also be wanted as one.
 PROPENSITY, _ID, _KEEP = "\0propensity", "\0id", "\0keep "
 _TOP = 10_000  # Rows.
+_MANY_DROPPED = 0.05
 
 
 def wanted_columns(study: StudySpec, key: str) -> dict[str, Wanted]:
@@ -89,6 +91,11 @@ def describe_rows(kept: int, dropped: Mapping[str, int]) -> str:
     causes = "; ".join(f"{count:,}: {cause}" for cause, count in dropped.items())
     why = f" ({causes})" if causes else ""
     return f"Kept {kept:,} rows, dropped {sum(dropped.values()):,}{why}."
+
+
+def report_rows(name: str, kept: int, dropped: Mapping[str, int]) -> None:
+    many = sum(dropped.values()) > _MANY_DROPPED * kept
+    log.log(logging.WARNING if many else logging.INFO, f"{name}: {describe_rows(kept, dropped)}")
 
 
 def _filters(spec: TableSpec) -> dict[str, Wanted]:

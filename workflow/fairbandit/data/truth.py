@@ -10,7 +10,6 @@ from fairbandit.causal import population
 from fairbandit.causal.graph import check_structure, given_graph
 from fairbandit.causal.model import Model, Noise, Reward, Roles, Space
 from fairbandit.causal.network import Network, Variable, ancestors, descendants
-from fairbandit.data.bif import read_bif
 from fairbandit.data.counts import Counts
 from fairbandit.errors import FairbanditError, suggest
 from fairbandit.study.schema import StudySpec
@@ -71,10 +70,9 @@ def table_model(study: StudySpec, users: Counts, items: Counts) -> Model:
     return Model(space, network, population.from_counts(space, users.counts, effects), reward)
 
 
-def network_model(study: StudySpec) -> Model:
+def network_model(study: StudySpec, whole: Network) -> Model:
     """A BIF network, cut down to the ancestors of the reward under the policy's choice of arm."""
-    assert study.network is not None
-    whole, name = read_bif(study.network), study.reward.name
+    name = study.reward.name
     for node in (*study.users, *study.arms, name):
         if node not in whole.variables:
             raise FairbanditError(

@@ -1,56 +1,21 @@
 """A study's variants side by side."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.container import ErrorbarContainer
 from matplotlib.figure import Figure
 
-from fairbandit.bandit.aggregation import averaged
-from fairbandit.bandit.scores import SCORES
 from fairbandit.report.charts import column, legend
-from fairbandit.report.results import Results, Row
+from fairbandit.report.results import Row
 from fairbandit.report.style import look, new_figure, short
 from fairbandit.report.table import Table
 from fairbandit.report.text import one_line, plus_minus
-from fairbandit.study.load import describe_setting
+from fairbandit.report.variants import Setting
 
 _SHOWN = {"regret": "Regret", "fair_regret": "Fair regret", "unfair": "Unfair decisions"}
 _DRAWN = ("regret", "unfair")
-
-
-@dataclass(frozen=True)
-class Setting:
-    """One combination of the varied keys, with its replicates."""
-
-    changes: dict[str, str]
-    replicates: list[Results]
-
-    @property
-    def name(self) -> str:
-        return describe_setting(self.changes) or "as written"
-
-    @property
-    def first(self) -> Results:
-        return self.replicates[0]
-
-    def nearest(self, tau: float) -> float:
-        """The setting's own threshold, which is another where `thresholds` or a log is varied."""
-        return min(self.first.findings.thresholds, key=lambda own: abs(own - tau))
-
-    def scores(self, policy: str, tau: float) -> Row:
-        """With replicates, the interval is over their means, so it includes the sample's spread."""
-        rows = [results.summary[policy, tau] for results in self.replicates]
-        result: Row = {}
-        for score in (*SCORES, "mean_reward"):
-            if len(rows) == 1:
-                result |= {key: rows[0][key] for key in (score, f"{score}_low", f"{score}_high")}
-            else:
-                interval = averaged(score, column(rows, score))
-                result |= {key: float(value[0]) for key, value in interval.items()}
-        return result
 
 
 def score_rows(settings: Sequence[Setting]) -> list[Row]:

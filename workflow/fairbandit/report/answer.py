@@ -1,30 +1,11 @@
 """A model's results in plain sentences, for someone who has not read the paper."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from fairbandit.bandit.findings import Findings
 from fairbandit.bandit.kernel.layout import TOLERANCE
-from fairbandit.report.results import Results
+from fairbandit.report.results import BEST, Answer, Results
 from fairbandit.report.text import between, number, percent
-
-_BEST = "Which policy did best?"
-
-
-@dataclass(frozen=True)
-class Answer:
-    verdict: str  # "fair", "unfair", "may be unfair" or "cannot tell"
-    headline: str
-    points: tuple[tuple[str, str], ...]  # Questions, each with its answer.
-
-    @property
-    def advice(self) -> list[str]:
-        """For the end of a run: what a log recommends, or else the best policy."""
-        answers = dict(self.points)
-        if _BEST in answers:
-            return [f"Best policy: {answers[_BEST].partition('. At τ')[0]}."]
-        return [text for question, text in self.points if question.startswith("What should")]
 
 
 def model_answer(results: Results) -> Answer:
@@ -40,7 +21,7 @@ def model_answer(results: Results) -> Answer:
         points.append(
             ("What does fairness cost?", "Nothing: every arm is fair, so there is nothing to mend.")
         )
-    points.append((_BEST, best_policy(results)))
+    points.append((BEST, best_policy(results)))
     return Answer(verdict, headline + _existing_gap(findings), tuple(points))
 
 

@@ -5,6 +5,7 @@ from functools import cache
 from typing import Any
 
 from fairbandit.paths import RESOURCES
+from fairbandit.stages.kinds import kind_of
 from fairbandit.study.schema import StudySpec
 from fairbandit.study.yaml_file import read_yaml
 
@@ -25,18 +26,30 @@ def buildable(studies: Mapping[str, StudySpec]) -> dict[str, dict[str, Any]]:
     return artifacts if any("study" in item for item in artifacts.values()) else {}
 
 
+def jobs_of(studies: Mapping[str, StudySpec]) -> dict[str, dict[str, dict[str, Any]]]:
+    """The artifacts in groups that need the same results: one study's, all, or none."""
+    jobs: dict[str, dict[str, dict[str, Any]]] = {}
+    for name, item in buildable(studies).items():
+        jobs.setdefault(item.get("study", name), {})[name] = item
+    return jobs
+
+
+def studies_read(
+    artifacts: Mapping[str, Mapping[str, Any]], studies: Mapping[str, StudySpec]
+) -> list[str]:
+    if any(item["kind"] == "bounds" for item in artifacts.values()):
+        return [name for name, study in studies.items() if kind_of(study).knows_truth]
+    return sorted({item["study"] for item in artifacts.values() if "study" in item})
+
+
 def files_of(artifacts: Mapping[str, Mapping[str, Any]]) -> list[str]:
-    return [
-        f"{name}.{extension}"
-        for name, item in artifacts.items()
-        for extension in EXTENSIONS[item["kind"]]
-    ]
+    return [f"{name}.{end}" for name, item in artifacts.items() for end in EXTENSIONS[item["kind"]]]
 
 
 def _possible(item: Mapping[str, Any], studies: Mapping[str, StudySpec]) -> bool:
     if "study" not in item:
         return True
-    if (study := studies.get(item["study"])) is None or study.log:
+    if (study := studies.get(item["study"])) is None or not kind_of(study).knows_truth:
         return False
     needed = {*item.get("regret", ()), *item.get("unfair", ()), *item.get("policies", ())}
     return (

@@ -1,6 +1,8 @@
 """The audit as a picture: of a model, and of a log."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -9,11 +11,13 @@ from matplotlib.figure import Figure
 from fairbandit.bandit.findings import Findings
 from fairbandit.bandit.kernel.layout import TOLERANCE
 from fairbandit.causal.model import Space
-from fairbandit.log_audit.intervals import Interval
-from fairbandit.log_audit.verdict import Evidence
 from fairbandit.report.charts import group_look, legend
 from fairbandit.report.style import BLACK, GREY, new_figure, short
 from fairbandit.support.arrays import Bools, Floats, Ints
+
+if TYPE_CHECKING:
+    from fairbandit.log_audit.intervals import Interval
+    from fairbandit.log_audit.verdict import Evidence
 
 _MOST_PROFILES, _MOST_ARMS, _MOST_LOG_ARMS = 20, 36, 10
 
@@ -59,7 +63,7 @@ def model_audit(findings: Findings) -> Figure:
     return figure
 
 
-def log_audit(evidence: Evidence) -> Figure:
+def log_audit(evidence: "Evidence") -> Figure:
     """By arm and group: the mean reward, its uplift, and who got the arm."""
     space, pooled = evidence.space, evidence.pooled
     arms = _largest(evidence.arm_counts.sum(axis=0), _MOST_LOG_ARMS)
@@ -67,7 +71,7 @@ def log_audit(evidence: Evidence) -> Figure:
     panels = [("Mean reward", pooled.mean, got)]
     if pooled.uplift:
         panels.append(("Uplift over the control", pooled.uplift, got))
-    share = Interval(shares, shares, shares)
+    share = replace(pooled.mean, value=shares, low=shares, high=shares)
     panels.append(("Share of the group that got it", share, np.ones_like(got)))
     figure = new_figure(9.5, 1.3 + len(arms) * max(0.55, 0.13 * min(len(space.groups), 8)))
     all_axes = figure.subplots(1, len(panels), sharey=True)
@@ -87,7 +91,7 @@ def log_audit(evidence: Evidence) -> Figure:
     return figure
 
 
-def _forest(axes: Axes, interval: Interval, arms: Ints, seen: Bools) -> list[object]:
+def _forest(axes: Axes, interval: "Interval", arms: Ints, seen: Bools) -> list[object]:
     bars: list[object] = []
     groups = len(interval.value)
     for group in range(groups):

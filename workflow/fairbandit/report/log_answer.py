@@ -5,13 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fairbandit.bandit.findings import Findings
 from fairbandit.log_audit.cautions import seldom_served
+from fairbandit.log_audit.comparison import Comparison
 from fairbandit.log_audit.intervals import Interval
 from fairbandit.log_audit.tables import verdict_rows
 from fairbandit.log_audit.verdict import CANNOT_TELL, FAIR, UNFAIR, Evidence, overall
 from fairbandit.report import log_advice
-from fairbandit.report.answer import Answer
-from fairbandit.report.results import Results
+from fairbandit.report.results import Answer
 from fairbandit.report.text import between, number, with_range
 
 _FEW = 30  # Rows of one group with one arm.
@@ -25,18 +26,17 @@ class _Gap:
     size: str
 
 
-def log_answer(results: Results) -> Answer:
-    evidence, comparison = results.evidence, results.comparison
-    thresholds = results.findings.thresholds
+def log_answer(evidence: Evidence, comparison: Comparison, findings: Findings) -> Answer:
+    thresholds = findings.thresholds
     found = {evidence.verdict(tau) for tau in thresholds}
     verdict = next(verdict for verdict in (UNFAIR, CANNOT_TELL, FAIR) if verdict in found)
     headline = _headline(evidence, thresholds)
-    if not results.findings.has_path:
+    if not findings.has_path:
         headline += (
             " The study removed every path from the sensitive attribute; the verdict does not "
             "rely on that, but the fitted model does."
         )
-    tau = _threshold_to_show(results)
+    tau = _threshold_to_show(evidence, findings)
     points = (
         ("Who, and by how much?", _who(evidence)),
         ("Is the gap the campaign's doing?", _doing(evidence)),
@@ -49,11 +49,11 @@ def log_answer(results: Results) -> Answer:
     return Answer(verdict, headline, points)
 
 
-def _threshold_to_show(results: Results) -> float:
+def _threshold_to_show(evidence: Evidence, findings: Findings) -> float:
     """The loosest τ that is shown to be broken; failing that, the figures'."""
-    thresholds = results.findings.thresholds
-    broken = [tau for tau in thresholds if results.evidence.verdict(tau) == UNFAIR]
-    return max(broken, default=results.focus)
+    thresholds = findings.thresholds
+    broken = [tau for tau in thresholds if evidence.verdict(tau) == UNFAIR]
+    return max(broken, default=findings.focus.tau)
 
 
 def assumptions(evidence: Evidence) -> str:

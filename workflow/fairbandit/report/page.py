@@ -10,10 +10,9 @@ from typing import Any
 import jinja2
 
 from fairbandit.paths import RESOURCES
-from fairbandit.report.answer import Answer, model_answer
 from fairbandit.report.glossary import describe_policy
-from fairbandit.report.results import Results
-from fairbandit.report.study_tables import fairness_table, log_tables, policy_table
+from fairbandit.report.results import Answer, Results
+from fairbandit.report.study_tables import policy_table
 from fairbandit.report.table import Table
 from fairbandit.report.text import one_line
 
@@ -49,22 +48,15 @@ def section_of(
     notes: Sequence[tuple[str, str]],
 ) -> Section:
     spec, space = results.spec, results.findings.space
-    if spec.log:
-        from fairbandit.report import log_answer
-
-        answer, tables = log_answer.log_answer(results), log_tables(results)
-        assumptions = log_answer.assumptions(results.evidence)
-    else:
-        answer, tables, assumptions = model_answer(results), [fairness_table(results)], None
     cells = math.prod(space.sizes(results.separator))
     return Section(
         name=spec.name,
         title=results.title,
         description=spec.description,
-        answer=answer,
+        answer=results.answer(),
         separator=f"W = {{{', '.join(results.separator)}}}, with {cells:,} cells.",
-        assumptions=assumptions,
-        audit_tables=tables,
+        assumptions=results.assumptions(),
+        audit_tables=results.audit_tables(),
         policies=policy_table(results, [results.focus]),
         policy_notes=[(policy.name, describe_policy(policy)) for policy in spec.policies],
         all_thresholds=policy_table(results, results.findings.thresholds),

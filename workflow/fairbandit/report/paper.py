@@ -1,16 +1,13 @@
-"""The paper's tables and figures, from our results."""
+"""The paper's tables, from our results."""
 
 import math
 from collections.abc import Mapping
 from typing import Any
 
-from matplotlib.figure import Figure
-
-from fairbandit.report.charts import AXIS, plot_curves
 from fairbandit.report.results import Results, Row
-from fairbandit.report.style import new_figure
 from fairbandit.report.table import Table
 from fairbandit.report.text import plus_minus
+from fairbandit.report.theorems import bound_rows, bounds_table
 
 Item = Mapping[str, Any]
 _PANELS = {
@@ -18,6 +15,14 @@ _PANELS = {
     "unfair_certain": "Ours: certainly unfair by Definition 3",
     "realised_gap": "Ours: two drawn rewards differ by more than τ (not a measure of fairness)",
 }
+
+
+def paper_table(item: Item, studies: Mapping[str, Results]) -> tuple[Table, list[Row]]:
+    if item["kind"] == "bounds":
+        rows = [row for results in studies.values() for row in bound_rows(results)]
+        return bounds_table(rows), rows
+    tables = {"comparison": comparison, "domains": domains, "probabilities": probabilities}
+    return tables[item["kind"]](item, studies[item["study"]])
 
 
 def comparison(item: Item, results: Results) -> tuple[Table, list[Row]]:
@@ -65,15 +70,6 @@ def comparison(item: Item, results: Results) -> tuple[Table, list[Row]]:
     )
     header = ("τ", *(f"{kind.capitalize()}: {policy}" for policy, kind in columns))
     return Table(caption, header, tuple(rows)), data
-
-
-def regret_figure(item: Item, results: Results) -> Figure:
-    figure = new_figure(6, 3.4)
-    axes = figure.add_subplot(
-        ylabel=AXIS["regret"], title=f"{results.title}, τ = {item['tau']}; bands are 95% intervals"
-    )
-    plot_curves(axes, results, "regret", float(item["tau"]), item["policies"], beside=True)
-    return figure
 
 
 def domains(item: Item, results: Results) -> tuple[Table, list[Row]]:

@@ -1,36 +1,74 @@
-"""A finished study, loaded for the tables, the figures and the page."""
+"""A finished study, read from its result files for the tables, the figures and the page."""
 
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
-
-import pyarrow as pa
-import pyarrow.parquet as pq
 
 from fairbandit.bandit.findings import Findings
 from fairbandit.causal.graph import Graph
-from fairbandit.steps.job import Job
+from fairbandit.report.table import Table
+from fairbandit.stages.kinds import kind_of
 from fairbandit.study.schema import StudySpec
+from fairbandit.support import archive
+from fairbandit.support.parquet import read_parquet
 
 if TYPE_CHECKING:
-    from fairbandit.log_audit.comparison import Comparison
-    from fairbandit.log_audit.verdict import Evidence
+    from matplotlib.figure import Figure
 
 Row = dict[str, Any]
+BEST = "Which policy did best?"
 
 
 @dataclass(frozen=True)
-class Results:
-    job: Job
-    folder: str
+class Answer:
+    verdict: str  # "fair", "unfair", "may be unfair" or "cannot tell"
+    headline: str
+    points: tuple[tuple[str, str], ...]  # Questions, each with its answer.
 
     @property
-    def spec(self) -> StudySpec:
-        return self.job.plan.variants[self.folder].spec
+    def advice(self) -> list[str]:
+        """For the end of a run: what a log recommends, or else the best policy."""
+        answers = dict(self.points)
+        if BEST in answers:
+            return [f"Best policy: {answers[BEST].partition('. At τ')[0]}."]
+        return [text for question, text in self.points if question.startswith("What should")]
+
+
+@dataclass(frozen=True)
+class Results(ABC):
+    """A model's results and a log's are shown differently; `report.reading` picks the class."""
+
+    spec: StudySpec
+    files: Mapping[str, Path]  # By their names, such as `summary.parquet`.
+
+    @abstractmethod
+    def answer(self) -> Answer: ...
+
+    @abstractmethod
+    def audit_tables(self) -> list[Table]: ...
+
+    @abstractmethod
+    def audit_figure(self) -> "Figure": ...
+
+    def assumptions(self) -> str | None:
+        """What the answer rests on, unless the model is known."""
+        return None
+
+    def verdict_columns(self, tau: float) -> Row:
+        """What replicates.csv says besides the audit."""
+        return {}
 
     @property
     def title(self) -> str:
         return self.spec.title or self.spec.name
+
+    @property
+    def knows_truth(self) -> bool:
+        return kind_of(self.spec).knows_truth
 
     @cached_property
     def findings(self) -> Findings:
@@ -42,15 +80,7 @@ class Results:
 
     @cached_property
     def separator(self) -> tuple[str, ...]:
-        return tuple(self._load("separator"))
-
-    @cached_property
-    def evidence(self) -> "Evidence":
-        return self._load("verdict")  # type: ignore[no-any-return]
-
-    @cached_property
-    def comparison(self) -> "Comparison":
-        return self._load("compare")  # type: ignore[no-any-return]
+        return tuple(json.loads(self.files["separator.json"].read_bytes())["W"])
 
     @cached_property
     def summary(self) -> dict[tuple[str, float], Row]:
@@ -102,8 +132,7 @@ class Results:
         return curves
 
     def _load(self, name: str) -> Any:
-        return self.job.load(name, self.folder)
+        return archive.load(self.files[f"{name}.npz"])
 
     def _rows(self, name: str) -> list[Row]:
-        with pa.OSFile(str(self.job.input(f"{name}.parquet", self.folder))) as file:
-            return list(pq.ParquetFile(file).read().to_pylist())
+        return list(read_parquet(self.files[f"{name}.parquet"]).to_pylist())

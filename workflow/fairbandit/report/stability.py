@@ -7,10 +7,10 @@ import numpy as np
 
 from fairbandit.bandit.aggregation import averaged
 from fairbandit.log_audit.intervals import ALPHA, share_interval
-from fairbandit.report.ablation import Setting
 from fairbandit.report.results import Results, Row
 from fairbandit.report.table import Table
 from fairbandit.report.text import percent
+from fairbandit.report.variants import Setting
 
 
 def replicate_rows(settings: Sequence[Setting]) -> list[Row]:
@@ -24,7 +24,7 @@ def replicate_rows(settings: Sequence[Setting]) -> list[Row]:
             "may_be_unfair": at.some_arm_may_be_unfair,
             "believed_may_be_unfair": at.believed_may_be_unfair,
         }
-        | ({"verdict": results.evidence.verdict(at.tau)} if results.spec.log else {})
+        | results.verdict_columns(at.tau)
         for setting in settings
         for results in setting.replicates
         for at in results.findings.at
@@ -94,7 +94,7 @@ def _shares(setting: Setting) -> Iterator[tuple[str, ...]]:
         true = by_replicate[0].some_arm_may_be_unfair
         if shares.any() or true:
             mean = averaged("share", shares)
-            truth = "" if setting.first.spec.log else f" (in truth {percent(true)})"
+            truth = f" (in truth {percent(true)})" if setting.first.knows_truth else ""
             yield (
                 f"users who may be treated unfairly at τ = {by_replicate[0].tau:g}{truth}",
                 _span(shares.min(), shares.max()),

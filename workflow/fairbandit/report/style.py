@@ -101,11 +101,14 @@ def new_figure(width: float, height: float) -> Figure:
 
 
 def save(figure: Figure, paths: Iterable[Path]) -> None:
+    if engine := figure.get_layout_engine():
+        # With an engine, even one that does nothing, each file would be drawn twice.
+        engine.execute(figure)
+        figure.set_layout_engine(None)
     for path in paths:
         kind = path.suffix[1:]
         with replacing(path) as scratch:
             figure.savefig(scratch, format=kind, metadata=_UNDATED[kind])
-        figure.set_layout_engine("none")  # Laid out once is enough.
 
 
 def _fonts_for(characters: set[str]) -> list[str]:

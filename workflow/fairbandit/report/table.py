@@ -1,6 +1,6 @@
 """A table for readers, written as Markdown and LaTeX. The page renders the same object as HTML."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -33,11 +33,12 @@ class Table:
     labels: int = 1  # How many leading columns hold text; the others hold numbers.
 
 
-def write_table(path_of: Callable[[str], Path], table: Table, data: Sequence[Columns]) -> None:
-    """Write the table for readers, and its `data` as CSV. `path_of` takes an extension."""
-    write_csv(path_of("csv"), data, () if data else table.header)
-    write_text(path_of("md"), as_markdown(table))
-    write_text(path_of("tex"), as_latex(table))
+def write_table(paths: Iterable[Path], table: Table, data: Sequence[Columns]) -> None:
+    """Write the table for readers, and its `data` as CSV. `paths` end in .csv, .md and .tex."""
+    path_of = {path.suffix: path for path in paths}
+    write_csv(path_of[".csv"], data, () if data else table.header)
+    write_text(path_of[".md"], as_markdown(table))
+    write_text(path_of[".tex"], as_latex(table))
 
 
 def as_latex(table: Table) -> str:

@@ -28,23 +28,17 @@ def acquire() -> bool:
     except OSError:  # Not every file system has such locks. Snakemake's own then stands alone.
         return True
     _held.append(descriptor)
-    # A shared file system may not show one machine another's lock.
+    # A shared file system may not show one machine another's lock, so ours names its machine.
     if os.read(descriptor, 1024) == platform.node().encode():
-        _remove_stale_locks()
+        for inputs in _locks():
+            inputs.with_name(inputs.name.replace("input", "output")).unlink(missing_ok=True)
+            inputs.unlink()
+    if not _locks():
+        os.ftruncate(descriptor, os.pwrite(descriptor, platform.node().encode(), 0))
     return True
 
 
-def claim() -> bool:
-    """Like `acquire`, for a run that is about to start jobs."""
-    acquired = acquire()
-    for descriptor in _held:
-        os.ftruncate(descriptor, os.pwrite(descriptor, platform.node().encode(), 0))
-    return acquired
-
-
-def _remove_stale_locks() -> None:
-    """Only those of this workflow, whose every run lists a file in our folder."""
-    for inputs in (_FOLDER / "locks").glob("*.input.lock"):
-        if os.fsencode(_OURS) in inputs.read_bytes():
-            inputs.with_name(inputs.name.replace("input", "output")).unlink(missing_ok=True)
-            inputs.unlink()
+def _locks() -> list[Path]:
+    """Snakemake's locks of this workflow, whose every run lists a file in our folder."""
+    found = (_FOLDER / "locks").glob("*.input.lock")
+    return [inputs for inputs in found if os.fsencode(_OURS) in inputs.read_bytes()]

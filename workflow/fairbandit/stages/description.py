@@ -1,21 +1,35 @@
-"""The lines in which `fairbandit check` says what it understood of a study."""
+"""Checking a study, and the lines in which `fairbandit check` says what it understood."""
 
+import logging
 import math
 from collections.abc import Iterator
+from typing import Any
 
-from fairbandit.causal.model import Model, Space
+from fairbandit import limits
+from fairbandit.bandit.cells import table_cells
+from fairbandit.bandit.problem import safety_of
+from fairbandit.causal.graph import given_graph, knowledge_of
+from fairbandit.causal.inference import check_size
+from fairbandit.causal.model import Model, Roles, Space
 from fairbandit.causal.network import Variable
-from fairbandit.causal.separator import Separator
-from fairbandit.data.counts import Log, Tables
-from fairbandit.steps.binarize import arm_counts
+from fairbandit.causal.separator import find_separator
+from fairbandit.data.counts import Counts
 from fairbandit.study.schema import StudySpec
 
+log = logging.getLogger("fairbandit")
 _MOST_LEVELS = 8
 _MOST_ARMS = 20
 
 
-def variables(space: Space) -> Iterator[str]:
+def without_data(study: StudySpec, roles: Roles) -> Iterator[str]:
+    _check_graph(study, roles)
+    yield "data: not checked, since a source has yet to be downloaded"
+
+
+def space(study: StudySpec, space: Space, data: Any) -> Iterator[str]:
     roles = space.roles
+    _check_graph(study, roles)
+    safety_of(study, space)
     for name in (*roles.users, *roles.arms):
         role = "sensitive" if name == roles.sensitive else "arm" if name in roles.arms else "user"
         yield f"{role} {name}: {_levels(space.variables[name])}"
@@ -23,11 +37,12 @@ def variables(space: Space) -> Iterator[str]:
         f"size: {len(space.profiles):,} profiles, {len(space.arms):,} arms, "
         f"{len(roles.mediators):,} mediators"
     )
+    yield from _arms(data.items) if data else ()
 
 
-def arms(data: Tables | Log) -> Iterator[str]:
+def _arms(items: Counts) -> Iterator[str]:
     """A table of the arms that occur, each with its number of rows."""
-    counts = arm_counts(data)
+    counts = items.labelled()
     rows = [(*labels.values(), f"{count:,}") for labels, count in counts[:_MOST_ARMS]]
     table = [(*counts[0][0], "rows"), *rows]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
@@ -38,13 +53,17 @@ def arms(data: Tables | Log) -> Iterator[str]:
         yield f"  and {len(counts) - _MOST_ARMS:,} more, which a run lists in arms.csv"
 
 
-def logged_reward(data: Log) -> str:
-    name, reward = data.space.roles.reward, data.rows.reward
-    return f"reward: {name}, mean {reward.mean():.4g}, from {reward.min():g} to {reward.max():g}"
-
-
-def model(truth: Model, separator: Separator) -> Iterator[str]:
-    roles, reward = truth.space.roles, truth.reward
+def model(truth: Model) -> Iterator[str]:
+    space, roles, reward = truth.space, truth.space.roles, truth.reward
+    separator = find_separator(truth.parents, space.domain_sizes, roles)
+    observed = [name for name in roles.mediators if name in (*separator.names, *reward.parents)]
+    table_cells(space, reward.parents, observed)
+    check_size(truth, observed)
+    if not truth.group_matters:
+        log.warning(
+            f"{roles.sensitive!r} has no path to the reward, so the audit will be all zeros. "
+            "That is no finding of fairness."
+        )
     noise = "0 or 1" if reward.noise.kind == "bernoulli" else f"noise {reward.noise.scale:g}"
     yield f"reward: {roles.reward}, from {', '.join(reward.parents) or 'nothing'}; {noise}"
     effects = ", ".join(truth.population.effects) or "no other user feature"
@@ -52,14 +71,9 @@ def model(truth: Model, separator: Separator) -> Iterator[str]:
     yield f"true separator: {{{', '.join(separator.names)}}}, {separator.size:,} cells"
 
 
-def experiment(study: StudySpec) -> Iterator[str]:
+def experiment(study: StudySpec, thresholds: str) -> Iterator[str]:
     yield f"the policies' graph: {_graph(study)}"
-    if study.log and not study.thresholds:
-        shares = ", ".join(f"{share:.0%}" for share in study.default_thresholds)
-        yield f"thresholds: {shares} of the mean reward"
-    else:
-        thresholds = study.thresholds or study.default_thresholds
-        yield f"thresholds: {', '.join(f'{tau:g}' for tau in thresholds)}"
+    yield f"thresholds: {thresholds}"
     yield f"policies: {', '.join(policy.name for policy in study.policies)}"
     yield f"simulation: {study.trials:,} trials of {study.rounds:,} rounds, seed {study.seed}"
     if study.vary:
@@ -67,6 +81,15 @@ def experiment(study: StudySpec) -> Iterator[str]:
         yield f"vary: {settings:,} settings of {', '.join(study.vary)}"
     if study.replicates > 1:
         yield f"replicates: {study.replicates:,}{' of each setting' if study.vary else ''}"
+
+
+def _check_graph(study: StudySpec, roles: Roles) -> None:
+    graph = study.graph
+    if graph.edges is not None:
+        given_graph(roles, graph.edges)
+    elif study.learns:
+        knowledge_of(roles, study.ahead, graph.require, graph.forbid)
+        limits.SEARCH[graph.method].check(len(roles.features) + 1, "learning the graph")
 
 
 def _graph(study: StudySpec) -> str:

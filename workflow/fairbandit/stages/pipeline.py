@@ -1,7 +1,8 @@
-"""The workflow's steps for one study, run in memory and only as far as they are asked for."""
+"""The stages of one study, run in memory and only as far as they are asked for."""
 
 from collections.abc import Mapping
 from functools import cached_property
+from typing import Any
 
 from fairbandit.bandit.audit import Audit
 from fairbandit.bandit.findings import Findings
@@ -10,18 +11,18 @@ from fairbandit.causal.estimation import Fit
 from fairbandit.causal.graph import Graph
 from fairbandit.causal.separator import Separator
 from fairbandit.data.bundled import can_serve
-from fairbandit.data.counts import Log, Tables
 from fairbandit.data.fetch import fetch
+from fairbandit.data.sources import file_name
 from fairbandit.log_audit.verdict import Evidence
 from fairbandit.paths import slug, user_cache
-from fairbandit.steps.audit import examine
-from fairbandit.steps.binarize import binarize
-from fairbandit.steps.compile import compile_problem
-from fairbandit.steps.cpts import estimate
-from fairbandit.steps.graph import settle_graph
-from fairbandit.steps.sample import Drawn, draw
-from fairbandit.steps.separator import separate
-from fairbandit.steps.verdict import weigh
+from fairbandit.stages.audit import examine
+from fairbandit.stages.compile import compile_problem
+from fairbandit.stages.cpts import estimate
+from fairbandit.stages.graph import settle_graph
+from fairbandit.stages.kinds import kind_of
+from fairbandit.stages.kinds.base import Sampled, draw
+from fairbandit.stages.separator import separate
+from fairbandit.stages.verdict import weigh
 from fairbandit.study.config import Source
 from fairbandit.study.schema import StudySpec
 
@@ -31,42 +32,42 @@ class Stages:
         self.spec, self.sources = spec, sources
 
     @cached_property
-    def data(self) -> Tables | Log | None:
+    def data(self) -> Any:
         fetched = {
             name: fetch(
                 name,
                 source,
-                user_cache() / "sources" / slug(name),
+                user_cache() / "sources" / slug(name) / slug(file_name(source.url or "")),
                 counts_can_serve=can_serve(name, source, self.spec),
             )
             for name, source in self.sources.items()
         }
-        return binarize(self.spec, fetched) if self.spec.tables else None
+        return kind_of(self.spec).binarize(fetched)
 
     @cached_property
-    def drawn(self) -> Drawn:
+    def sampled(self) -> Sampled:
         return draw(self.spec, self.data)
 
     @cached_property
     def graph(self) -> Graph:
-        return settle_graph(self.spec, self.drawn)
+        return settle_graph(self.spec, self.sampled)
 
     @cached_property
     def fit(self) -> Fit:
-        return estimate(self.spec, self.drawn, self.graph)
+        return estimate(self.spec, self.sampled, self.graph)
 
     @cached_property
     def separator(self) -> Separator:
-        return separate(self.spec, self.drawn, self.graph)
+        return separate(self.spec, self.sampled, self.graph)
 
     @cached_property
     def problem(self) -> Problem:
-        return compile_problem(self.spec, self.drawn, self.fit.model, self.separator.names)
+        return compile_problem(self.spec, self.sampled, self.fit.model, self.separator.names)
 
     @cached_property
     def examined(self) -> tuple[Audit, Findings]:
-        return examine(self.spec, self.drawn, self.fit.model, self.problem.beliefs)
+        return examine(self.spec, self.sampled, self.fit.model, self.problem.beliefs)
 
     @cached_property
     def evidence(self) -> Evidence:
-        return weigh(self.spec, self.drawn, self.fit.model)
+        return weigh(self.spec, self.sampled, self.fit.model)

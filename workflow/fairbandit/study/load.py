@@ -12,9 +12,10 @@ from typing import Any
 from fairbandit import limits
 from fairbandit.errors import FairbanditError, suggest
 from fairbandit.paths import BUNDLED_STUDIES, slug
-from fairbandit.study.parts import GraphSpec, RewardSpec, TableSpec
+from fairbandit.study.parts import GraphSpec, RewardSpec
 from fairbandit.study.schema import StudySpec
 from fairbandit.study.spec import Spec
+from fairbandit.study.table import TableSpec
 from fairbandit.study.yaml_file import merged, nested, read_yaml
 
 DEFAULT_POLICIES = ("uniform", "ucb", "c-ucb", "d-ucb", "d-ts", "f-ucb-plus", "f-ts", "f-ucb-mixed")
@@ -37,7 +38,12 @@ class Variant:
 
     folder: str  # Below `results/`.
     spec: StudySpec
+    document: dict[str, Any]  # The keys that `spec` was validated from, which a job is handed.
     changes: dict[str, str] = field(default_factory=dict)  # The varied keys, as text.
+
+    @property
+    def is_as_written(self) -> bool:
+        return "/" not in self.folder
 
     @property
     def setting(self) -> str:
@@ -64,27 +70,33 @@ def locate(entry: str | Path, folder: Path = Path()) -> Path:
 
 
 def load_variants(path: Path, overrides: Mapping[str, Any]) -> list[Variant]:
+    return variants_of(read_study(path), path, overrides)
+
+
+def variants_of(written: dict[str, Any], path: Path, overrides: Mapping[str, Any]) -> list[Variant]:
     """The study as written, then each combination of `vary` and each replicate."""
-    data = _overridden(_read(path), _anchored(dict(overrides), Path()))
-    base = _validate(data, path, str(path))
+    data = _overridden(written, _anchored(dict(overrides), Path())) | {"name": path.stem}
+    base = validated(data, str(path))
     count = math.prod(len(values) for values in base.vary.values())
     limits.VARIANTS.check(count * base.replicates, str(path))
-    variants = {base.name: Variant(base.name, base)}
+    variants = {base.name: Variant(base.name, base, data)}
     for values in itertools.product(*base.vary.values()):
         changes = dict(zip(base.vary, values, strict=True))
         shown = {key: _text(value) for key, value in changes.items()}
         label = describe_setting(shown)
         where = f"{path}, with {label}"
-        spec = _validate(_varied(data, changes, path, where), path, where) if changes else base
+        varied = _varied(data, changes, path, where)
+        spec = validated(varied, where) if changes else base
         for replicate in range(0 if changes else 1, base.replicates):
             parts = [slug(label)] * bool(changes) + [f"replicate-{replicate}"] * bool(replicate)
             folder = f"{base.name}/variants/{'.'.join(parts)}"
             redrawn = spec.model_copy(update={"replicate": replicate})
-            variants[folder] = Variant(folder, redrawn, shown)
+            variants[folder] = Variant(folder, redrawn, varied | {"replicate": replicate}, shown)
     return list(variants.values())
 
 
-def _read(path: Path, extending: tuple[Path, ...] = ()) -> dict[str, Any]:
+def read_study(path: Path, extending: tuple[Path, ...] = ()) -> dict[str, Any]:
+    """The keys of a study file, with those that it inherits."""
     if path.resolve() in extending:
         raise FairbanditError(f"{path}: `extends` leads back to this file.")
     data = read_yaml(path)
@@ -95,7 +107,7 @@ def _read(path: Path, extending: tuple[Path, ...] = ()) -> dict[str, Any]:
     data = _anchored(data, path.parent)
     if (parent := data.pop("extends", None)) is None:
         return data
-    inherited = _read(locate(str(parent), path.parent), (*extending, path.resolve()))
+    inherited = read_study(locate(str(parent), path.parent), (*extending, path.resolve()))
     for key in ("title", "description", *(key for key in _REPLACED_WHOLE if key in data)):
         inherited.pop(key, None)
     return merged(inherited, data)
@@ -183,8 +195,8 @@ def _with_option(policies: list[Any], name: str, option: dict[str, Any], where: 
     return [*policies[:position], changed, *policies[position + 1 :]]
 
 
-def _validate(data: dict[str, Any], path: Path, where: str) -> StudySpec:
-    spec = StudySpec.parse({**data, "name": path.stem}, where)
+def validated(document: dict[str, Any], where: str) -> StudySpec:
+    spec = StudySpec.parse(document, where)
     if spec.intervals is None:
         return spec
     changed = (policy.with_intervals(spec.intervals) for policy in spec.policies)

@@ -8,20 +8,13 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from fairbandit.errors import suggest
-from fairbandit.study.parts import (
-    Feature,
-    Features,
-    GraphSpec,
-    RewardSpec,
-    Safe,
-    SafeEntry,
-    TableSpec,
-)
+from fairbandit.study.parts import Feature, Features, GraphSpec, RewardSpec, Safe, SafeEntry
 from fairbandit.study.policy import Intervals, PolicyEntry
 from fairbandit.study.spec import Several, Spec, short_form
+from fairbandit.study.table import TableSpec
 
 FORMAT = 1
-Kind = Literal["written", "network", "tables", "log"]
+KindName = Literal["written", "network", "tables", "log"]
 TableEntry = Annotated[TableSpec, short_form("path")]
 Thresholds = Annotated[
     Several[Annotated[float, Field(ge=0)]],
@@ -73,7 +66,7 @@ class StudySpec(Spec):
     replicates: Count = 1
 
     @property
-    def kind(self) -> Kind:
+    def kind(self) -> KindName:
         if self.log:
             return "log"
         return "network" if self.network else "tables" if self.user_table else "written"
@@ -83,6 +76,11 @@ class StudySpec(Spec):
         """The data files that the study reads, by their key."""
         keyed = {"log": self.log, "user_table": self.user_table, "item_table": self.item_table}
         return {key: table for key, table in keyed.items() if table}
+
+    @property
+    def own_files(self) -> list[Path]:
+        """The files that the study names by their paths."""
+        return [path for path in (self.network, *(t.path for t in self.tables.values())) if path]
 
     @property
     def features(self) -> dict[str, Feature]:
@@ -97,6 +95,12 @@ class StudySpec(Spec):
     def default_thresholds(self) -> tuple[float, ...]:
         """For a log, these are shares of its mean reward."""
         return (0.1, 0.25, 0.5) if self.log else (0.1, 0.2, 0.3, 0.4, 0.5)
+
+    def slice(self, keys: Iterable[str]) -> dict[str, Any]:
+        """The values of `keys`, as plain data. Labels are only for show, and are left out."""
+        labels: Any = {key: {"__all__": {"label"}} for key in ("users", "arms", "mediators")}
+        labels["reward"] = {"label"}
+        return self.model_dump(mode="json", include=set(keys), exclude=labels)
 
     def only(self, keys: Iterable[str]) -> Self:
         """A copy on which reading any key but `keys` is an AttributeError."""

@@ -4,6 +4,7 @@ import dataclasses
 import hashlib
 import importlib
 import json
+import re
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -14,16 +15,17 @@ import numpy as np
 from fairbandit.support.atomic import replacing
 
 _HEADER = "header.json"
+Array = np.ndarray[Any, Any]
 
 
 def save(path: Path, value: object, **header: object) -> None:
     """Store nested dataclasses, tuples, dicts, arrays and scalars, with extra `header` fields."""
-    arrays: list[np.ndarray[Any, Any]] = []
-    text = json.dumps({**header, "value": _encode(value, arrays)})
+    arrays: dict[str, Array] = {}
+    text = json.dumps({**header, "value": _encode(value, "value", arrays)})
     with replacing(path) as scratch, zipfile.ZipFile(scratch, "w") as file:
         file.writestr(zipfile.ZipInfo(_HEADER), text)
-        for number, array in enumerate(arrays):
-            with file.open(zipfile.ZipInfo(f"{number}.npy"), "w", force_zip64=True) as member:
+        for name, array in arrays.items():
+            with file.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, array, allow_pickle=False)
 
 
@@ -40,28 +42,31 @@ def load(path: Path) -> Any:
 
 def content_digest(value: object) -> str:
     """Equal for values that `save` would store alike."""
-    arrays: list[np.ndarray[Any, Any]] = []
-    hasher = hashlib.sha256(json.dumps(_encode(value, arrays)).encode())
-    for array in arrays:
+    arrays: dict[str, Array] = {}
+    hasher = hashlib.sha256(json.dumps(_encode(value, "value", arrays)).encode())
+    for array in arrays.values():
         hasher.update(f"{array.dtype}{array.shape}".encode())
         hasher.update(np.ascontiguousarray(array).data)
     return hasher.hexdigest()[:20]
 
 
-def _encode(value: Any, arrays: list[np.ndarray[Any, Any]]) -> object:
+def _encode(value: Any, name: str, arrays: dict[str, Array]) -> object:
+    """An array is named by where it is, as in `value.offline.reward`."""
     if isinstance(value, np.ndarray):
-        arrays.append(value)
-        return {"array": len(arrays) - 1}
+        name = re.sub(r"[^\w.]", "_", name)[:200]
+        arrays[name := f"{name}-{len(arrays)}" if name in arrays else name] = value
+        return {"array": name}
     if isinstance(value, np.generic):
         return value.item()
     if dataclasses.is_dataclass(value):
         fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-        name = f"{type(value).__module__}:{type(value).__name__}"
-        return {"class": name, "fields": _encode(fields, arrays)}
+        qualified = f"{type(value).__module__}:{type(value).__name__}"
+        return {"class": qualified, "fields": _encode(fields, name, arrays)}
     if isinstance(value, Mapping):
-        return {"dict": [[_encode(part, arrays) for part in item] for item in value.items()]}
+        items = value.items()
+        return {"dict": [[_encode(x, f"{name}.{item[0]}", arrays) for x in item] for item in items]}
     if isinstance(value, tuple | list):
-        return [_encode(item, arrays) for item in value]
+        return [_encode(item, f"{name}.{i}", arrays) for i, item in enumerate(value)]
     return value
 
 

@@ -4,7 +4,6 @@ import hashlib
 import json
 import re
 from functools import cache
-from importlib.metadata import version
 from pathlib import Path
 
 from fairbandit.paths import PACKAGE
@@ -18,13 +17,9 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts, default=str).encode()).hexdigest()[:20]
 
 
-def stamp(path: Path) -> tuple[int, int] | None:
-    """Changes whenever the file does, also when an older file takes its place."""
-    try:
-        status = path.stat()
-    except OSError:
-        return None
-    return status.st_size, status.st_mtime_ns
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 @cache
@@ -39,12 +34,19 @@ def imported_by(*modules: str) -> set[str]:
     pending = list(modules)
     while pending:
         name = pending.pop()
-        if name in found or (source := _source(name)) is None:
-            continue
-        found.add(name)
-        for module, names in _IMPORT.findall(source):
-            pending += [module, *(f"{module}.{word}" for word in re.findall(r"\w+", names))]
+        if name not in found and _source(name) is not None:
+            found.add(name)
+            pending += _imports(name)
     return found - {"fairbandit"}  # The top module only forwards the public names.
+
+
+@cache
+def _imports(module: str) -> list[str]:
+    """Also the names that it takes from a module, which may be modules themselves."""
+    found = _IMPORT.findall(_source(module) or "")
+    return [
+        x for at, names in found for x in (at, *(f"{at}.{n}" for n in re.findall(r"\w+", names)))
+    ]
 
 
 @cache
@@ -60,4 +62,6 @@ def _source(module: str) -> str | None:
 
 @cache
 def _versions() -> list[str]:
+    from importlib.metadata import version
+
     return [version(name) for name in _NUMERIC_LIBRARIES]

@@ -1,40 +1,16 @@
-"""Result tables as Parquet and CSV."""
+"""Result tables as CSV."""
 
 import csv
 import io
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from fairbandit.support.atomic import replacing, write_text
+from fairbandit.support.atomic import write_text
 
 RESULTS_FORMAT = 1
 Columns = Mapping[str, Any]
-
-
-def write_parquet(path: Path, parts: Iterable[Columns], **metadata: str) -> None:
-    """Write `parts`, which have the same columns, one after another without holding them all."""
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    metadata["fairbandit_format"] = str(RESULTS_FORMAT)
-    tables = (pa.table(dict(part), metadata=metadata) for part in parts)
-    first = next(tables)
-    with (
-        replacing(path) as scratch,
-        scratch.open("wb") as file,
-        pq.ParquetWriter(file, first.schema) as writer,
-    ):
-        writer.write_table(first)
-        for table in tables:
-            writer.write_table(table)
-
-
-def text_column(labels: Sequence[str], codes: Any) -> Any:
-    import pyarrow as pa
-
-    return pa.array(labels, pa.string()).take(codes)
 
 
 def write_csv(path: Path, rows: Sequence[Columns], header: Sequence[str] = ()) -> None:

@@ -1,8 +1,11 @@
 """How the kernels are compiled, and where the result is kept."""
 
+import fcntl
+import logging
 import tempfile
 from collections.abc import Callable
-from functools import cache
+from contextlib import suppress
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -36,9 +39,21 @@ def entry(function: F) -> F:
     numba.config.CACHE_DIR = str(folder)  # Read once, when the function is wrapped.
     try:
         compiled = numba.njit(function, cache=folder is not None, no_cfunc_wrapper=True, **_OPTIONS)
-        return cast(F, compiled)
     finally:
         numba.config.CACHE_DIR = previous
+    if folder:
+        compiled.compile = partial(_one_at_a_time, compiled.compile, folder)
+    return cast(F, compiled)
+
+
+def _one_at_a_time(compile_: Callable[[Any], Any], folder: Path, signature: Any) -> Any:
+    """Jobs that start together wait for the first one's machine code, and do not all compile."""
+    with (folder / "lock").open("w") as lock:
+        with suppress(OSError):  # Not every file system has locks.
+            fcntl.lockf(lock, fcntl.LOCK_EX)
+        if not any(folder.rglob("*.nbi")):
+            logging.getLogger("fairbandit.progress").info("Compiling the policies, once only...")
+        return compile_(signature)
 
 
 @cache

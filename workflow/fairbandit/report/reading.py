@@ -1,0 +1,26 @@
+"""Finding a study's results among the files that a rule hands over."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from fairbandit.report.results import Results
+from fairbandit.stages.kinds import kind_of
+from fairbandit.study.load import Variant
+
+
+def files_in(folder: str, files: Iterable[Path], *within: str) -> list[Path]:
+    """Those that lie in `results/<folder>/<within>`."""
+    parts = (*folder.split("/"), *within)
+    return [file for file in files if file.parts[-len(parts) - 1 : -1] == parts]
+
+
+def read_results(variant: Variant, files: list[Path]) -> Results:
+    own = files_in(variant.folder, files) + files_in(variant.folder, files, "work")
+    by_name = {file.name: file for file in own}
+    if kind_of(variant.spec).knows_truth:
+        from fairbandit.report.model_results import ModelResults
+
+        return ModelResults(variant.spec, by_name)
+    from fairbandit.report.log_results import LogResults  # It brings in SciPy.
+
+    return LogResults(variant.spec, by_name)

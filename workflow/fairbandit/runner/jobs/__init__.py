@@ -1,0 +1,1 @@
+"""One module for each rule, which reads its inputs, calls the library and writes its outputs."""

@@ -1,0 +1,38 @@
+"""Gather a study's batches into its result tables."""
+
+import logging
+from functools import lru_cache
+from pathlib import Path
+
+from fairbandit.bandit.blocks import stored_blocks
+from fairbandit.bandit.scores import Scores
+from fairbandit.runner.job import Job
+from fairbandit.stages.aggregate import aggregate, warn_of_fallbacks
+from fairbandit.support.archive import load
+from fairbandit.support.parquet import read_parquet, write_parquet
+
+log = logging.getLogger("fairbandit")
+
+
+def run(job: Job) -> None:
+    study, output = job.study, job.output
+    blocks = (
+        (policy, scores)
+        for batch in job.input.batches
+        for variant, policy, scores in _blocks_in(batch)
+        if variant == job.variant.folder
+    )
+    results = aggregate(study, load(job.input.findings), blocks)
+    write_parquet(output.trials, (result.trials() for result in results))
+    write_parquet(output.curves, (result.curves() for result in results))
+    write_parquet(output.summary, (result.summary() for result in results))
+    write_parquet(output.groups, (result.by_group() for result in results))
+    warn_of_fallbacks(results)
+    log.info(
+        f"{study.trials:,} trials of {study.rounds:,} rounds for each of {len(results)} policies."
+    )
+
+
+@lru_cache(1)  # Variants that share this job mostly share a batch too.
+def _blocks_in(batch: Path) -> list[tuple[str, str, Scores]]:
+    return list(stored_blocks(read_parquet(batch)))

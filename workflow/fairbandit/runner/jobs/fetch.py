@@ -1,0 +1,24 @@
+"""Find or download a source."""
+
+import json
+import logging
+import shutil
+
+from fairbandit.data.bundled import counts_file
+from fairbandit.data.fetch import fetch
+from fairbandit.runner.job import Job
+from fairbandit.study.config import Source
+from fairbandit.support.atomic import replacing, write_text
+
+log = logging.getLogger("fairbandit")
+
+
+def run(job: Job) -> None:
+    about, file = job.params.source, job.output.file
+    name, source = about["name"], Source.parse(about["address"], "source")
+    origin = fetch(name, source, file, counts_can_serve=bool(about["counts"]))
+    if origin.origin != "url":
+        with replacing(file) as scratch:
+            shutil.copyfile(origin.path or counts_file(name), scratch)
+    log.info(f"The source {name!r} comes from: {origin.origin}. SHA-256 {origin.sha256}.")
+    write_text(job.output.origin, json.dumps({name: vars(origin)}, indent=1) + "\n")

@@ -1,0 +1,16 @@
+"""Settle the policies' graph."""
+
+from fairbandit.runner.job import Job
+from fairbandit.stages.graph import settle_graph
+from fairbandit.support.archive import load, save
+from fairbandit.support.tabular import write_csv
+
+
+def run(job: Job) -> None:
+    graph = settle_graph(job.study, load(job.input.sample))
+    header = ("source", "target", "oriented_by")
+    rows = [
+        dict(zip(header, (*edge, why), strict=True)) for edge, why in sorted(graph.edges.items())
+    ]
+    write_csv(job.output.edges, rows, header)
+    save(job.output.graph, graph)

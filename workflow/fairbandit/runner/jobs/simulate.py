@@ -1,0 +1,94 @@
+"""Simulate one batch of trials, but for the blocks that are cached.
+
+A cached block carries a digest of all that its numbers depend on. It is reused only while that
+digest holds, whichever job made it.
+"""
+
+import logging
+import time
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+
+from fairbandit.bandit.blocks import block_rows
+from fairbandit.paths import slug
+from fairbandit.runner.job import Job
+from fairbandit.study.load import Variant
+from fairbandit.support.archive import load, read_header
+from fairbandit.support.fingerprint import digest
+from fairbandit.support.parquet import read_parquet, write_parquet
+
+log = logging.getLogger("fairbandit")
+progress = logging.getLogger("fairbandit.progress")
+_QUIET_FOR = 20  # Seconds between progress lines.
+
+if TYPE_CHECKING:
+    from fairbandit.bandit.simulation import Simulator
+
+
+def run(job: Job) -> None:
+    def blocks() -> Iterator[Any]:
+        files = zip(job.variants.values(), job.input.problems, job.input.findings, strict=True)
+        for variant, problem, findings in files:
+            trials = _Trials(job, variant, problem, findings)
+            for block in job.params.blocks[variant.folder]:
+                yield from trials.block(range(*block["trials"]), block["policies"])
+
+    write_parquet(
+        job.output.batch, (dict(zip(t.column_names, t.columns, strict=True)) for t in blocks())
+    )
+
+
+class _Trials:
+    """A variant's blocks. Loads the model, and numba, only once a block has to be simulated."""
+
+    def __init__(self, job: Job, variant: Variant, problem: Path, findings: Path) -> None:
+        self.variant, self.problem, self.findings = variant, problem, findings
+        self.cache: Path = job.input.cache
+        study, inputs = variant.spec, [read_header(file)["digest"] for file in (problem, findings)]
+        self._common = job.params.kernel, inputs, variant.folder, study.seed, study.rounds
+        self._last_said = time.monotonic()
+
+    def block(self, trials: range, policies: dict[str, str]) -> list[Any]:
+        """A table for each of `policies`, which maps their names to their digests."""
+        keys = {name: digest(self._common, key, str(trials)) for name, key in policies.items()}
+        tables = {name: _cached(self._path(name, trials), key) for name, key in keys.items()}
+        missing = [p for p in self.variant.spec.policies if tables.get(p.name, ...) is None]
+        found = self._simulator.run(missing, trials, self._say) if missing else []
+        for policy, scores in zip(missing, found, strict=True):
+            thresholds = self._simulator.experiment.thresholds
+            rows = block_rows(self.variant.folder, policy.name, thresholds, trials, scores)
+            write_parquet(self._path(policy.name, trials), [rows], key=keys[policy.name])
+            tables[policy.name] = pa.table(rows)
+        log.info(f"{self.variant.folder}, {trials}: {len(missing)} of {len(keys)} were not cached.")
+        return list(tables.values())
+
+    def _path(self, policy: str, trials: range) -> Path:
+        variant = self.variant.folder.partition("/variants/")[2]
+        return self.cache / slug(policy) / variant / f"{trials.start:06d}.parquet"
+
+    def _say(self, trial: int, rounds: int) -> None:
+        if time.monotonic() - self._last_said > _QUIET_FOR:
+            self._last_said, total = time.monotonic(), self.variant.spec.rounds
+            progress.info(
+                f"{self.variant.folder}: trial {trial + 1:,}, round {rounds:,} of {total:,}"
+            )
+
+    @cached_property
+    def _simulator(self) -> "Simulator":
+        from fairbandit.bandit.simulation import Experiment, Simulator
+
+        findings = load(self.findings)
+        experiment = Experiment.of(self.variant.spec, findings.thresholds)
+        return Simulator(load(self.problem), findings.gaps, experiment)
+
+
+def _cached(path: Path, key: str) -> Any:
+    try:
+        table = read_parquet(path)
+        return table if table.schema.metadata[b"key"] == key.encode() else None
+    except (OSError, pa.ArrowException, KeyError, TypeError):
+        return None

@@ -1,0 +1,32 @@
+"""Compile the truth into an environment, and the policies' model into beliefs."""
+
+import logging
+from dataclasses import replace
+
+from fairbandit.bandit.beliefs import build_beliefs
+from fairbandit.bandit.environment import build_environment
+from fairbandit.bandit.problem import Problem, safety_of
+from fairbandit.causal.model import Model
+from fairbandit.stages.kinds import kind_of
+from fairbandit.stages.kinds.base import Sampled
+from fairbandit.study.schema import StudySpec
+
+log = logging.getLogger("fairbandit")
+
+
+def compile_problem(
+    study: StudySpec, sampled: Sampled, believed: Model, separator: tuple[str, ...]
+) -> Problem:
+    truth, space = kind_of(study).truth(sampled, believed), sampled.space
+    seen = {*separator, *believed.reward.parents, *truth.reward.parents}
+    observed = tuple(name for name in space.roles.mediators if name in seen)
+    environment = build_environment(truth, observed, sampled.online)
+    beliefs = build_beliefs(believed, separator, observed, truth.reward, safety_of(study, space))
+    log.info(
+        f"{len(space.profiles):,} profiles and {len(space.arms):,} arms; "
+        f"σ = {beliefs.poolings['separator'].noise:.4g} within a cell of W."
+    )
+    mediators = {name: sampled.offline.mediators[name] for name in observed}
+    return Problem(
+        environment, beliefs, replace(sampled.offline, mediators=mediators, propensity=None)
+    )

@@ -1,0 +1,141 @@
+"""A study of a real log, for which there is no truth but what its rows show."""
+
+import logging
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fairbandit.causal.graph import Graph, Knowledge
+from fairbandit.causal.model import Model, Noise, Space
+from fairbandit.causal.population import from_counts
+from fairbandit.data.logged import Log
+from fairbandit.data.sources import Origin, file_of
+from fairbandit.data.truth import roles_of
+from fairbandit.errors import FairbanditError
+from fairbandit.stages.kinds.base import Kind, Sampled
+from fairbandit.study.schema import StudySpec
+from fairbandit.support.arrays import Floats, distinct, ratio, total
+
+if TYPE_CHECKING:
+    from fairbandit.causal.estimation import Fit
+
+log = logging.getLogger("fairbandit")
+_POOL = 10_000  # Rewards kept on each side of the mean, to draw a log's noise from.
+
+
+class LogStudy(Kind):
+    knows_truth = False
+    own_steps = ("binarize", "verdict", "compare")
+
+    def binarize(self, origins: Mapping[str, Origin]) -> Log:
+        from fairbandit.data.log import read_log
+        from fairbandit.data.rows import report_rows
+
+        path = file_of(self.study.tables["log"], origins)
+        assert path is not None
+        data = read_log(path, self.study)
+        report_rows(path.name, len(data.rows), data.dropped)
+        return data
+
+    def describe(self, data: Log | None) -> Iterator[str]:
+        from fairbandit.stages import description
+
+        if data is None:
+            yield from description.without_data(self.study, roles_of(self.study))
+            return
+        yield from description.space(self.study, data.space, data)
+        name, reward = data.space.roles.reward, data.rows.reward
+        yield f"reward: {name}, mean {reward.mean():.4g}, from {reward.min():g} to {reward.max():g}"
+
+    def sample(self, data: Log, rng: np.random.Generator) -> Sampled:
+        # In random order, so that any leading rows are a fair sample too.
+        learning, held_out = np.array_split(rng.permutation(len(data.rows)), 2)
+        log.info(
+            f"The log is split at random: {len(learning):,} rows to learn from, "
+            f"{len(held_out):,} held out."
+        )
+        return Sampled(data.space, data.rows.take(learning), held_out=data.rows.take(held_out))
+
+    def truth(self, sampled: Sampled, believed: Model | None = None) -> Model:
+        assert believed is not None
+        return believed
+
+    def repair(self, learned: Graph, sampled: Sampled, knowledge: Knowledge) -> Graph:
+        from fairbandit.causal.repair import add_missed_causes, keep_paths
+
+        kept, alpha = keep_paths(learned, sampled.space, knowledge), self.study.graph.alpha
+        return add_missed_causes(kept, sampled.space, sampled.offline, knowledge, alpha)
+
+    def fit(self, sampled: Sampled, graph: Graph) -> "Fit":
+        from fairbandit.causal.estimation import fit
+
+        study, space, rows = self.study, sampled.space, sampled.offline
+        noise, span = _noise_of(study, rows.reward), _range_of(study, sampled, graph)
+        result = fit(space, graph, rows, study.smoothing, noise, span)
+        # Who is in a log is no secret of its held-out half, and every profile must have a weight.
+        assert sampled.held_out is not None
+        users = np.bincount(
+            np.concatenate([rows.profile, sampled.held_out.profile]), minlength=len(space.profiles)
+        )
+        model = result.model
+        population = replace(model.population, weight=from_counts(space, users, ()).weight)
+        reward = replace(model.reward, mean=np.asarray(np.clip(model.reward.mean, *span)))
+        return replace(result, model=replace(model, population=population, reward=reward))
+
+    def thresholds(self, sampled: Sampled) -> tuple[float, ...]:
+        if self.study.thresholds:
+            return self.study.thresholds
+        assert sampled.held_out is not None
+        scale = np.mean(abs(np.concatenate([sampled.offline.reward, sampled.held_out.reward])))
+        return tuple(float(f"{share * scale:.4g}") for share in self.study.default_thresholds)
+
+    def describe_thresholds(self) -> str:
+        shares = ", ".join(f"{share:.0%}" for share in self.study.default_thresholds)
+        return (
+            super().describe_thresholds()
+            if self.study.thresholds
+            else f"{shares} of the mean reward"
+        )
+
+    def drawn_from_users(self, space: Space) -> tuple[str, ...]:
+        return space.roles.users
+
+
+def _noise_of(study: StudySpec, reward: Floats) -> Noise:
+    if reward.min() == reward.max():
+        raise FairbanditError(
+            f"the reward is {reward[0]:g} throughout the learning half. The log is too small."
+        )
+    if np.isin(reward, (0, 1)).all() and study.reward.noise in (None, "bernoulli"):
+        return Noise("bernoulli", 0.5)
+    scale = study.reward.noise
+    if scale is None:
+        scale = float(reward.std())
+        log.warning(
+            f"σ = {scale:.3g} is the learning half's standard deviation, not a proven noise "
+            "scale, so the simulated policies' certificates are approximate. The verdict does not "
+            "use it. Declare `reward.noise` to set it."
+        )
+    is_low = reward <= reward.mean()
+    return Noise("empirical", scale, reward[is_low][:_POOL], reward[~is_low][:_POOL])
+
+
+def _range_of(study: StudySpec, sampled: Sampled, graph: Graph) -> tuple[float, float]:
+    reward = sampled.offline.reward
+    if study.reward.range:
+        return study.reward.range
+    if np.isin(reward, (0, 1)).all():
+        return 0.0, 1.0
+    cells, cell = distinct(
+        sampled.offline.codes(sampled.space, graph.parents[sampled.space.roles.reward])
+    )
+    means = ratio(total(cell, reward, len(cells)), np.bincount(cell))
+    margin = 3 * reward.std() / np.sqrt(len(reward) / len(cells))
+    low, high = max(reward.min(), means.min() - margin), min(reward.max(), means.max() + margin)
+    log.info(
+        f"The range of the cell means is estimated from the learning half as [{low:.3g}, "
+        f"{high:.3g}]; `reward.range` sets it."
+    )
+    return float(low), float(high)

@@ -1,1 +1,0 @@
-"""One module per workflow rule. Each has a `run(job)`; `python -m fairbandit.steps` calls it."""

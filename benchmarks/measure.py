@@ -14,8 +14,9 @@ _MEASURED = """
 import pathlib, resource, subprocess, sys, time
 start = time.perf_counter()
 status = subprocess.call(sys.argv[1:])
-megabytes = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024
-pathlib.Path("usage.txt").write_text(f"{time.perf_counter() - start} {megabytes}")
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+figures = time.perf_counter() - start, used.ru_maxrss / 1024, used.ru_utime + used.ru_stime
+pathlib.Path("usage.txt").write_text(" ".join(map(str, figures)))
 sys.exit(status)
 """
 
@@ -23,9 +24,10 @@ sys.exit(status)
 class Usage(NamedTuple):
     seconds: float  # Wall time.
     megabytes: float  # The peak of the largest process.
+    cpu: float  # Seconds, of all its processes.
 
     def __str__(self) -> str:
-        return f"{self.seconds:.1f} s, {self.megabytes:,.0f} MB"
+        return f"{self.seconds:.1f} s, {self.cpu:.1f} CPU s, {self.megabytes:,.0f} MB"
 
 
 def cpu_seconds(action: Callable[[], T], repeats: int = 3) -> tuple[float, T]:
@@ -46,6 +48,13 @@ def python(folder: Path, *arguments: str) -> Usage:
     if status:
         raise RuntimeError((folder / "output.txt").read_text()[-3000:])
     return Usage(*map(float, (folder / "usage.txt").read_text().split()))
+
+
+def dry_run(folder: Path) -> float:
+    """The CPU time that Snakemake takes to find nothing to do in an empty workflow."""
+    (folder := folder / "empty").mkdir(exist_ok=True)
+    (folder / "Snakefile").write_text("rule all:\n    input: []\n")
+    return sorted(python(folder, "-m", "snakemake", "--dry-run").cpu for _ in range(5))[2]
 
 
 def workflow(folder: Path, *arguments: str) -> Usage:

@@ -69,7 +69,8 @@ class PolicyResults:
     def summary(self) -> Columns:
         columns, _ = self._keys(1)
         for name, values in self._by_trial().items():
-            columns |= averaged(name, values)
+            # NumPy sums pairwise, and so more exactly, along a contiguous axis.
+            columns |= averaged(name, np.asfortranarray(values))
         return columns
 
     def curves(self) -> Columns:

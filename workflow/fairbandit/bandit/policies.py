@@ -78,6 +78,12 @@ class PolicyFactory:
             observe(policy, profile, arm, outcome, np.ascontiguousarray(offline.reward))
         return policy
 
+    def idle_from(self, spec: PolicySpec) -> float:
+        """The τ from which its guard certifies every arm before any data, and so does nothing."""
+        if spec.user_class or spec.guard == "printed":
+            return math.inf
+        return float(self._layout(pooling_key(spec), True)[1].prior.max())
+
     def _layout(self, key: str, guarded: bool) -> tuple[Menu, Contrasts, int]:
         if (key, guarded) not in self._layouts:
             rows = CellChances(self.beliefs.poolings[key])

@@ -1,5 +1,6 @@
 """Trials: every policy meets the same users and the same noise, and is scored by the truth."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -77,10 +78,10 @@ class Simulator:
     def _trial(
         self, specs: Sequence[PolicySpec], trial: int, progress: Progress | None
     ) -> list[list[tuple[Scorer, Tally]]]:
-        thresholds, runs = self.experiment.thresholds, []
+        runs = []
         by_policy: list[list[tuple[Scorer, Tally]]] = [[] for _ in specs]
         for spec, tallies in zip(specs, by_policy, strict=True):
-            for taus in [(tau,) for tau in thresholds] if is_guarded(spec) else [thresholds]:
+            for taus in self._alike(spec):
                 scorer = self._scorer(taus)
                 tallies.append((scorer, tally := scorer.new_tally()))
                 runs.append((self._player(spec, taus[0], trial), scorer.truth, tally))
@@ -94,6 +95,13 @@ class Simulator:
             if progress:
                 progress(trial, done)
         return by_policy
+
+    def _alike(self, spec: PolicySpec) -> list[tuple[float, ...]]:
+        """The thresholds, with those together at which the policy plays the same rounds."""
+        thresholds = self.experiment.thresholds
+        idle_from = self.factory.idle_from(spec) if is_guarded(spec) else -math.inf
+        idle = tuple(tau for tau in thresholds if tau >= idle_from)
+        return [(tau,) for tau in thresholds if tau < idle_from] + [idle] * bool(idle)
 
     def _arrivals(self, trial: int) -> Iterator[Draws]:
         rng = self.experiment.stream(trial, "environment")

@@ -46,6 +46,7 @@ _RC: dict[Any, Any] = {
     "text.parse_math": False,  # A label such as $1,000 is not a formula.
     "font.size": 9,
     "axes.titlesize": 9.5,
+    "axes.titley": 1.0,  # Left to itself, matplotlib measures every tick to place a title.
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.formatter.useoffset": False,

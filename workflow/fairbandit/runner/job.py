@@ -4,15 +4,15 @@ The step is a module of `runner.jobs`. It reads and writes the rule's files, and
 the library. Variants that share a job follow each other on the command line, after `--next`.
 """
 
-import gc
 import importlib
 import json
 import logging
 import os
 import sys
 import traceback
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -24,6 +24,9 @@ from fairbandit.support.atomic import write_text
 from fairbandit.support.fingerprint import sha256_of
 
 log = logging.getLogger("fairbandit")
+progress = logging.getLogger("fairbandit.progress")
+progress.setLevel(logging.INFO)
+progress.addHandler(logging.StreamHandler())
 
 
 @dataclass(frozen=True)
@@ -55,17 +58,25 @@ class Job:
 
 
 class _Notes(logging.Handler):
-    """Keeps each message for the report. Progress goes to the terminal instead."""
+    """Keeps each message for the report."""
 
     def __init__(self) -> None:
         super().__init__()
         self.said: list[tuple[str, str]] = []
 
     def emit(self, record: logging.LogRecord) -> None:
-        if record.name == "fairbandit.progress":
-            print(record.getMessage(), file=sys.stderr)
-        else:
+        if record.name != progress.name:
             self.said.append((record.levelname, record.getMessage()))
+
+
+@cache
+def preload(step: str) -> None:
+    """Load what the step's jobs all need, before they are forked. A fault is theirs to report."""
+    with suppress(Exception):
+        module = importlib.import_module(f"fairbandit.runner.jobs.{step}")
+        getattr(module, "preload", lambda: None)()
+        if arrow := sys.modules.get("pyarrow"):
+            arrow.array([1])  # At its first array, Arrow imports pandas.
 
 
 def main(step: str, *words: str) -> int:
@@ -78,7 +89,6 @@ def main(step: str, *words: str) -> int:
         log.addHandler(handler := logging.FileHandler(log_file, "w", encoding="utf-8"))
         handler.setFormatter(logging.Formatter("%(levelname)s: %(message)s"))
         run = importlib.import_module(f"fairbandit.runner.jobs.{step}").run
-        _keep_arrow_from_loading_pandas()
         for job in _jobs(files):
             where, notes.said = job.settings["subject"] or step, []
             for other in set(job.input.settings.parent.glob("*.json")) - {job.input.settings}:
@@ -129,22 +139,5 @@ def _write_notes(job: Job, step: str, said: list[tuple[str, str]]) -> None:
         write_text(path, json.dumps(content, indent=1, ensure_ascii=False) + "\n")
 
 
-def _keep_arrow_from_loading_pandas() -> None:
-    """Arrow looks for pandas once, at its first array. Finding it doubles a small job's time."""
-
-    def refuse(name: str, *_: object) -> None:
-        if name == "pandas":
-            raise ImportError(name)
-
-    if arrow := sys.modules.get("pyarrow"):
-        sys.meta_path.insert(0, finder := SimpleNamespace(find_spec=refuse))
-        arrow.array([1])
-        sys.meta_path.remove(finder)
-
-
 if __name__ == "__main__":
-    # Most jobs are mostly imports, whose objects the collector would search again and again.
-    gc.set_threshold(200_000)
-    status = main(*sys.argv[1:])
-    gc.freeze()
-    sys.exit(status)
+    sys.exit(main(*sys.argv[1:]))

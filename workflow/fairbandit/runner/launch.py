@@ -10,21 +10,16 @@ from typing import Any
 
 from fairbandit.errors import FairbanditError
 from fairbandit.paths import user_cache
-from fairbandit.runner import lock
+from fairbandit.runner import lock, warm
 from fairbandit.runner.plan import Plan
 
-_FONTS = os.environ.get("MPLCONFIGDIR") or user_cache() / "matplotlib"
-JOB = shlex.join(
-    [
-        "env",
-        f"MPLCONFIGDIR={_FONTS}",
-        "PYTHONUTF8=1",
-        sys.executable,
-        "-P",
-        "-m",
-        "fairbandit.runner.job",
-    ]
-)
+_ENVIRONMENT = {
+    "MPLCONFIGDIR": os.environ.get("MPLCONFIGDIR") or str(user_cache() / "matplotlib"),
+    "PYTHONUTF8": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    "OMP_NUM_THREADS": "1",
+}
+JOB = shlex.join(["env", *map("=".join, _ENVIRONMENT.items()), sys.executable, "-PS", warm.__file__])
 
 
 def load_plan(config: Mapping[str, Any], workflow: Any, results: Path) -> Plan:
@@ -38,6 +33,9 @@ def load_plan(config: Mapping[str, Any], workflow: Any, results: Path) -> Plan:
             if not workflow.output_settings.dryrun and lock.acquire():
                 for path in results.rglob(".*.partial"):  # What a killed run left.
                     path.unlink(missing_ok=True)
+                warm.start(_ENVIRONMENT)
+        else:  # A cluster's job must do its work where it was put.
+            os.environ.pop(warm.ADDRESS, None)
     except FairbanditError as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2)

@@ -147,7 +147,7 @@ def by_name(wildcards: Any, input: Any, output: Any) -> str:
 
 def for_each(folders: Sequence[str], rule: Any, side: str) -> dict[str, Any]:
     """The inputs or outputs that `rule` has for each of `folders`, as those of one job."""
-    files = {}
+    files: dict[str, Any] = {}
     for number, folder in enumerate(folders):
         named: Mapping[str, Any] = getattr(rule.rule, f"expand_{side}")({"study": folder})[0]
         files |= {f"{name}__{number}": value for name, value in named.items()}

@@ -20,7 +20,8 @@ from fairbandit.stages.compile import compile_problem
 from fairbandit.stages.cpts import estimate
 from fairbandit.stages.graph import settle_graph
 from fairbandit.stages.kinds import kind_of
-from fairbandit.stages.kinds.base import Sampled, draw
+from fairbandit.stages.kinds.base import Sampled
+from fairbandit.stages.sample import draw
 from fairbandit.stages.separator import separate
 from fairbandit.stages.verdict import weigh
 from fairbandit.study.config import Source

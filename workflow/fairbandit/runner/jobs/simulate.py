@@ -15,18 +15,23 @@ import pyarrow as pa
 
 from fairbandit.bandit.blocks import block_rows
 from fairbandit.paths import slug
-from fairbandit.runner.job import Job
+from fairbandit.runner.job import Job, progress
 from fairbandit.study.load import Variant
 from fairbandit.support.archive import load, read_header
 from fairbandit.support.fingerprint import digest
 from fairbandit.support.parquet import read_parquet, write_parquet
 
 log = logging.getLogger("fairbandit")
-progress = logging.getLogger("fairbandit.progress")
 _QUIET_FOR = 20  # Seconds between progress lines.
 
 if TYPE_CHECKING:
     from fairbandit.bandit.simulation import Simulator
+
+
+def preload() -> None:
+    from fairbandit.stages.warm_up import compile_kernels
+
+    compile_kernels()
 
 
 def run(job: Job) -> None:

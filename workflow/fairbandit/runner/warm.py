@@ -1,0 +1,103 @@
+"""Jobs forked from one warm process, since importing takes longer than most of them work.
+
+A rule's command runs this file as a script, which hands its arguments and its streams to that
+process. Where there is none, as on a cluster's node, the script runs the job itself.
+"""
+
+import marshal
+import os
+import socket
+import sys
+
+ADDRESS = "FAIRBANDIT_WARM"  # Names the process's socket, in a folder that only this user can open.
+
+
+def start(environment: dict[str, str]) -> None:
+    """Start the process. It ends with this one, even if this one is killed."""
+    import atexit
+    import subprocess
+    import tempfile
+
+    address = os.path.join(tempfile.mkdtemp(), "jobs")
+    if sys.platform != "linux" or len(os.fsencode(address)) > 100:  # Elsewhere, forks can crash.
+        return os.rmdir(os.path.dirname(address))
+    with socket.create_server(address, family=socket.AF_UNIX) as listener:
+        code = f"from {__name__} import serve; serve({listener.fileno()})"
+        server = subprocess.Popen(
+            [sys.executable, "-P", "-c", code],
+            stdin=subprocess.PIPE,
+            pass_fds=[listener.fileno()],
+            env=os.environ | environment,
+        )
+    os.environ[ADDRESS] = address
+    atexit.register(server.communicate)
+
+
+def serve(descriptor: int) -> None:
+    import gc
+    import select
+    import shutil
+    import signal
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    gc.disable()  # Imports make many objects and little garbage.
+    from fairbandit.runner import job
+
+    listener, children = socket.socket(fileno=descriptor), []
+    while sys.stdin not in select.select([sys.stdin, listener], [], [])[0]:
+        with listener.accept()[0] as caller:
+            step, streams, *_ = socket.recv_fds(caller, 64, 2)
+            job.preload(step.decode().strip())
+            gc.freeze()
+            if not (child := os.fork()):
+                gc.enable()
+                _work(caller, streams)
+        children = [pid for pid in (*children, child) if not os.waitpid(pid, os.WNOHANG)[0]]
+        for stream in streams:
+            os.close(stream)
+    shutil.rmtree(os.path.dirname(listener.getsockname()), ignore_errors=True)
+    for child in children:
+        os.kill(child, signal.SIGKILL)
+        os.waitpid(child, 0)
+    os._exit(0)
+
+
+def _work(caller: socket.socket, streams: list[int]) -> None:
+    import fcntl
+    import traceback
+
+    from fairbandit.runner import job
+
+    status = 1
+    try:
+        for number, stream in enumerate(streams, 1):
+            os.dup2(stream, number)
+        folder, words = marshal.load(caller.makefile("rb"))
+        os.chdir(folder)
+        # If the script is stopped, its socket closes, and the signal that this sends ends the job.
+        fcntl.fcntl(caller, fcntl.F_SETOWN, os.getpid())
+        fcntl.fcntl(caller, fcntl.F_SETFL, os.O_ASYNC)
+        status = job.main(*words)
+    except BaseException:
+        traceback.print_exc()
+    try:
+        sys.stdout.flush()
+        caller.send(bytes([status]))
+    finally:
+        os._exit(status)
+
+
+def _ask(words: list[str]) -> int:
+    caller = socket.socket(socket.AF_UNIX)
+    if caller.connect_ex(os.environ.get(ADDRESS, "/")):
+        os.execv(sys.executable, [sys.executable, "-P", "-m", "fairbandit.runner.job", *words])
+    socket.send_fds(caller, [words[0].ljust(64).encode()], [1, 2])
+    caller.sendall(marshal.dumps((os.getcwd(), words)))
+    return (caller.recv(1) or b"\1")[0]
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(_ask(sys.argv[1:]))
+    except KeyboardInterrupt:
+        sys.exit(130)

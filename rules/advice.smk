@@ -26,4 +26,4 @@ rule compare:
         **keys("policies", *DRAWS),
         files=by_name,
     shell:
-        "{JOB} compare {params.files} --log {log:q}"
+        RUN + " compare {params.files} --log {log:q}"

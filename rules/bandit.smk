@@ -27,7 +27,7 @@ rule compile:
         **keys("safe", "control"),
         files=by_name,
     shell:
-        "{JOB} compile {params.files} --log {log:q}"
+        RUN + " compile {params.files} --log {log:q}"
 
 
 rule audit:
@@ -50,7 +50,7 @@ rule audit:
         **keys("thresholds", *LEARNING),
         files=by_name,
     shell:
-        "{JOB} audit {params.files} --log {log:q}"
+        RUN + " audit {params.files} --log {log:q}"
 
 
 rule block_cache:
@@ -90,7 +90,7 @@ rule simulate:
         kernel=kernel_digest(),
         files=by_name,
     shell:
-        "{JOB} simulate {params.files} --log {log:q}"
+        RUN + " simulate {params.files} --log {log:q}"
 
 
 rule aggregate:
@@ -113,4 +113,4 @@ rule aggregate:
         **keys("trials", "rounds", "thresholds", "policies"),
         files=by_name,
     shell:
-        "{JOB} aggregate {params.files} --log {log:q}"
+        RUN + " aggregate {params.files} --log {log:q}"

@@ -18,7 +18,7 @@ rule graph:
         **keys(*LEARNING),
         files=by_name,
     shell:
-        "{JOB} graph {params.files} --log {log:q}"
+        RUN + " graph {params.files} --log {log:q}"
 
 
 rule cpts:
@@ -40,7 +40,7 @@ rule cpts:
         **keys("smoothing", "reward", *LEARNING),
         files=by_name,
     shell:
-        "{JOB} cpts {params.files} --log {log:q}"
+        RUN + " cpts {params.files} --log {log:q}"
 
 
 rule separator:
@@ -60,4 +60,4 @@ rule separator:
         **keys(*LEARNING),
         files=by_name,
     shell:
-        "{JOB} separator {params.files} --log {log:q}"
+        RUN + " separator {params.files} --log {log:q}"

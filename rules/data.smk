@@ -26,7 +26,7 @@ rule fetch:
         source=wiring.source,
         files=by_name,
     shell:
-        "{JOB} fetch {params.files} --log {log:q}"
+        RUN + " fetch {params.files} --log {log:q}"
 
 
 rule binarize:
@@ -55,7 +55,7 @@ rule binarize:
         source_paths=wiring.source_paths,
         files=by_name,
     shell:
-        "{JOB} binarize {params.files} --log {log:q}"
+        RUN + " binarize {params.files} --log {log:q}"
 
 
 rule sample:
@@ -77,7 +77,7 @@ rule sample:
         checksums=wiring.checksums,
         files=by_name,
     shell:
-        "{JOB} sample {params.files} --log {log:q}"
+        RUN + " sample {params.files} --log {log:q}"
 
 
 rule counts:
@@ -99,4 +99,4 @@ rule counts:
         source_paths=wiring.source_paths,
         files=by_name,
     shell:
-        "{JOB} counts {params.files} --log {log:q}"
+        RUN + " counts {params.files} --log {log:q}"

@@ -23,4 +23,4 @@ rule verdict:
         **keys("control", *LEARNING),
         files=by_name,
     shell:
-        "{JOB} verdict {params.files} --log {log:q}"
+        RUN + " verdict {params.files} --log {log:q}"

@@ -61,7 +61,7 @@ rule figures:
     params:
         files=by_name,
     shell:
-        "{JOB} figures {params.files} --log {log:q}"
+        RUN + " figures {params.files} --log {log:q}"
 
 
 rule ablation:
@@ -84,7 +84,7 @@ rule ablation:
     params:
         files=by_name,
     shell:
-        "{JOB} ablation {params.files} --log {log:q}"
+        RUN + " ablation {params.files} --log {log:q}"
 
 
 for group, artifacts in PAPER.items():
@@ -113,7 +113,7 @@ for group, artifacts in PAPER.items():
             artifacts=lambda wildcards, artifacts=artifacts: artifacts,
             files=by_name,
         shell:
-            "{JOB} paper {params.files} --log {log:q}"
+            RUN + " paper {params.files} --log {log:q}"
 
 
 rule provenance:
@@ -134,7 +134,7 @@ rule provenance:
         source_paths=wiring.source_paths,
         files=by_name,
     shell:
-        "{JOB} provenance {params.files} --log {log:q}"
+        RUN + " provenance {params.files} --log {log:q}"
 
 
 rule tidy:
@@ -158,7 +158,7 @@ rule tidy:
         },
         files=by_name,
     shell:
-        "{JOB} tidy {params.files} --log {log:q}"
+        RUN + " tidy {params.files} --log {log:q}"
 
 
 rule page:
@@ -186,4 +186,4 @@ rule page:
         },
         files=by_name,
     shell:
-        "{JOB} page {params.files} --log {log:q}"
+        RUN + " page {params.files} --log {log:q}"

@@ -31,4 +31,4 @@ for number, folders in enumerate(plan.shared_jobs):
                 step=step,
                 files=by_name,
             shell:
-                "{JOB} {params.step} {params.files} --log {log:q}"
+                RUN + " {params.step} {params.files} --log {log:q}"

@@ -49,5 +49,7 @@ def blocks(folder):
     return {f"{path.parent.name}/{path.stem}": path.stat().st_mtime_ns for path in files}
 
 
-def rules_run(said):
+def rules_run(folder):
+    """Those of the last run, from Snakemake's log."""
+    said = max((folder / ".snakemake" / "log").iterdir()).read_text(encoding="utf-8")
     return set(re.findall(r"Finished jobid: \d+ \(Rule: (\w+)\)", said)) - {"all"}

@@ -2,6 +2,7 @@
 
 import re
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -36,13 +37,17 @@ def test_every_public_name_is_documented():
         assert re.search(rf"[`.]{name}\b", page), name
 
 
-def test_the_readmes_study_of_ones_own_csv(tmp_path):
-    rows = {"region": ["rural", "urban"] * 300, "member": ["no"] * 300 + ["yes"] * 300}
-    rows |= {"offer": ["none", "none", "coupon"] * 200, "bought": [0, 1, 1, 0, 0] * 120}
-    pd.DataFrame(rows).to_csv(tmp_path / "campaign.csv", index=False)
+@pytest.mark.parametrize(("rural_uplift", "expected"), [(0.5, "fair"), (0.1, "unfair")])
+def test_the_readmes_study_of_ones_own_csv(rural_uplift, expected, tmp_path):
+    rng, size = np.random.default_rng(0), 60_000
+    levels = {"region": ["rural", "urban"], "member": ["no", "yes"], "offer": ["none", "coupon"]}
+    rows = pd.DataFrame({name: rng.choice(values, size) for name, values in levels.items()})
+    uplift = np.where(rows.region == "urban", 0.5, rural_uplift) * (rows.offer == "coupon")
+    rows["bought"] = (rng.random(size) < 0.2 + uplift).astype(int)
+    rows.to_csv(tmp_path / "campaign.csv", index=False)
     (tmp_path / "campaign.yaml").write_text(examples("README.md", "yaml")[0])
     verdict = fairbandit.load_study(tmp_path / "campaign.yaml").verdict()
-    assert list(verdict.verdict)[:1] == ["cannot tell"]
+    assert verdict.verdict.iloc[-1] == expected
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(WORKFLOW)))

@@ -60,33 +60,33 @@ def test_the_regret_of_the_papers_policies(study, policy, regret):
     assert (trials.fallbacks == 5000).all() == (policy == "f-ucb")
 
 
-# The last entry is one trial's standard deviation, where the prototype gave one.
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("study", "policy", "score", "expected", "deviation"),
+    ("study", "policy", "score", "expected"),
     [
-        (EMAIL, "f-ucb-plus", "regret", 11, 2),
-        (EMAIL, "f-ts", "regret", 4.1, 1),
-        (EMAIL, "d-ts", "regret", 4.0, 1),
-        (ADULT, "d-ts", "regret", 7.3, 1),
-        (ADULT, "f-ts", "regret", [386, 252, 66, 44, 67], 60),
-        (ADULT, "f-ucb-mixed", "regret", [372, 252, 48, 19, 12], 14),
-        (ADS, "d-ucb", "unfair", [2530, 2530, 2530, 2530, 0], None),
-        (ADS, "f-ts", "fair_regret", [5, 6, 11, 29, 180], None),
-        (ADS, "f-ucb-mixed", "fair_regret", [-13, -5, 4, 9, 36], 5),
-        (ADS, "f-ucb-mixed", "unfair_arm", [330, 290, 250, 240, 0], None),
-        (BIASED, "d-ucb", "unfair", [4530, 3630, 2950, 0, 0], None),
-        (BIASED, "f-ucb-mixed", "fair_regret", [-13, 102, -65, 82, 32], 170),
-        (BIASED, "f-ucb-mixed", "unfair_arm", [1740, 640, 1220, 0, 0], None),
+        (EMAIL, "f-ucb-plus", "regret", 11),
+        (EMAIL, "f-ts", "regret", 4.1),
+        (EMAIL, "d-ts", "regret", 4.0),
+        (ADULT, "d-ts", "regret", 7.3),
+        (ADULT, "f-ts", "regret", [386, 252, 66, 44, 67]),
+        (ADULT, "f-ucb-mixed", "regret", [372, 252, 48, 19, 12]),
+        (ADS, "d-ucb", "unfair", [2530, 2530, 2530, 2530, 0]),
+        (ADS, "f-ts", "fair_regret", [5, 6, 11, 29, 180]),
+        (ADS, "f-ucb-mixed", "fair_regret", [-13, -5, 4, 9, 36]),
+        (ADS, "f-ucb-mixed", "unfair_arm", [330, 290, 250, 240, 0]),
+        (BIASED, "d-ucb", "unfair", [4530, 3630, 2950, 0, 0]),
+        (BIASED, "f-ucb-mixed", "fair_regret", [-13, 102, -65, 82, 32]),
+        (BIASED, "f-ucb-mixed", "unfair_arm", [1740, 640, 1220, 0, 0]),
     ],
     ids=str,
 )
-def test_the_other_scores(study, policy, score, expected, deviation):
-    """Within the study's tolerance, the printed digits, and three errors of a mean of 30 trials."""
+def test_the_other_scores(study, policy, score, expected):
+    """Within the study's tolerance, the printed digits, and three errors of the difference."""
     by_tau = trials_of(study, policy, trials=100).groupby("tau")[score]
-    error = (deviation or by_tau.std()) / np.sqrt(30)
+    error = by_tau.std() * np.sqrt(1 / 30 + 1 / 100)  # The prototype ran 30 trials.
     allowed = np.maximum((0.08 if "adult" in study else 0.03) * np.abs(expected), 3 * error + 0.5)
     assert (abs(by_tau.mean() - expected) <= allowed).all(), by_tau.mean()
+    assert (allowed < 0.4 * np.abs(expected)).any()  # Neither zero nor double would pass.
 
 
 @pytest.mark.parametrize("study", [ADS, BIASED])

@@ -1,14 +1,12 @@
 """Logs that are odd get an answer, and logs that are wrong get one line."""
 
-from types import SimpleNamespace
-
 import numpy as np
 import pandas as pd
 import pytest
 
 from fairbandit import FairbanditError, load_study
 from fairbandit.report.log_answer import log_answer
-from fairbandit.report.study_tables import log_tables
+from fairbandit.report.log_tables import log_tables
 from fairbandit.stages.pipeline import Stages
 from fairbandit.study.schema import StudySpec
 from known_logs import comparison_of
@@ -32,15 +30,9 @@ def study_of(folder, frame, **keys):
 
 def told(study):
     """The verdict, and every word that the page has for it."""
-    findings = study.examined[1]
-    results = SimpleNamespace(
-        evidence=study.evidence,
-        findings=findings,
-        comparison=comparison_of(study),
-        focus=findings.focus.tau,
-    )
-    answer = log_answer(results)
-    cells = [cell for table in log_tables(results) for row in table.rows for cell in row]
+    results = study.evidence, comparison_of(study), study.examined[1]
+    answer = log_answer(*results)
+    cells = [cell for table in log_tables(*results) for row in table.rows for cell in row]
     text = " ".join([answer.headline, *(text for _, text in answer.points), *cells])
     assert {"nan", "inf"}.isdisjoint(text.split())
     return answer.verdict, text

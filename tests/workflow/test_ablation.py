@@ -11,9 +11,9 @@ from scipy import stats
 
 from commands import fairbandit as run
 from fairbandit.bandit.scores import SCORES
-from fairbandit.report.ablation import Setting, score_figure
+from fairbandit.report.ablation import score_figure
 from fairbandit.report.stability import frequency_rows, stability_table
-from fairbandit.runner.jobs.ablation import _warn_if_idle
+from fairbandit.report.variants import Setting, warn_if_idle
 from fairbandit.runner.plan import Plan
 from fairbandit.stages.pipeline import Stages
 from own_files import NETWORK, TABLES, people, write_files, write_study
@@ -129,7 +129,7 @@ def test_a_line_joins_only_settings_that_differ_in_the_last_key():
     ],
 )
 def test_an_ablation_that_changes_nothing_says_so(key, regrets, warning, caplog):
-    _warn_if_idle([Setting({key: str(i)}, [finished(r)]) for i, r in enumerate(regrets)])
+    warn_if_idle([Setting({key: str(i)}, [finished(r)]) for i, r in enumerate(regrets)])
     assert warning in caplog.text
     assert bool(warning) == bool(caplog.text)
 

@@ -1,18 +1,32 @@
 """A run that is killed, runs out of disk, or meets another."""
 
 import os
+import shutil
 import signal
 import subprocess
+import sys
 import time
 from contextlib import contextmanager, suppress
 
 import pytest
 
 from commands import FAIRBANDIT, command, fairbandit
-from small_study import blocks, numbers, prepare
+from small_study import blocks, numbers, prepare, write_study
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("faults")]
 RUN = ("run", "small.yaml", "--cores", "2", "--config", "batch=1")
+MODULE = """
+import fairbandit
+
+module fair:
+    snakefile: str(fairbandit.SNAKEFILE)
+    config: {"studies": ["small.yaml"]}
+    prefix: "fair"
+
+use rule * from fair exclude graph as fair_*
+use rule graph from fair as fair_graph with:
+    log: "mine/{study}.log"
+"""
 
 
 @pytest.fixture(scope="module")
@@ -22,10 +36,10 @@ def expected(tmp_path_factory):
 
 
 @contextmanager
-def running(folder, until):
+def running(folder, until, words=(*FAIRBANDIT, *RUN)):
     """A run, once it has made a file that matches `until`. It is killed with all of its jobs."""
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    process = subprocess.Popen([*FAIRBANDIT, *RUN], cwd=folder, start_new_session=True, **quiet)
+    process = subprocess.Popen(words, cwd=folder, start_new_session=True, **quiet)
     try:
         while not any(folder.glob(until)):
             assert process.poll() is None
@@ -60,10 +74,26 @@ def test_a_second_run_in_the_same_folder_is_turned_away(expected, tmp_path):
     assert numbers(tmp_path) == expected
 
 
+def test_as_a_module_a_killed_run_goes_on_and_a_new_seed_is_noticed(expected, tmp_path):
+    (prepare(tmp_path) / "Snakefile").write_text(MODULE)
+    snakemake = (sys.executable, "-m", "snakemake", "--cores", "2")
+    with running(tmp_path, "fair/results/small/work/sample.npz", snakemake):
+        pass
+    command(tmp_path, *snakemake, "--rerun-incomplete")
+    assert numbers(tmp_path / "fair") == expected
+    assert "INFO" in (tmp_path / "mine" / "small.log").read_text()
+    shutil.rmtree(tmp_path / ".snakemake")
+    write_study(tmp_path, seed=7)
+    command(tmp_path, *snakemake)
+    assert numbers(tmp_path / "fair")["trials.parquet"] != expected["trials.parquet"]
+
+
 def test_a_damaged_block_is_simulated_again(expected, tmp_path):
     fairbandit(prepare(tmp_path), *RUN, "--until", "simulate")
     block = next(tmp_path.glob("results/small/blocks/*/*.parquet"))
     block.write_bytes(block.read_bytes()[:-100])
+    for batch in tmp_path.glob("results/small/batches/*.parquet"):
+        batch.unlink()
     fairbandit(tmp_path, *RUN)
     assert numbers(tmp_path) == expected
 

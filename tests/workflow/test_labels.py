@@ -68,7 +68,7 @@ def folder(tmp_path_factory):
 
 def test_no_name_ran_as_a_command_or_left_its_folder(folder):
     assert not list(folder.rglob("hit"))
-    assert len(list((folder / "results" / NAME / "blocks").iterdir())) == 2
+    assert len(list(folder.glob("results/*/blocks/*"))) == 2
 
 
 def test_parquet_keeps_them_exactly(folder):

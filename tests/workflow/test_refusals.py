@@ -19,6 +19,7 @@ from fairbandit.study.schema import StudySpec
 from fairbandit.study.table import TableSpec
 from loopback import ERROR_PAGE, serve
 from own_files import ADS, NETWORK, TABLES, write_files, write_study
+from small_study import rules_run
 
 WRITTEN = {
     "users": {"sex": [0, 1]},
@@ -238,4 +239,5 @@ def test_a_fault_that_only_a_download_shows_leaves_earlier_results_whole(folder)
         before = (folder / "results" / "study" / "arms.csv").read_text()
         assert "no column 'sex'. Did you mean 'sx'?" in run("/bad.csv", fails=True)
         assert (folder / "results" / "study" / "arms.csv").read_text() == before
-        assert "binarize" in run("/good.csv")
+        run("/good.csv")
+        assert "binarize" in rules_run(folder)

@@ -1,5 +1,6 @@
 """What a change reruns, and what it leaves alone."""
 
+import os
 import shutil
 
 import pandas as pd
@@ -11,12 +12,13 @@ from fairbandit.paths import WORKFLOW
 from small_study import STUDY, blocks, numbers, prepare, rules_run, write_study, write_users
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("reruns")]
-SHOWING = {"figures", "provenance", "page"}
+SHOWING = {"figures", "provenance", "tidy", "page"}
 SIMULATING = {"simulate", "aggregate"} | SHOWING
 
 
 def run(folder, *options, **variables):
-    return rules_run(run_command(folder, "run", "small.yaml", *options, **variables))
+    run_command(folder, "run", "small.yaml", *options, **variables)
+    return rules_run(folder)
 
 
 def assert_fresh(folder):
@@ -67,9 +69,11 @@ def test_a_new_title_simulates_nothing(folder):
     assert "A new title" in (folder / "results" / "report.html").read_text(encoding="utf-8")
 
 
-def test_a_changed_file_reruns_all_that_follows_from_it(folder):
-    before = numbers(folder)
+def test_a_changed_file_reruns_all_that_follows_even_with_its_size_and_time_kept(folder):
+    before, stamp = numbers(folder), (folder / "users.csv").stat()
     write_users(folder, 1)
+    os.utime(folder / "users.csv", ns=(stamp.st_atime_ns, stamp.st_mtime_ns))
+    assert (folder / "users.csv").stat().st_size == stamp.st_size
     assert run(folder) >= {"binarize", "sample", "graph", "cpts", "compile"} | SIMULATING
     assert numbers(folder)["trials.parquet"] != before["trials.parquet"]
     assert_fresh(folder)
@@ -80,6 +84,43 @@ def test_a_change_is_noticed_without_snakemakes_records(folder):
     write_study(folder, reward=STUDY["reward"] | {"noise": 0.2})
     run(folder)
     assert_fresh(folder)
+
+
+def test_going_by_times_alone_still_notices_a_change_and_its_undoing(folder):
+    for seed in 7, 0:
+        write_study(folder, seed=seed)
+        run(folder, "--rerun-triggers", "mtime")
+        assert_fresh(folder)
+
+
+@pytest.mark.parametrize("options", [["-F"], ["-R", "simulate"]], ids=" ".join)
+def test_forcing_simulates_every_block_again(options, folder):
+    before, results = blocks(folder), numbers(folder)
+    run(folder, *options)
+    assert blocks(folder).keys() == before.keys()
+    assert not blocks(folder).items() & before.items()
+    assert numbers(folder) == results
+
+
+def test_deleting_all_output_leaves_no_result_and_no_block(folder):
+    run(folder, "--delete-all-output")
+    left = {path for path in (folder / "results").rglob("*") if path.is_file()}
+    assert {path for path in left if path.suffix != ".log"} == set()
+
+
+def test_the_batches_alone_give_the_results(folder):
+    before = numbers(folder)
+    for block in (folder / "results" / "small" / "blocks").glob("*/*.parquet"):
+        block.unlink()
+    assert "simulate" not in run(folder, "-R", "aggregate")
+    assert (numbers(folder), blocks(folder)) == (before, {})
+
+
+def test_the_answer_is_printed_with_nothing_to_do_but_not_for_one_file(folder):
+    assert "small: At τ" in run_command(folder, "run", "small.yaml")
+    write_study(folder, seed=7)
+    said = run_command(folder, "run", "small.yaml", "--until", "graph")
+    assert "At τ" not in said
 
 
 def test_changed_code_reruns_what_imports_it(folder, tmp_path):
@@ -95,7 +136,12 @@ def test_changed_code_reruns_what_imports_it(folder, tmp_path):
         return run(folder, PYTHONPATH=code / "workflow", XDG_CACHE_HOME=tmp_path / "cache")
 
     before = numbers(folder)
+    run(folder, PYTHONPATH=code / "workflow", XDG_CACHE_HOME=tmp_path / "cache")
     assert edit("resources/report/price.rst", "The price", "The cost") == {"page"}
+    assert (
+        edit("workflow/fairbandit/data/download.py", "\nimport ", "\n# A comment.\nimport ")
+        == set()
+    )
     # A function that is compiled into a kernel of another file.
     rerun = edit("workflow/fairbandit/bandit/kernel/intervals.py", "+ 2 * level", "+ 9 * level")
     assert rerun >= {"simulate", "aggregate", "page"}
@@ -108,6 +154,15 @@ def test_the_files_of_a_dropped_ablation_go_with_it(folder):
     write_study(folder, vary={"rounds": [100]})
     run(folder)
     assert (folder / "results" / "small" / "ablation.csv").is_file()
+    assert "graph_variants_0" in run(folder, "-R", "graph")
+    (mine := folder / "results" / "small" / "stability.csv").write_text("my own")
     write_study(folder)
     run(folder)
-    assert {path for path in (folder / "results/small").rglob("*") if path.is_file()} <= before
+    assert {p for p in (folder / "results/small").rglob("*") if p.is_file()} - before == {mine}
+
+
+def test_another_directory_and_an_awkward_name(finished, tmp_path):
+    (prepare(tmp_path) / "small.yaml").rename(tmp_path / "a, b's.yaml")
+    run_command(tmp_path, "run", "a, b's.yaml", "-d", "out")
+    assert (tmp_path / "out" / "results" / "a, b's" / "trials.parquet").is_file()
+    assert not (tmp_path / "results").exists()

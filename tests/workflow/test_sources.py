@@ -92,7 +92,7 @@ def test_the_counts_never_stand_in_for_a_failed_checksum(get, server, mirror, tm
 
 def test_a_changed_url_drops_the_checksum_and_the_hash_found_is_recorded(server, tmp_path):
     source = resolve_config({"sources": {"adult": {"url": server.url("/a.csv")}}}).sources["adult"]
-    assert fetch("adult", source, tmp_path, counts_can_serve=False).sha256 == SHA256
+    assert fetch("adult", source, tmp_path / "a.csv", counts_can_serve=False).sha256 == SHA256
 
 
 @pytest.mark.parametrize(

@@ -83,7 +83,7 @@ def _run(studies: list[str], options: list[str]) -> int:
     command = snakemake_command(WORKFLOW, studies, options, CONFIG if CONFIG.is_file() else None)
     # Snakemake's own helpers, such as the cluster's job script, look for it on the PATH.
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)])
-    os.execve(sys.executable, command, os.environ | {"PATH": path})
+    os.execve(sys.executable, command, os.environ | {"PATH": path, "PWD": str(Path.cwd())})
 
 
 def _check(studies: list[str], options: list[str]) -> int:

@@ -13,19 +13,24 @@ from fairbandit.paths import user_cache
 from fairbandit.runner import lock, warm
 from fairbandit.runner.plan import Plan
 
+_START = "FAIRBANDIT_STARTED_IN"
 _ENVIRONMENT = {
     "MPLCONFIGDIR": os.environ.get("MPLCONFIGDIR") or str(user_cache() / "matplotlib"),
     "PYTHONUTF8": "1",
     "OPENBLAS_NUM_THREADS": "1",
     "OMP_NUM_THREADS": "1",
 }
-JOB = shlex.join(["env", *map("=".join, _ENVIRONMENT.items()), sys.executable, "-PS", warm.__file__])
+_WORDS = ["env", *map("=".join, _ENVIRONMENT.items()), sys.executable, "-PS", warm.__file__]
+RUN = shlex.join(_WORDS).replace("{", "{{").replace("}", "}}")  # How a rule's command starts.
 
 
 def load_plan(config: Mapping[str, Any], workflow: Any, results: Path) -> Plan:
     """Ends the process with one message, and no traceback, if the config or a study is at fault."""
+    # Snakemake has already changed its folder. A cluster's jobs inherit this variable.
+    start = os.environ.get("PWD", ".") if workflow.is_main_process else os.environ.get(_START, ".")
+    os.environ[_START] = start
     try:
-        plan = Plan(_found_from(Path(workflow.workdir_init), config))
+        plan = Plan(_found_from(Path(start), config))
         if workflow.is_main_process:
             from fairbandit.runner.check import preflight
 

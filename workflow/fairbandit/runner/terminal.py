@@ -35,7 +35,7 @@ class Terminal(logging.Handler):
         elif event == "job_error":
             self._explain(details["rule_name"], [str(file) for file in details["log"]])
         elif event == "run_info" and self._is_brief:
-            self._say(f"Running {details['stats']['total']} steps; .snakemake/log has the detail.")
+            self._say(f"Steps to run: {details['stats']['total']}. .snakemake/log has the detail.")
         elif event == "progress" and self._is_brief:
             self._progress(details["done"], details["total"])
 

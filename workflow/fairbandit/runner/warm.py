@@ -18,9 +18,10 @@ def start(environment: dict[str, str]) -> None:
     import subprocess
     import tempfile
 
-    address = os.path.join(tempfile.mkdtemp(), "jobs")
-    if sys.platform != "linux" or len(os.fsencode(address)) > 100:  # Elsewhere, forks can crash.
-        return os.rmdir(os.path.dirname(address))
+    # Off Linux a fork can crash, and a socket's path has a limit.
+    if sys.platform != "linux" or len(tempfile.gettempdirb()) > 80:
+        return
+    address = f"{tempfile.mkdtemp()}/jobs"
     with socket.create_server(address, family=socket.AF_UNIX) as listener:
         code = f"from {__name__} import serve; serve({listener.fileno()})"
         server = subprocess.Popen(
@@ -55,7 +56,7 @@ def serve(descriptor: int) -> None:
         children = [pid for pid in (*children, child) if not os.waitpid(pid, os.WNOHANG)[0]]
         for stream in streams:
             os.close(stream)
-    shutil.rmtree(os.path.dirname(listener.getsockname()), ignore_errors=True)
+    shutil.rmtree(listener.getsockname().removesuffix("jobs"), ignore_errors=True)
     for child in children:
         os.kill(child, signal.SIGKILL)
         os.waitpid(child, 0)
@@ -92,7 +93,7 @@ def _ask(words: list[str]) -> int:
     if caller.connect_ex(os.environ.get(ADDRESS, "/")):
         os.execv(sys.executable, [sys.executable, "-P", "-m", "fairbandit.runner.job", *words])
     socket.send_fds(caller, [words[0].ljust(64).encode()], [1, 2])
-    caller.sendall(marshal.dumps((os.getcwd(), words)))
+    caller.sendall(marshal.dumps((os.getcwd(), words)))  # noqa: PTH109, as pathlib is slow to load.
     return (caller.recv(1) or b"\1")[0]
 
 

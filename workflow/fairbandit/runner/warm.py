@@ -44,7 +44,7 @@ def serve(descriptor: int) -> None:
     gc.disable()  # Imports make many objects and little garbage.
     from fairbandit.runner import job
 
-    listener, children = socket.socket(fileno=descriptor), []
+    listener, children = socket.socket(fileno=descriptor), list[int]()
     while sys.stdin not in select.select([sys.stdin, listener], [], [])[0]:
         with listener.accept()[0] as caller:
             step, streams, *_ = socket.recv_fds(caller, 64, 2)

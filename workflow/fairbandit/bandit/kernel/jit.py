@@ -9,6 +9,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
+import llvmlite.binding
 import numba
 import numpy as np
 
@@ -17,8 +18,8 @@ from fairbandit.support.fingerprint import digest
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-# `contract` allows fused multiply-adds only.
-_OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}}
+# No fastmath: even fused multiply-adds would make the results depend on the processor.
+_OPTIONS: dict[str, Any] = {"error_model": "numpy"}
 # Kernels allocate nothing, so they can do without reference counts, which would otherwise be
 # updated for every array of a policy at every call. An entry keeps them, or it would never free
 # what numba allocates to accept a generator.
@@ -58,11 +59,13 @@ def _one_at_a_time(compile_: Callable[[Any], Any], folder: Path, signature: Any)
 
 @cache
 def _cache_folder() -> Path | None:
-    """Keyed by all kernel modules, as numba misses an edit to a function in another file."""
+    """Keyed by all kernel modules, as numba misses an edit to a function in another file; and
+    by the kind of processor, as machines that share a home would overwrite each other's index."""
     sources = [
         path.read_text(encoding="utf-8") for path in sorted(Path(__file__).parent.glob("*.py"))
     ]
-    folder = user_cache() / "kernels" / digest(sources)
+    processor = numba.config.CPU_NAME or llvmlite.binding.get_host_cpu_name()
+    folder = user_cache() / "kernels" / digest(sources, processor)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()

@@ -17,3 +17,6 @@ class Choice:
     fallback: bool = False
     bound: float | None = None
     arm_bound: float | None = None
+    mixture: tuple[tuple[dict[str, str], float], ...] | None = None  # Arms, with their chances.
+    rests_on: str | None = None  # What a certificate assumes.
+    warning: str | None = None  # A doubt about those assumptions, or about this user.

@@ -17,7 +17,7 @@ from fairbandit.study.config import Source, resolve_config
 from fairbandit.study.load import Variant, load_variants, locate
 from fairbandit.study.schema import StudySpec
 
-SHARING = 25  # Variants to a job. Snakemake's records of a job grow with the square of its files.
+SHARING = 8  # Variants to a job. Snakemake's records of a job grow with the square of its files.
 BINNING = (
     "log",
     "user_table",

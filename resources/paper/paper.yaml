@@ -3,11 +3,11 @@
 # policies and threshold it has. `printed` holds the paper's numbers, which are only ever displayed.
 
 table1:
-  kind: comparison
+  kind: scores
   study: email-campaign
   caption: >-
-    Email Campaign (the paper's Table 1): regret and unfair decisions. f-ucb is F-UCB as printed;
-    f-ucb-tight has the tighter certificate.
+    Email Campaign (the paper's Table 1): cumulative regret, and decisions that may be unfair
+    by Definition 3. F-UCB has the guard of Eq. 12, as printed.
   regret: [f-ucb, f-ucb-tight]
   unfair: [ucb, c-ucb, d-ucb, f-ucb, f-ucb-tight]
   counts: [unfair, realised_gap]
@@ -19,11 +19,11 @@ table1:
     0.5: {regret: {f-ucb: 313.89}, unfair: {ucb: 18, c-ucb: 27, d-ucb: 47, f-ucb: 0}}
 
 table2:
-  kind: comparison
+  kind: scores
   study: adult-video
   caption: >-
-    Adult-Video (the paper's Table 2): regret and unfair decisions. f-ucb is F-UCB as printed;
-    f-ucb-tight has the tighter certificate.
+    Adult-Video (the paper's Table 2): cumulative regret, and decisions that may be unfair
+    by Definition 3. F-UCB has the guard of Eq. 12, as printed.
   regret: [f-ucb, f-ucb-tight]
   unfair: [f-ucb, f-ucb-tight, fair-linucb]
   counts: [unfair, unfair_certain, realised_gap]
@@ -33,6 +33,20 @@ table2:
     0.3: {regret: {f-ucb: 323.12}, unfair: {f-ucb: 0, fair-linucb: 602}}
     0.4: {regret: {f-ucb: 303.32}, unfair: {f-ucb: 0, fair-linucb: 82}}
     0.5: {regret: {f-ucb: 296.19}, unfair: {f-ucb: 0, fair-linucb: 6}}
+
+table1-comparison:
+  kind: comparison
+  of: table1
+  caption: >-
+    Email Campaign: our results beside the paper's Table 1. F-UCB is as printed; F-UCB (tight) has
+    the tighter certificate.
+
+table2-comparison:
+  kind: comparison
+  of: table2
+  caption: >-
+    Adult-Video: our results beside the paper's Table 2. F-UCB is as printed; F-UCB (tight) has
+    the tighter certificate.
 
 bandit-graph: {kind: schematic}
 email-graph: {kind: graph, study: email-campaign}

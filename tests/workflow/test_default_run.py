@@ -4,12 +4,14 @@ import json
 import shutil
 import sys
 
+import numpy as np
 import pandas as pd
 import pytest
 
 import fairbandit
 from commands import command
 from fairbandit.paths import WORKFLOW
+from fairbandit.report.charts import line_widths
 
 STUDIES = ("email-campaign", "adult-video", "job-ads", "adult-video-biased")
 SMALL = {"trials": 3, "rounds": 400}
@@ -65,11 +67,35 @@ def test_curves_and_tables_end_at_the_trials_mean_with_students_interval(run):
 
 def test_every_artifact_of_the_paper_is_there(run):
     tables = ("table1", "table2", "email-domains", "email-probabilities", "bounds")
+    tables += ("table1-comparison", "table2-comparison")
     figures = ("bandit-graph", "email-graph", "adult-video-graph")
     figures += ("email-regret", "adult-video-regret")
     expected = {f"{name}.{kind}" for name in tables for kind in ("csv", "md", "tex")}
     expected |= {f"{name}.{kind}" for name in figures for kind in ("pdf", "png")}
     assert {path.name for path in (run[0] / "paper").iterdir() if path.stat().st_size} == expected
+
+
+def test_the_papers_tables_have_its_rows_and_names_and_a_label_each(run):
+    lines = (run[0] / "paper" / "table1.md").read_text(encoding="utf-8").splitlines()
+    head, _, *rows = (line.strip("| ").split(" | ") for line in lines if line.startswith("|"))
+    unfair = [f"Unfair: {name}" for name in ("UCB", "C-UCB", "D-UCB", "F-UCB")]
+    assert head == ["τ", "Regret of F-UCB", *unfair]
+    assert [row[0] for row in rows] == ["0.1", "0.2", "0.3", "0.4", "0.5"]
+    assert "392.12" in (run[0] / "paper" / "table1-comparison.md").read_text(encoding="utf-8")
+    for path in (run[0] / "paper").glob("*.tex"):
+        assert rf"\label{{tab:{path.stem}}}" in path.read_text(encoding="utf-8")
+
+
+def test_fair_regret_is_drawn_where_fairness_has_a_price(run):
+    figures = {name: run[0] / name / "figures" / "regret.svg" for name in STUDIES}
+    drawn = {name for name, path in figures.items() if b"fair regret" in path.read_bytes()}
+    assert drawn == {"job-ads", "adult-video-biased"}
+
+
+def test_a_curve_under_others_is_wider_than_they_are():
+    ramp = np.linspace(0, 1, 9)
+    under, apart, middle, top = line_widths(np.array([ramp, 2 * ramp, ramp, ramp + 0.001]))
+    assert under > middle > top == apart
 
 
 def test_theorem_3_applies_only_above_a_declared_safe_policys_gap(run):

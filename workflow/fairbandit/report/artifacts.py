@@ -9,15 +9,17 @@ from fairbandit.stages.kinds import kind_of
 from fairbandit.study.schema import StudySpec
 from fairbandit.study.yaml_file import read_yaml
 
+_TABLE = "csv", "md", "tex"
 EXTENSIONS = {
-    **dict.fromkeys(("comparison", "domains", "probabilities", "bounds"), ("csv", "md", "tex")),
+    **dict.fromkeys(("scores", "comparison", "domains", "probabilities", "bounds"), _TABLE),
     **dict.fromkeys(("schematic", "graph", "regret"), ("pdf", "png")),
 }
 
 
 @cache
 def all_artifacts() -> dict[str, dict[str, Any]]:
-    return read_yaml(RESOURCES / "paper" / "paper.yaml")
+    items = read_yaml(RESOURCES / "paper" / "paper.yaml")
+    return {name: items.get(item.get("of"), {}) | item for name, item in items.items()}
 
 
 def buildable(studies: Mapping[str, StudySpec]) -> dict[str, dict[str, Any]]:

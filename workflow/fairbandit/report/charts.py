@@ -16,6 +16,7 @@ from fairbandit.support.arrays import Floats
 
 AXIS = {
     "regret": "Cumulative regret",
+    "fair_regret": "Cumulative fair regret",
     "unfair": "Cumulative unfair decisions",
     "fallbacks": "Cumulative fallbacks",
 }
@@ -24,10 +25,19 @@ _LEGEND_COLUMNS = 7
 
 
 def curves(results: Results, score: str) -> Figure:
-    figure, panels = _panels(results)
-    for axes, policies in panels:
-        plot_curves(axes, results, score, results.focus, policies, beside=len(panels) == 1)
-    panels[0][0].set_ylabel(f"{AXIS[score]}, τ = {results.focus:g}")
+    """A column for each family of policies, with its own scale: regrets differ a hundredfold.
+    Where fairness has a price, fair regret is drawn below regret."""
+    binds = score == "regret" and results.findings.focus.price > 1e-9
+    scores, families = [score] + ["fair_regret"] * binds, _families(results)
+    figure = new_figure(max(7, 3.4 * len(families)), 4 + 2.4 * binds)
+    grid = figure.subplots(len(scores), len(families), squeeze=False)
+    for panels, (title, policies) in zip(grid.T, families.items(), strict=True):
+        panels[0].set_title(title)
+        for axes, name in zip(panels, scores, strict=True):
+            lines = plot_curves(axes, results, name, results.focus, policies)
+        legend(panels[-1], lines, policies, beside=len(families) == 1)
+    for axes, name in zip(grid[:, 0], scores, strict=True):
+        axes.set_ylabel(f"{AXIS[name]}, τ = {results.focus:g}")
     return figure
 
 
@@ -35,35 +45,35 @@ def fallbacks(results: Results) -> Figure:
     figure = new_figure(7, 2.8)
     axes = figure.add_subplot(ylabel=f"{AXIS['fallbacks']}, τ = {results.focus:g}")
     guarded = [p.name for p in results.spec.policies if p.guard != "none" or p.user_class]
-    plot_curves(axes, results, "fallbacks", results.focus, guarded or results.policies, beside=True)
+    shown = guarded or results.policies
+    legend(axes, plot_curves(axes, results, "fallbacks", results.focus, shown), shown, beside=True)
     return figure
 
 
 def plot_curves(
-    axes: Axes,
-    results: Results,
-    score: str,
-    tau: float,
-    policies: Sequence[str],
-    *,
-    beside: bool = False,
-) -> None:
+    axes: Axes, results: Results, score: str, tau: float, policies: Sequence[str]
+) -> list[Any]:
+    rounds, means, lows, highs = (
+        np.array([[0, *column(results.curve(policy, tau), key)] for policy in policies])
+        for key in ("round", score, f"{score}_low", f"{score}_high")
+    )
     lines = []
-    for number, policy in enumerate(policies):
-        rows = results.curve(policy, tau)
-        rounds, mean, low, high = (
-            np.array([0, *column(rows, key)])
-            for key in ("round", score, f"{score}_low", f"{score}_high")
-        )
-        style = look(policy)
-        # Staggered markers keep curves that coincide all visible.
-        lines += axes.plot(rounds, mean, markevery=slice(2 + number % 10, None, 10), **style)
-        axes.fill_between(rounds, low, high, color=style["color"], alpha=0.2, linewidth=0)
+    for i, (policy, width) in enumerate(zip(policies, line_widths(means), strict=True)):
+        style, marked = look(policy), slice(2 + 3 * i % 10, None, 10)
+        lines += axes.plot(rounds[i], means[i], linewidth=width, markevery=marked, **style)
+        axes.fill_between(rounds[i], lows[i], highs[i], color=style["color"], alpha=0.2, lw=0)
     axes.set_xlabel("Round")
     axes.xaxis.set_major_locator(_round_ticks())
-    if score != "regret" and axes.get_ylim()[1] < 1:
+    if "regret" not in score and axes.get_ylim()[1] < 1:
         axes.set_ylim(-0.05, 1)
-    legend(axes, lines, policies, beside=beside)
+    return lines
+
+
+def line_widths(curves: Floats) -> Floats:
+    """A curve is wider for each later one that is drawn over it, so that its edges still show."""
+    apart = np.abs(curves[:, None] - curves).mean(axis=-1)
+    covers = np.triu(apart <= 0.01 * np.ptp(curves), 1).sum(axis=1)
+    return np.asarray(1.3 + covers * min(2.0, 4.5 / max(1, covers.max())))
 
 
 def price(results: Results) -> Figure:
@@ -163,21 +173,16 @@ def _round_ticks() -> MaxNLocator:
 def _family(policy: PolicySpec) -> str:
     if policy.user_class:
         return "Your own"
+    if policy.name.endswith("-robust"):
+        return "Robust to a learned model"
     if policy.intervals == "paper":
         return "The paper's intervals"
     return "Real noise scale, no guard" if policy.guard == "none" else "Real noise scale, guarded"
 
 
-def _panels(results: Results) -> tuple[Figure, list[tuple[Axes, list[str]]]]:
-    """Each panel has its own scale: regrets differ a hundredfold between families."""
+def _families(results: Results) -> dict[str, list[str]]:
     families: dict[str, list[str]] = {}
     for policy in results.spec.policies:
-        families.setdefault(
-            _family(policy) if len(results.policies) > _ONE_PANEL else "", []
-        ).append(policy.name)
-    figure = new_figure(max(7, 3.4 * len(families)), 4)
-    panels = [
-        (figure.add_subplot(1, len(families), i + 1, title=title), names)
-        for i, (title, names) in enumerate(families.items())
-    ]
-    return figure, panels
+        title = _family(policy) if len(results.policies) > _ONE_PANEL else ""
+        families.setdefault(title, []).append(policy.name)
+    return families

@@ -10,6 +10,16 @@ from fairbandit.report.text import plus_minus
 from fairbandit.report.theorems import bound_rows, bounds_table
 
 Item = Mapping[str, Any]
+NAMES = {
+    "ucb": "UCB",
+    "c-ucb": "C-UCB",
+    "d-ucb": "D-UCB",
+    "f-ucb": "F-UCB",
+    "f-ucb-tight": "F-UCB (tight)",
+    "linucb": "LinUCB",
+    "fair-linucb": "Fair-LinUCB",
+}
+_HEADS = {"regret": "Regret of", "unfair": "Unfair:"}
 _PANELS = {
     "unfair": "Ours: unfair by Definition 3 (the gap may exceed τ)",
     "unfair_certain": "Ours: certainly unfair by Definition 3",
@@ -21,15 +31,23 @@ def paper_table(item: Item, studies: Mapping[str, Results]) -> tuple[Table, list
     if item["kind"] == "bounds":
         rows = [row for results in studies.values() for row in bound_rows(results)]
         return bounds_table(rows), rows
-    tables = {"comparison": comparison, "domains": domains, "probabilities": probabilities}
-    return tables[item["kind"]](item, studies[item["study"]])
+    return _TABLES[item["kind"]](item, studies[item["study"]])
+
+
+def scores(item: Item, results: Results) -> tuple[Table, list[Row]]:
+    """Table 1 or 2, in the paper's rows and columns, with our numbers."""
+    printed = next(iter(item["printed"].values()))
+    columns = [(policy, kind) for policy, kind in _columns(item) if policy in printed[kind]]
+    rows = tuple(
+        (f"{tau:g}", *(_cell(results.summary[policy, tau], kind) for policy, kind in columns))
+        for tau in results.findings.thresholds
+    )
+    return Table(_caption(item, results), _header(columns), rows), _data(item, results)
 
 
 def comparison(item: Item, results: Results) -> tuple[Table, list[Row]]:
-    """Table 1 or 2: our numbers in one panel for each way of counting, and the paper's below."""
-    columns = [(policy, "regret") for policy in item["regret"]] + [
-        (policy, "unfair") for policy in item["unfair"]
-    ]
+    """Our numbers in one panel for each way of counting, and the paper's below."""
+    columns = _columns(item)
     printed = {float(tau): values for tau, values in item["printed"].items()}
     thresholds, rows = results.findings.thresholds, list[tuple[str, ...]]()
     for count in item["counts"]:
@@ -40,8 +58,7 @@ def comparison(item: Item, results: Results) -> tuple[Table, list[Row]]:
                 for policy, kind in columns
             ]
             shown = [
-                "" if s == "regret" and count != "unfair" else plus_minus(row[s], row[f"{s}_high"])
-                for row, s in cells
+                "" if s == "regret" and count != "unfair" else _cell(row, s) for row, s in cells
             ]
             rows.append((f"{tau:g}", *shown))
     rows.append(("Printed in the paper (5 trials of 5,000 rounds; not our results)",))
@@ -49,11 +66,14 @@ def comparison(item: Item, results: Results) -> tuple[Table, list[Row]]:
         (f"{tau:g}", *(values.get(kind, {}).get(policy, "–") for policy, kind in columns))
         for tau, values in printed.items()
     ]
+    return Table(_caption(item, results), _header(columns), tuple(rows)), _data(item, results)
 
-    data = []
-    for tau in thresholds:
+
+def _data(item: Item, results: Results) -> list[Row]:
+    printed, data = {float(tau): values for tau, values in item["printed"].items()}, []
+    for tau in results.findings.thresholds:
         line: Row = {"tau": tau}
-        for policy, kind in columns:
+        for policy, kind in _columns(item):
             for score in item["counts"] if kind == "unfair" else [kind]:
                 line |= {
                     f"{policy}_{score}{end}": results.summary[policy, tau][f"{score}{end}"]
@@ -64,12 +84,26 @@ def comparison(item: Item, results: Results) -> tuple[Table, list[Row]]:
                     printed.get(tau, {}).get(kind, {}).get(policy, math.nan)
                 )
         data.append(line)
-    caption = (
+    return data
+
+
+def _columns(item: Item) -> list[tuple[str, str]]:
+    return [(policy, kind) for kind in _HEADS for policy in item[kind]]
+
+
+def _header(columns: list[tuple[str, str]]) -> tuple[str, ...]:
+    return "τ", *(f"{_HEADS[kind]} {NAMES[policy]}" for policy, kind in columns)
+
+
+def _cell(row: Row, score: str) -> str:
+    return plus_minus(row[score], row[f"{score}_high"])
+
+
+def _caption(item: Item, results: Results) -> str:
+    return (
         f"{item['caption']} Ours are means of {results.spec.trials:,} trials of "
         f"{results.spec.rounds:,} rounds ± 95% intervals."
     )
-    header = ("τ", *(f"{kind.capitalize()}: {policy}" for policy, kind in columns))
-    return Table(caption, header, tuple(rows)), data
 
 
 def domains(item: Item, results: Results) -> tuple[Table, list[Row]]:
@@ -120,3 +154,6 @@ def probabilities(item: Item, results: Results) -> tuple[Table, list[Row]]:
     columns = list(dict.fromkeys(key for row in data for key in row)) or ["variable", "given"]
     rows = tuple(tuple(row.get(key, "") for key in columns) for row in data)
     return Table(item["caption"], ("Variable", "Given", *columns[2:]), rows, 2), data
+
+
+_TABLES = {table.__name__: table for table in (scores, comparison, domains, probabilities)}

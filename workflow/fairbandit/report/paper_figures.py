@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 from matplotlib.figure import Figure
 
-from fairbandit.report.charts import AXIS, plot_curves
+from fairbandit.report.charts import AXIS, legend, plot_curves
 from fairbandit.report.dag import draw_graph, draw_schematic
-from fairbandit.report.paper import Item
+from fairbandit.report.paper import NAMES, Item
 from fairbandit.report.results import Results
 from fairbandit.report.style import new_figure
 
@@ -25,5 +25,6 @@ def regret_figure(item: Item, results: Results) -> Figure:
     axes = figure.add_subplot(
         ylabel=AXIS["regret"], title=f"{results.title}, τ = {item['tau']}; bands are 95% intervals"
     )
-    plot_curves(axes, results, "regret", float(item["tau"]), item["policies"], beside=True)
+    lines = plot_curves(axes, results, "regret", float(item["tau"]), item["policies"])
+    legend(axes, lines, [NAMES[policy] for policy in item["policies"]], beside=True)
     return figure

@@ -42,6 +42,7 @@ _POLICIES = {
     "f-ts-joint": (TEAL, "*"),
     "f-ucb-careful": (ORANGE, "+"),
 }
+_DASHES = {"-warm": ":", "-robust": "--", "-calibrated": "--", "-paper": "-."}
 _RC: dict[Any, Any] = {
     "text.parse_math": False,  # A label such as $1,000 is not a formula.
     "font.size": 9,
@@ -65,7 +66,7 @@ _UNDATED: dict[str, Any] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}
 def look(policy: str) -> dict[str, Any]:
     """A policy's colour, marker and dashes, from its name alone, so the same everywhere."""
     base, dashes = policy, "-"
-    for suffix, pattern in (("-warm", ":"), ("-calibrated", "--"), ("-paper", "-.")):
+    for suffix, pattern in _DASHES.items():
         if base.endswith(suffix):
             base, dashes = base.removesuffix(suffix), pattern
     if base in _POLICIES:

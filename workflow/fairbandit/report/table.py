@@ -1,5 +1,6 @@
 """A table for readers, written as Markdown and LaTeX. The page renders the same object as HTML."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -38,11 +39,17 @@ def write_table(paths: Iterable[Path], table: Table, data: Sequence[Columns]) ->
     path_of = {path.suffix: path for path in paths}
     write_csv(path_of[".csv"], data, () if data else table.header)
     write_text(path_of[".md"], as_markdown(table))
-    write_text(path_of[".tex"], as_latex(table))
+    write_text(path_of[".tex"], as_latex(table, _label(path_of[".tex"])))
 
 
-def as_latex(table: Table) -> str:
-    body = _latex(table)
+def _label(path: Path) -> str:
+    """Such as `tab:table1` for one of the paper's tables, and `tab:job-ads-summary`."""
+    name = path.stem if path.parent.name == "paper" else f"{path.parent.name}-{path.stem}"
+    return "tab:" + re.sub("[^A-Za-z0-9]+", "-", name)
+
+
+def as_latex(table: Table, label: str = "tab:table") -> str:
+    body = _latex(table, label)
     # pdfLaTeX stops at a character outside Latin scripts; this shows its code point instead.
     foreign = sorted({ord(character) for character in body if ord(character) > 0x17F})
     declared = "".join(
@@ -70,7 +77,7 @@ def as_markdown(table: Table) -> str:
     )
 
 
-def _latex(table: Table) -> str:
+def _latex(table: Table, label: str) -> str:
     width = len(table.header)
     lines = [r"\hline", " & ".join(map(latex, table.header)) + r" \\", r"\hline"]
     head = len(lines)
@@ -81,17 +88,18 @@ def _latex(table: Table) -> str:
             )
         else:
             lines.append(" & ".join(map(latex, row)) + r" \\")
-    columns, caption = "l" * table.labels + "r" * (width - table.labels), latex(table.caption)
+    columns = "l" * table.labels + "r" * (width - table.labels)
+    caption = rf"\caption{{{latex(table.caption)}}}\label{{{label}}}"
     if len(table.rows) > _ROWS_ON_A_PAGE:
         lines.insert(head, r"\endhead")
         opening = (
             r"{\scriptsize\setlength{\tabcolsep}{4pt}"
-            rf"\begin{{longtable}}{{{columns}}}\caption{{{caption}}} \\"
+            rf"\begin{{longtable}}{{{columns}}}{caption} \\"
         )
         return "\n".join([opening, *lines, r"\hline", r"\end{longtable}}"])
     return "\n".join(
         [
-            rf"\begin{{table}}[htbp]\centering\caption{{{caption}}}\medskip",
+            rf"\begin{{table}}[htbp]\centering{caption}\medskip",
             rf"\resizebox{{\ifdim\width>\linewidth\linewidth\else\width\fi}}{{!}}{{\begin{{tabular}}{{{columns}}}",
             *lines,
             r"\hline",

@@ -32,3 +32,37 @@ for number, folders in enumerate(plan.shared_jobs):
                 files=by_name,
             shell:
                 RUN + " {params.step} {params.files} --log {log:q}"
+
+
+RANDOM = [study for study in plan.studies if plan.combined_by(study) == "combine_models"]
+ABLATED = [study for study in plan.studies if study not in RANDOM and plan.families[study][1:]]
+GROWTH = ["regret-by-cells", "regret-by-round"]
+
+
+rule combine_models:
+    input:
+        results=lambda wildcards: finished(plan.folders(wildcards.study)),
+        settings=settings("combine_models", about=lambda wildcards: plan.folders(wildcards.study)),
+    output:
+        models="results/{study}/models.parquet",
+        ranks=expand("results/{{study}}/ranks.{format}", format=TABLE),
+        slopes=expand("results/{{study}}/slopes.{format}", format=TABLE),
+        paired="results/{study}/paired_models.csv",
+        svg=expand("results/{{study}}/figures/{name}.svg", name=GROWTH),
+        png=[
+            report(f"results/{{study}}/figures/{name}.png", caption(name), category="{study}")
+            for name in GROWTH
+        ],
+        overview="results/{study}/work/overview.npz",
+        notes="results/{study}/notes/combine_models.json",
+    log:
+        "results/logs/combine_models/{study}.log",
+    wildcard_constraints:
+        study=any_of(RANDOM),
+    localrule: True
+    resources:
+        **SMALL,
+    params:
+        files=by_name,
+    shell:
+        RUN + " combine_models {params.files} --log {log:q}"

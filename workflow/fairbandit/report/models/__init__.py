@@ -1,0 +1,1 @@
+"""A `random` study, over all of its models."""

@@ -13,7 +13,7 @@ keys, settings = wiring.keys, wiring.settings
 SMALL = {"mem_mb": memory, "runtime": 30}
 MODEL = ["users", "sensitive", "arms", "mediators", "reward"]
 LEARNING = ["learn", "graph", "ahead"]
-DRAWS = ["name", "replicate", "seed"]
+DRAWS = ["name", "replicate", "seed", "draws"]
 TABLE = ["csv", "md", "tex"]
 
 

@@ -5,7 +5,6 @@ from fairbandit.report.artifacts import files_of, jobs_of, studies_read
 
 FIGURES = ["graph", "audit", "regret", "unfair", "fallbacks", "price", "groups"]
 PAPER = jobs_of(plan.studies)
-ABLATED = [study for study, family in plan.families.items() if len(family) > 1]
 
 
 def finished(folders):
@@ -26,6 +25,7 @@ def notes():
     for folder in plan.variants:
         steps[folder] = steps.get(folder, []) + steps_of(folder)
         steps[folder] += ["figures"] * (folder in plan.studies) + ["ablation"] * (folder in ABLATED)
+        steps[folder] += ["combine_models"] * (folder in RANDOM)
     return [f"results/{folder}/notes/{step}.json" for folder in steps for step in steps[folder]]
 
 
@@ -165,7 +165,9 @@ rule page:
     input:
         results=finished(plan.studies),
         figures=expand("results/{study}/figures/{name}.svg", study=plan.studies, name=FIGURES)
-        + expand("results/{study}/figures/ablation.svg", study=ABLATED),
+        + expand("results/{study}/figures/ablation.svg", study=ABLATED)
+        + expand(rules.combine_models.output.svg, study=RANDOM),
+        overviews=expand(rules.combine_models.output.overview, study=RANDOM),
         ablations=expand("results/{study}/work/ablation.npz", study=ABLATED),
         notes=notes(),
         source_notes=wiring.downloads(".notes.json"),

@@ -90,6 +90,7 @@ rule plots:
     input:
         made_by(rules.figures, plan.studies),
         made_by(rules.ablation, ABLATED),
+        made_by(rules.combine_models, RANDOM),
     localrule: True
 
 

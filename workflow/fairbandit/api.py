@@ -1,6 +1,7 @@
 """The library's front door. `docs/library.md` lists what is public."""
 
 import copy
+import operator
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -22,19 +23,22 @@ from fairbandit.stages.audit import audit_rows
 from fairbandit.stages.kinds import kind_of
 from fairbandit.stages.pipeline import Stages
 from fairbandit.study.config import resolve_config
-from fairbandit.study.load import locate, read_study, variants_of
+from fairbandit.study.export import exported
+from fairbandit.study.load import Variant, locate, read_study, variants_of
 from fairbandit.study.policy import PolicySpec
 from fairbandit.study.schema import StudySpec
 from fairbandit.support.arrays import grid
+from fairbandit.support.atomic import write_text
 from fairbandit.support.tabular import Columns
 
-NamedPolicy = str | Mapping[str, Any]
+NamedPolicy = str | Mapping[str, Any] | type
 
 
 class Study:
     """A study, worked out in memory when first asked. Its numbers are those of the workflow."""
 
     def __init__(self, path: Path, config: Mapping[str, Any]) -> None:
+        self._replicate = 0
         self._path, self._written, self._config = (
             path,
             read_study(path),
@@ -50,6 +54,17 @@ class Study:
     @property
     def thresholds(self) -> tuple[float, ...]:
         return self._stages.examined[1].thresholds
+
+    def replicate(self, number: int) -> "Study":
+        """The study with its sample redrawn, and for a `random` one, another model."""
+        other = copy.copy(self)
+        other._replicate = operator.index(number)
+        other._stages = Stages(other._spec(), self._stages.sources)
+        return other
+
+    def export(self, path: str | os.PathLike[str]) -> None:
+        """Write a `random` study's model as a study of its own."""
+        write_text(Path(path), exported(self._variant()))
 
     def edges(self) -> list[tuple[str, str]]:
         """The DAG that the policies use, as (source, target) pairs."""
@@ -129,13 +144,16 @@ class Study:
         )
 
     def _spec(self, **changes: object) -> StudySpec:
+        return self._variant(**changes).spec
+
+    def _variant(self, **changes: object) -> Variant:
         given = {
             key: list(value) if isinstance(value, np.ndarray) else value
             for key, value in changes.items()
             if value is not None
         }
         overrides = resolve_config(self._config | given).overrides
-        return variants_of(self._written, self._path, overrides)[0].spec
+        return variants_of(self._written, self._path, overrides)[0].redrawn(self._replicate)
 
     def _one_policy(
         self, policy: NamedPolicy, tau: float | None, rounds: int | None

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from fairbandit import __version__
+from fairbandit.cli import export
 from fairbandit.errors import FairbanditError
 from fairbandit.paths import RESOURCES, WORKFLOW
 
@@ -36,6 +37,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         if given.command == "run":
             return _run(given.studies, words[cut:])
+        if given.command == "export":
+            return export.export(given, CONFIG if CONFIG.is_file() else None)
         return _check(given.studies, words[cut:]) if given.command == "check" else _init()
     except BrokenPipeError:  # As in `fairbandit check | head`.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -73,6 +76,7 @@ def _parser() -> argparse.ArgumentParser:
             metavar="STUDY.yaml",
             help="a study file, or a bundled study's name",
         )
+    export.add_arguments(commands.add_parser("export", help="write a random model as a study"))
     commands.add_parser("init", help="write a config and an example study into the current folder")
     return parser
 

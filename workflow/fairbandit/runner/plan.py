@@ -55,6 +55,10 @@ class Plan:
     def own_steps(self, folder: str) -> tuple[str, ...]:
         return kind_of(self.variants[folder].spec).own_steps
 
+    def combined_by(self, study: str) -> str:
+        """The rule that combines a study's variants and replicates."""
+        return kind_of(self.variants[study].spec).combined_by
+
     def sources_of(self, folders: Sequence[str]) -> dict[str, Source]:
         found = (self.config.sources_of(self.variants[folder].spec) for folder in folders)
         return {name: source for sources in found for name, source in sources.items()}

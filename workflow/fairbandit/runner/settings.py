@@ -22,7 +22,7 @@ from fairbandit.support import fingerprint
 from fairbandit.support.atomic import write_text
 
 FOLDER = Path(".snakemake", "fairbandit", "settings")
-ALWAYS = ("log", "network", "user_table", "item_table")  # They say what kind a study is.
+ALWAYS = ("log", "network", "user_table", "item_table", "random")  # They tell a study's kind.
 _TEMPLATES = {"page": "report/*", "paper": "paper/*"}
 
 

@@ -14,7 +14,7 @@ _ROWS_AT_ONCE = 2**19
 
 
 def draw(study: StudySpec, data: Any) -> Sampled:
-    return kind_of(study).sample(data, stream(study.seed, study.name, study.replicate, "offline"))
+    return kind_of(study).sample(data, stream(study.seed, *study.drawn_as, "offline"))
 
 
 def sample_rows(sampled: Sampled) -> Iterator[Columns]:

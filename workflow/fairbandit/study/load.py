@@ -49,6 +49,19 @@ class Variant:
     def setting(self) -> str:
         return describe_setting(self.changes)
 
+    def redrawn(self, replicate: int) -> "Variant":
+        """Another replicate of the same setting."""
+        if not 0 <= replicate < self.spec.replicates:
+            raise FairbanditError(
+                f"{self.spec.name} has `replicates: {self.spec.replicates}`, which are numbered "
+                f"from 0. There is no replicate {replicate}."
+            )
+        parts = [slug(self.setting)] * bool(self.changes)
+        parts += [f"replicate-{replicate}"] * bool(replicate)
+        folder = self.spec.name + f"/variants/{'.'.join(parts)}" * bool(parts)
+        spec = self.spec.model_copy(update={"replicate": replicate})
+        return Variant(folder, spec, self.document | {"replicate": replicate}, self.changes)
+
 
 def describe_setting(changes: Mapping[str, str]) -> str:
     return ", ".join(f"{key} = {value}" for key, value in changes.items())
@@ -88,10 +101,8 @@ def variants_of(written: dict[str, Any], path: Path, overrides: Mapping[str, Any
         varied = _varied(data, changes, path, where)
         spec = validated(varied, where) if changes else base
         for replicate in range(0 if changes else 1, base.replicates):
-            parts = [slug(label)] * bool(changes) + [f"replicate-{replicate}"] * bool(replicate)
-            folder = f"{base.name}/variants/{'.'.join(parts)}"
-            redrawn = spec.model_copy(update={"replicate": replicate})
-            variants[folder] = Variant(folder, redrawn, varied | {"replicate": replicate}, shown)
+            variant = Variant(base.name, spec, varied, shown).redrawn(replicate)
+            variants[variant.folder] = variant
     return list(variants.values())
 
 

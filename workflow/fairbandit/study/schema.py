@@ -1,7 +1,7 @@
 """A study: one causal model and one experiment on it."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -10,11 +10,12 @@ from pydantic import AfterValidator, Field, field_validator, model_validator
 from fairbandit.errors import suggest
 from fairbandit.study.parts import Feature, Features, GraphSpec, RewardSpec, Safe, SafeEntry
 from fairbandit.study.policy import Intervals, PolicyEntry
+from fairbandit.study.random_spec import DrawsOf, RandomSpec, with_random_names
 from fairbandit.study.spec import Several, Spec, short_form
 from fairbandit.study.table import TableSpec
 
 FORMAT = 1
-KindName = Literal["written", "network", "tables", "log"]
+KindName = Literal["written", "network", "tables", "log", "random"]
 TableEntry = Annotated[TableSpec, short_form("path")]
 Thresholds = Annotated[
     Several[Annotated[float, Field(ge=0)]],
@@ -38,6 +39,7 @@ class StudySpec(Spec):
     network: Path | None = None
     user_table: TableEntry | None = None
     item_table: TableEntry | None = None
+    random: RandomSpec | None = None
 
     users: Features = Field(min_length=1)
     sensitive: str
@@ -58,6 +60,7 @@ class StudySpec(Spec):
     trials: Count = 30
     rounds: Count = 5000
     seed: Seed = 0
+    draws: DrawsOf | None = None
     thresholds: Thresholds | None = None
     policies: Several[PolicyEntry] = Field(min_length=1)
     intervals: Intervals | None = None
@@ -69,7 +72,16 @@ class StudySpec(Spec):
     def kind(self) -> KindName:
         if self.log:
             return "log"
+        if self.random:
+            return "random"
         return "network" if self.network else "tables" if self.user_table else "written"
+
+    @property
+    def drawn_as(self) -> tuple[str, int]:
+        """The name and the replicate that, with the seed, fix the sample and the trials."""
+        if self.draws:
+            return self.draws.study, self.draws.replicate + self.replicate
+        return self.name, self.replicate
 
     @property
     def tables(self) -> dict[str, TableSpec]:
@@ -115,6 +127,12 @@ class StudySpec(Spec):
         if version != FORMAT:
             raise ValueError(f"this version reads format {FORMAT}. Upgrade fairbandit.")
         return version
+
+    @model_validator(mode="before")
+    @classmethod
+    def _random_names(cls, data: Any) -> Any:
+        is_random = isinstance(data, Mapping) and data.get("random") is not None
+        return with_random_names(data) if is_random else data
 
     @model_validator(mode="after")
     def _coherent(self) -> Self:

@@ -36,6 +36,8 @@ class Kind(ABC):
     knows_truth: ClassVar[bool]
     # The rules that only some kinds have: `binarize`, and a log's `verdict` and `compare`.
     own_steps: ClassVar[tuple[str, ...]] = ()
+    # The rule that combines its variants and replicates.
+    combined_by: ClassVar[str] = "ablation"
 
     def binarize(self, origins: Mapping[str, Origin]) -> Any:
         """The study's data files, binned, with counts of their `users` and `items`; or None."""

@@ -51,6 +51,7 @@ def serve(descriptor: int) -> None:
             job.preload(step.decode().strip())
             gc.freeze()
             if not (child := os.fork()):
+                gc.set_threshold(100_000)
                 gc.enable()
                 _work(caller, streams)
         children = [pid for pid in (*children, child) if not os.waitpid(pid, os.WNOHANG)[0]]

@@ -29,23 +29,28 @@ class Separator:
 
 def find_separator(parents: Parents, sizes: Mapping[str, int], roles: Roles) -> Separator:
     """The smallest domain; among equals, the smallest domain of Z; then the first by name."""
+    cut = minimum_cut(parents, sizes, roles)
+    if not separates(parents, roles, cut):
+        raise AssertionError(f"the minimum cut {cut} is not a d-separation set")
+    mediators = tuple(name for name in cut if name in roles.mediators)
+    return Separator(cut, mediators, math.prod(sizes[name] for name in cut))
+
+
+def minimum_cut(parents: Parents, sizes: Mapping[str, int], roles: Roles) -> tuple[str, ...]:
+    """The names of W. Here `parents` may have cycles."""
     parents = roles.intervened(parents)
     features = {*roles.users, *roles.arms}
     nodes = sorted(ancestors(parents, [roles.reward, *features]) - {roles.reward})
     flow = nx.DiGraph()
     for name, weight in _weights(nodes, sizes, features).items():
         flow.add_edge((name, "in"), (name, "out"), capacity=weight)
-    for child in (*nodes, roles.reward):
-        for one, other in combinations((*parents.get(child, ()), child), 2):
-            flow.add_edges_from([((one, "out"), (other, "in")), ((other, "out"), (one, "in"))])
+    families = {tuple(sorted((*parents.get(child, ()), child))) for child in (*nodes, roles.reward)}
+    for one, other in sorted({pair for family in families for pair in combinations(family, 2)}):
+        flow.add_edges_from([((one, "out"), (other, "in")), ((other, "out"), (one, "in"))])
     flow.add_edges_from((_SOURCE, (name, "in")) for name in sorted(features))
     flow.add_node(sink := (roles.reward, "in"))
     _, (near, far) = nx.minimum_cut(flow, _SOURCE, sink)
-    cut = tuple(name for name in nodes if (name, "in") in near and (name, "out") in far)
-    if not separates(parents, roles, cut):
-        raise AssertionError(f"the minimum cut {cut} is not a d-separation set")
-    mediators = tuple(name for name in cut if name not in features)
-    return Separator(cut, mediators, math.prod(sizes[name] for name in cut))
+    return tuple(name for name in nodes if (name, "in") in near and (name, "out") in far)
 
 
 def separates(parents: Parents, roles: Roles, names: Collection[str]) -> bool:

@@ -3,6 +3,8 @@
 from fairbandit.study.policy import PolicySpec
 
 _CELLS = {
+    "auto": "each cell of the separator or of the direct causes of the reward, whichever promises "
+    "less regret",
     "arm": "each arm",
     "context": "each kind of user and arm",
     "parents": "each combination of the reward's direct causes",

@@ -3,7 +3,7 @@
 import base64
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +38,7 @@ class Section:
     figures: Mapping[str, tuple[str, str]]  # By name: a data address and a caption.
     warnings: Sequence[str]
     notes: Sequence[str]
+    model_tables: Sequence[Table] = ()  # Over all the models of a `random` study.
 
 
 def section_of(
@@ -66,6 +67,12 @@ def section_of(
         warnings=list(dict.fromkeys(text for level, text in notes if level == "WARNING")),
         notes=list(dict.fromkeys(text for level, text in notes if level != "WARNING")),
     )
+
+
+def over_models(section: Section, answer: Answer, *tables: Table) -> Section:
+    """A `random` study answers for all its models. The rest of its section shows only the first."""
+    warnings = [f"In the first model: {text}" for text in section.warnings]
+    return replace(section, answer=answer, model_tables=tables, warnings=warnings)
 
 
 def render(sections: Sequence[Section], provenance: Mapping[str, Any]) -> str:

@@ -5,7 +5,7 @@ import logging
 from pathlib import Path
 
 from fairbandit.report.artifacts import buildable
-from fairbandit.report.page import closing_summary, render, section_of
+from fairbandit.report.page import closing_summary, over_models, render, section_of
 from fairbandit.report.paper import paper_table
 from fairbandit.report.reading import files_in, read_results
 from fairbandit.runner.job import Job
@@ -31,7 +31,10 @@ def run(job: Job) -> None:
             for item in artifacts
             if item["kind"] == "comparison" and item["study"] == name
         ]
-        sections.append(section_of(results, figures, variants, paper, _notes(job, name)))
+        section = section_of(results, figures, variants, paper, _notes(job, name))
+        for path in files_in(name, given.overviews, "work"):
+            section = over_models(section, *load(path))
+        sections.append(section)
     write_text(job.output.page, render(sections, json.loads(given.provenance.read_bytes())))
     warned = [text for level, text in _said(given.source_notes) if level == "WARNING"]
     write_text(job.output.summary, closing_summary(sections, warned))

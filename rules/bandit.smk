@@ -24,7 +24,7 @@ rule compile:
     resources:
         **SMALL,
     params:
-        **keys("safe", "control"),
+        **keys("safe", "control", "reward", *LEARNING),
         files=by_name,
     shell:
         RUN + " compile {params.files} --log {log:q}"
@@ -103,6 +103,7 @@ rule aggregate:
         curves="results/{study}/curves.parquet",
         summary="results/{study}/summary.parquet",
         groups="results/{study}/groups.parquet",
+        paired="results/{study}/paired.csv",
         notes="results/{study}/notes/aggregate.json",
     log:
         "results/logs/aggregate/{study}.log",

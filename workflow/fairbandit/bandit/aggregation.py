@@ -6,15 +6,17 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtrit
 
-from fairbandit.bandit.scores import SCORES, Scores, curve_points
+from fairbandit.bandit.scores import SCORES, TRIAL_SCORES, Scores, curve_points
 from fairbandit.support.arrays import Floats, grid, ratio
 from fairbandit.support.parquet import text_column
 from fairbandit.support.tabular import Columns
 
+_REAL = ("regret", "fair_regret", "mean_reward", "policy_gap")  # The other scores count rounds.
+
 
 def merged(blocks: Iterable[Scores]) -> Scores:
     """One policy's blocks, in order. Curves are folded in as they come (Chan et al. 1983)."""
-    finals, groups, count = [], [], 0
+    finals, groups, gaps, count = [], [], [], 0
     mean = squares = np.zeros(())
     for block in blocks:
         size, step = len(block.final), block.curve_mean - mean
@@ -23,7 +25,9 @@ def merged(blocks: Iterable[Scores]) -> Scores:
         count += size
         finals.append(block.final)
         groups.append(block.groups)
-    return Scores(np.concatenate(finals), np.concatenate(groups), mean, squares)
+        gaps.append(block.policy_gap)
+    final, by_group, gap = map(np.concatenate, (finals, groups, gaps))
+    return Scores(final, by_group, gap, mean, squares)
 
 
 def margin(squares: Floats, count: Floats | int) -> Floats:
@@ -60,15 +64,13 @@ class PolicyResults:
     def trials(self) -> Columns:
         columns, trial = self._keys(len(self.scores.final))
         columns["trial"] = trial
-        for name, values in self._by_trial().items():
-            columns[name] = values.T.ravel().astype(
-                float if "regret" in name or "reward" in name else np.int64
-            )
+        for name, values in self.by_trial().items():
+            columns[name] = values.T.ravel().astype(float if name in _REAL else np.int64)
         return columns
 
     def summary(self) -> Columns:
         columns, _ = self._keys(1)
-        for name, values in self._by_trial().items():
+        for name, values in self.by_trial().items():
             # NumPy sums pairwise, and so more exactly, along a contiguous axis.
             columns |= averaged(name, np.asfortranarray(values))
         return columns
@@ -89,17 +91,19 @@ class PolicyResults:
         return columns | dict(averaged("mean_reward", ratio(reward, rounds, np.nan)))
 
     def mostly_falls_back(self) -> list[float]:
-        fallbacks = self._by_trial()["fallbacks"].mean(axis=0)
+        fallbacks = self.by_trial()["fallbacks"].mean(axis=0)
         return [
             tau
             for tau, count in zip(self.thresholds, fallbacks, strict=True)
             if count > self.rounds / 2
         ]
 
-    def _by_trial(self) -> dict[str, Floats]:
+    def by_trial(self) -> dict[str, Floats]:
         """(trials, thresholds) each"""
         scores = {name: self.scores.final[..., i] for i, name in enumerate(SCORES)}
-        return scores | {"mean_reward": self.scores.groups[..., 1].sum(axis=-1) / self.rounds}
+        scores["mean_reward"] = self.scores.groups[..., 1].sum(axis=-1) / self.rounds
+        scores["policy_gap"] = self.scores.policy_gap
+        return {name: scores[name] for name in TRIAL_SCORES}
 
     def _keys(self, each: int) -> tuple[dict[str, object], np.ndarray]:
         """The leading columns for `each` rows per threshold, and each row's place among those."""

@@ -7,7 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from fairbandit import limits
+from fairbandit.bandit.auto_cells import promised_regret
 from fairbandit.bandit.cells import Cells, pooled_cells
+from fairbandit.bandit.grounds import Grounds
 from fairbandit.causal.counterfactual import Twins, find_twins
 from fairbandit.causal.inference import Law, mediator_law
 from fairbandit.causal.model import Model, Reward, Sample, Space
@@ -42,6 +44,7 @@ class Beliefs:
     range: tuple[float, float]  # Of the cell means.
     binary: bool  # Whether every reward is 0 or 1.
     safety: Safety
+    grounds: Grounds | None = None  # A policy saved in format 1 has none.
 
     def outcomes(self, sample: Sample) -> Ints:
         """(rows,) the outcome m of each row."""
@@ -52,15 +55,15 @@ def build_beliefs(
     model: Model,
     separator: Sequence[str],
     observed: tuple[str, ...],
-    declared: Reward,
     safety: Safety,
+    grounds: Grounds,
 ) -> Beliefs:
-    """Beliefs from the policies' `model`. Of the `declared` reward, only σ and the range."""
-    space, roles = model.space, model.space.roles
+    """Beliefs from the policies' `model`. Of its mean rewards, only their spread, for σ."""
+    space, roles, reward = model.space, model.space.roles, model.reward
     pools = {
         "arm": roles.arms,
         "context": roles.users + roles.arms,
-        "parents": model.reward.parents,
+        "parents": reward.parents,
         "separator": tuple(separator),
     }
     poolings = {}
@@ -69,10 +72,17 @@ def build_beliefs(
         if key in ("parents", "separator"):
             limits.CELLS.check(cells.count, f"pooling by {', '.join(names)}")
         law = mediator_law(model, [name for name in observed if name in names])
-        poolings[key] = Pooling(names, cells, law, noise_scale(declared, names))
+        poolings[key] = Pooling(names, cells, law, noise_scale(reward, names))
+    poolings["auto"] = _most_promising(poolings["separator"], poolings["parents"], reward.range)
     twins = find_twins(space, model.population)
-    binary = declared.noise.kind == "bernoulli"
-    return Beliefs(space, observed, poolings, twins, declared.range, binary, safety)
+    binary = reward.noise.kind == "bernoulli"
+    return Beliefs(space, observed, poolings, twins, reward.range, binary, safety, grounds)
+
+
+def _most_promising(separator: Pooling, parents: Pooling, span: tuple[float, float]) -> Pooling:
+    if set(separator.names) == set(parents.names):
+        return separator
+    return min(separator, parents, key=lambda p: promised_regret(p.cells, p.law, p.noise, span))
 
 
 def noise_scale(reward: Reward, names: Sequence[str]) -> float:

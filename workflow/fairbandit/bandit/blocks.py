@@ -27,6 +27,7 @@ def block_rows(
         "trial": trial + trials.start,
     }
     columns |= {name: scores.final[..., i].ravel() for i, name in enumerate(SCORES)}
+    columns["policy_gap"] = scores.policy_gap.ravel()
     for i, name in enumerate(("group_rounds", "group_reward")):
         columns[name] = _lists(scores.groups[..., i], trial >= 0)
     for name in ("curve_mean", "curve_squares"):
@@ -48,7 +49,8 @@ def stored_blocks(table: Any) -> Iterator[tuple[str, str, Scores]]:
             _flat(block[name]).reshape(thresholds, -1, len(SCORES)).swapaxes(0, 1)
             for name in ("curve_mean", "curve_squares")
         )
-        scores = Scores(final, np.stack(groups, axis=-1), mean, squares)
+        gap = block["policy_gap"].to_numpy().reshape(shape[:2])
+        scores = Scores(final, np.stack(groups, axis=-1), gap, mean, squares)
         yield block["variant"][0].as_py(), block["policy"][0].as_py(), scores
 
 

@@ -55,6 +55,16 @@ def build_contrasts(rows: CellChances, beliefs: Beliefs) -> tuple[Options, Contr
     return options, contrasts, _count_supports(weights, rows.cells.count)
 
 
+def robust_contrasts(
+    rows: CellChances, beliefs: Beliefs, arm_class: Ints
+) -> tuple[Options, Contrasts]:
+    """Options whose arms are of one class of the ledger, which holds the certificates."""
+    bound = beliefs.safety.bound
+    alike = distinct(np.array([arm_class, np.unique(bound, return_inverse=True)[1]]).T)[1]
+    options = group_arms(scrambled(rows.signature + scrambled(alike)))
+    return options, no_contrasts()._replace(declared=bound[options.arm], prior=bound[options.arm])
+
+
 def no_contrasts() -> Contrasts:
     none, empty = index_array([]), np.zeros(0)
     return Contrasts(none.reshape(0, 0), empty, none, empty, none, none, none, empty, empty, empty)

@@ -2,15 +2,17 @@
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from fairbandit import limits
 from fairbandit.bandit.beliefs import Beliefs
-from fairbandit.bandit.contrasts import build_contrasts, no_contrasts
+from fairbandit.bandit.contrasts import build_contrasts, no_contrasts, robust_contrasts
 from fairbandit.bandit.kernel import layout
 from fairbandit.bandit.kernel.layout import (
     Contrasts,
+    Ledger,
     Menu,
     PolicyState,
     Ridge,
@@ -19,7 +21,9 @@ from fairbandit.bandit.kernel.layout import (
     aligned_zeros,
     index_array,
 )
+from fairbandit.bandit.kernel.ledger import renew_all
 from fairbandit.bandit.kernel.policy import observe, refresh_cells
+from fairbandit.bandit.ledger import blank_ledger, build_ledger, copy_of_ledger
 from fairbandit.bandit.menu import CellChances, build_menu, group_arms
 from fairbandit.causal.model import Sample, Space
 from fairbandit.study.policy import PolicySpec
@@ -47,26 +51,44 @@ def pooling_key(spec: PolicySpec) -> str:
     return spec.cells if spec.index in ("ucb", "thompson") else "arm"
 
 
+def needed_mediators(spec: PolicySpec, beliefs: Beliefs) -> tuple[str, ...]:
+    """Those that the policy must be told after a round."""
+    names, grounds = set(beliefs.poolings[pooling_key(spec)].names), beliefs.grounds
+    if spec.robust and grounds and grounds.is_countable:
+        names |= set(grounds.premises.separator)
+    return tuple(name for name in beliefs.observed if name in names)
+
+
+class _Layout(NamedTuple):
+    menu: Menu
+    contrasts: Contrasts
+    supports: int = 1  # How many joint bounds share α.
+    ledger: Ledger = blank_ledger()
+
+
 class PolicyFactory:
     """Makes policies from beliefs alone. Those that pool alike share their menu."""
 
     def __init__(self, beliefs: Beliefs) -> None:
         self.beliefs = beliefs
-        self._layouts: dict[tuple[str, bool], tuple[Menu, Contrasts, int]] = {}
+        self._layouts: dict[tuple[str, bool | str], _Layout] = {}
 
     def cold(self, spec: PolicySpec, tau: float) -> PolicyState:
-        menu, contrasts, supports = self._layout(pooling_key(spec), spec.guard != "none")
+        menu, contrasts, supports, ledger = self._layout(spec)
         cells = self.beliefs.poolings[pooling_key(spec)].cells.count
         policy = PolicyState(
             settings=self._settings(spec, tau, supports),
             menu=menu,
             contrasts=contrasts,
             ridge=_ridge(self.beliefs.space, spec.index in _LINEAR),
+            ledger=copy_of_ledger(ledger) if spec.robust else ledger,
             cells=np.zeros(cells + 2, layout.CELL),
             clock=np.ones(1, np.int64),
             scratch=_scratch(menu, contrasts),
         )
         refresh_cells(policy)
+        if spec.robust:
+            renew_all(policy.ledger)
         return policy
 
     def start(self, spec: PolicySpec, tau: float, offline: Sample) -> PolicyState:
@@ -76,23 +98,34 @@ class PolicyFactory:
             profile, arm = index_array(offline.profile), index_array(offline.arm)
             outcome = index_array(self.beliefs.outcomes(offline))
             observe(policy, profile, arm, outcome, np.ascontiguousarray(offline.reward))
+            if spec.robust:
+                renew_all(policy.ledger)
         return policy
 
     def idle_from(self, spec: PolicySpec) -> float:
         """The τ from which its guard certifies every arm before any data, and so does nothing."""
         if spec.user_class or spec.guard == "printed":
             return math.inf
-        return float(self._layout(pooling_key(spec), True)[1].prior.max())
+        return float(self._layout(spec).contrasts.prior.max())
 
-    def _layout(self, key: str, guarded: bool) -> tuple[Menu, Contrasts, int]:
-        if (key, guarded) not in self._layouts:
-            rows = CellChances(self.beliefs.poolings[key])
-            if guarded:
-                options, contrasts, supports = build_contrasts(rows, self.beliefs)
-            else:
-                options, contrasts, supports = group_arms(rows.signature), no_contrasts(), 1
-            self._layouts[key, guarded] = build_menu(rows, options), contrasts, supports
-        return self._layouts[key, guarded]
+    def _layout(self, spec: PolicySpec) -> _Layout:
+        # A ledger's intervals depend on the policy's options, so it is not shared.
+        key = pooling_key(spec), spec.model_dump_json() if spec.robust else spec.guard != "none"
+        if key not in self._layouts:
+            self._layouts[key] = self._lay_out(spec)
+        return self._layouts[key]
+
+    def _lay_out(self, spec: PolicySpec) -> _Layout:
+        rows = CellChances(self.beliefs.poolings[pooling_key(spec)])
+        if spec.guard == "none":
+            return _Layout(build_menu(rows, group_arms(rows.signature)), no_contrasts())
+        if not spec.robust:
+            options, contrasts, supports = build_contrasts(rows, self.beliefs)
+            return _Layout(build_menu(rows, options), contrasts, supports)
+        ledger = build_ledger(self.beliefs, spec)
+        options, contrasts = robust_contrasts(rows, self.beliefs, ledger.arm_class)
+        ledger = ledger._replace(option_class=ledger.arm_class[options.arm])
+        return _Layout(build_menu(rows, options), contrasts, ledger=ledger)
 
     def _settings(self, spec: PolicySpec, tau: float, supports: int) -> Settings:
         pooling = self.beliefs.poolings[pooling_key(spec)]
@@ -105,7 +138,8 @@ class PolicyFactory:
             is_linear=spec.index in _LINEAR,
             mixes=spec.guard in ("mixing", "careful"),
             calibrated=calibrated,
-            joint=spec.joint,
+            joint=spec.joint and not spec.robust,
+            robust=spec.robust,
             binary=self.beliefs.binary,
             uniform_is_safe=self.beliefs.safety.uniform,
             tau=float(tau),
@@ -115,6 +149,7 @@ class PolicyFactory:
             joint_level=math.log(supports / (spec.alpha * _JOINT_SHARE)),
             alpha_r=spec.alpha_r,
             alpha_c=spec.alpha_c,
+            gamma=spec.gamma,
             lowest=float(self.beliefs.range[0]),
             highest=float(self.beliefs.range[1]),
         )
@@ -125,7 +160,9 @@ def copy_of(policy: PolicyState) -> PolicyState:
     ridge = policy.ridge
     if policy.settings.is_linear:
         ridge = Ridge(*(array.copy() for array in ridge))
-    return policy._replace(ridge=ridge, cells=policy.cells.copy(), clock=policy.clock.copy())
+    ledger = copy_of_ledger(policy.ledger) if policy.settings.robust else policy.ledger
+    cells, clock = policy.cells.copy(), policy.clock.copy()
+    return policy._replace(ridge=ridge, ledger=ledger, cells=cells, clock=clock)
 
 
 def _scratch(menu: Menu, contrasts: Contrasts) -> Scratch:
@@ -134,6 +171,7 @@ def _scratch(menu: Menu, contrasts: Contrasts) -> Scratch:
 
     options, twins = longest(menu.tile_first) * layout.LANES, longest(contrasts.twin_start)
     return Scratch(
+        available=np.ones(len(menu.arm_cell), bool),
         cell_index=np.zeros(longest(menu.reach_start)),
         cell_bonus=np.zeros(longest(menu.reach_start)),
         option_index=aligned_zeros(options),

@@ -1,15 +1,26 @@
 """Keeping the score of one policy in one trial."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from fairbandit.bandit.audit import Gaps, best_fair
 from fairbandit.bandit.environment import Environment
 from fairbandit.bandit.kernel.layout import LANES, TOLERANCE, aligned_zeros, index_array
+from fairbandit.bandit.kernel.policy_gap import TrueFamilies, policy_gap
 from fairbandit.bandit.kernel.scoring import Tally, Truth
 from fairbandit.bandit.scores import SCORES, Scores, curve_points
+from fairbandit.causal.counterfactual import UNSEEN
 from fairbandit.support.arrays import Floats
+
+
+class ScoredRun(NamedTuple):
+    """One pass through a trial, scored at some thresholds."""
+
+    curve: Floats  # (points, thresholds, scores)
+    groups: Floats  # (groups, 2)
+    policy_gap: float
 
 
 class Scorer:
@@ -29,20 +40,36 @@ class Scorer:
         group = index_array(environment.space.group)
         self.truth = Truth(group, mean, far, near, best, limits, price.ravel())
 
-    def new_tally(self) -> Tally:
+    def new_tally(self, guarded: bool) -> Tally:
         size = len(SCORES) * len(self.truth.limits)
         curve, groups = np.zeros((len(self._points), size)), np.zeros((self._groups, 2))
-        return Tally(np.zeros(2, np.uint32), self._points, aligned_zeros(size), curve, groups)
+        clock, profiles = np.zeros(2, np.uint32), np.zeros((len(self.truth.best), 2))
+        return Tally(guarded, clock, self._points, aligned_zeros(size), curve, groups, profiles)
 
-    def curve(self, tally: Tally) -> Floats:
-        """(points, thresholds, scores)"""
+    def finished(self, tally: Tally, families: TrueFamilies) -> ScoredRun:
         by_score = tally.curve.reshape(len(self._points), len(SCORES), -1)
-        return by_score[..., : self.thresholds].transpose(0, 2, 1)
+        curve = by_score[..., : self.thresholds].transpose(0, 2, 1)
+        return ScoredRun(curve, tally.groups, policy_gap(families, tally.profiles))
 
 
-def block_scores(by_trial: Sequence[Sequence[tuple[Scorer, Tally]]]) -> Scores:
+def true_families(environment: Environment, control: int | None) -> TrueFamilies:
+    mean, twins = environment.mean, environment.twins
+    count, seen = len(twins.start) - 1, twins.member != UNSEEN
+    return TrueFamilies(
+        start=index_array(np.concatenate([[0], np.cumsum(seen)])[twins.start]),
+        member=index_array(twins.member[seen]),
+        chance=twins.chance[seen],
+        best=mean.max(axis=1) - (0.0 if control is None else mean[:, control]),
+        by_group=np.zeros((twins.family.shape[1], 2)),
+        by_family=np.zeros((count, 2)),
+    )
+
+
+def block_scores(by_trial: Sequence[Sequence[ScoredRun]]) -> Scores:
     """One policy's scores, from each trial's runs in the order of their thresholds."""
-    curves = np.array([np.concatenate([s.curve(t) for s, t in runs], axis=1) for runs in by_trial])
-    groups = [[t.groups for s, t in runs for _ in range(s.thresholds)] for runs in by_trial]
+    curves = np.array([np.concatenate([run.curve for run in runs], axis=1) for runs in by_trial])
+    by_tau = [[run for run in runs for _ in range(run.curve.shape[1])] for runs in by_trial]
+    groups = np.array([[run.groups for run in runs] for runs in by_tau])
+    gaps = np.array([[run.policy_gap for run in runs] for runs in by_tau])
     mean = curves.mean(axis=0)
-    return Scores(curves[:, -1], np.array(groups), mean, ((curves - mean) ** 2).sum(axis=0))
+    return Scores(curves[:, -1], groups, gaps, mean, ((curves - mean) ** 2).sum(axis=0))

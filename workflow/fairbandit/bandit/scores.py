@@ -6,7 +6,7 @@ import numpy as np
 
 from fairbandit.support.arrays import Floats, Ints
 
-SCORES = (
+SCORES = (  # Sums over rounds.
     "regret",
     "fair_regret",
     "unfair",
@@ -14,7 +14,9 @@ SCORES = (
     "unfair_arm",
     "fallbacks",
     "realised_gap",
+    "false_certificates",
 )
+TRIAL_SCORES = (*SCORES[:-1], "mean_reward", "false_certificates", "policy_gap")  # As columns.
 CURVE_POINTS = 50
 
 
@@ -24,6 +26,7 @@ class Scores:
 
     final: Floats  # (trials, thresholds, scores)
     groups: Floats  # (trials, thresholds, groups, 2) rounds, and the sum of their true means
+    policy_gap: Floats  # (trials, thresholds)
     curve_mean: Floats  # (points, thresholds, scores) over the trials
     curve_squares: Floats  # Their summed squared deviations from that mean.
 

@@ -11,17 +11,17 @@ from fairbandit.bandit.audit import Gaps
 from fairbandit.bandit.custom import CustomPlayer, takes_threshold
 from fairbandit.bandit.draws import CHUNK, Dealer, world_of
 from fairbandit.bandit.kernel.layout import PolicyState, Records
-from fairbandit.bandit.kernel.rounds import ROUND, Draws, World, play
-from fairbandit.bandit.kernel.scoring import Tally, score
+from fairbandit.bandit.kernel.rounds import NO_CLAIMS, ROUND, Claims, Draws, World, play
+from fairbandit.bandit.kernel.scoring import score
 from fairbandit.bandit.policies import PolicyFactory, copy_of
 from fairbandit.bandit.problem import Problem
-from fairbandit.bandit.scorer import Scorer, block_scores
+from fairbandit.bandit.scorer import ScoredRun, Scorer, block_scores, true_families
 from fairbandit.bandit.scores import Scores
 from fairbandit.study.policy import PolicySpec
 from fairbandit.study.schema import StudySpec
 from fairbandit.support.streams import stream
 
-Player = Callable[[World, Draws, Records], None]
+Player = Callable[[World, Draws, Records], Claims | None]
 Progress = Callable[[int, int], None]  # Told the trial, and how many of its rounds are done.
 
 
@@ -37,7 +37,7 @@ class Experiment:
 
     @classmethod
     def of(cls, study: StudySpec, thresholds: tuple[float, ...]) -> "Experiment":
-        return cls(study.name, study.replicate, study.seed, study.rounds, thresholds)
+        return cls(*study.drawn_as, study.seed, study.rounds, thresholds)
 
     def stream(self, trial: int, *names: str) -> np.random.Generator:
         return stream(self.seed, self.study, self.replicate, "trial", trial, *names)
@@ -55,6 +55,8 @@ class Simulator:
         self.factory = PolicyFactory(problem.beliefs)
         self._dealer = Dealer(problem.environment)
         self._log = np.zeros(min(CHUNK, experiment.rounds), ROUND)
+        self._families = true_families(problem.environment, problem.beliefs.safety.control)
+        self._first: dict[str, PolicyState] = {}
         self._starts: dict[tuple[str, float], tuple[PolicyState, np.random.Generator]] = {}
         self._scorers: dict[tuple[float, ...], Scorer] = {}
 
@@ -77,23 +79,24 @@ class Simulator:
 
     def _trial(
         self, specs: Sequence[PolicySpec], trial: int, progress: Progress | None
-    ) -> list[list[tuple[Scorer, Tally]]]:
+    ) -> list[list[ScoredRun]]:
         runs = []
-        by_policy: list[list[tuple[Scorer, Tally]]] = [[] for _ in specs]
-        for spec, tallies in zip(specs, by_policy, strict=True):
+        for position, spec in enumerate(specs):
             for taus in self._alike(spec):
-                scorer = self._scorer(taus)
-                tallies.append((scorer, tally := scorer.new_tally()))
-                runs.append((self._player(spec, taus[0], trial), scorer.truth, tally))
+                player, scorer = self._player(spec, taus[0], trial), self._scorer(taus)
+                runs.append((position, player, scorer, scorer.new_tally(is_guarded(spec))))
         twin_rng, done = self.experiment.stream(trial, "twins"), 0
         for draws in self._arrivals(trial):
             twins = self._dealer.twins(twin_rng, draws)
-            for player, truth, tally in runs:
-                player(self.world, draws, self._log)
-                score(truth, self.world, draws, twins, self._log, tally)
+            for _, player, scorer, tally in runs:
+                claims = player(self.world, draws, self._log) or NO_CLAIMS
+                score(scorer.truth, self.world, draws, twins, self._log, claims, tally)
             done += len(draws.profile)
             if progress:
                 progress(trial, done)
+        by_policy: list[list[ScoredRun]] = [[] for _ in specs]
+        for position, _, scorer, tally in runs:
+            by_policy[position].append(scorer.finished(tally, self._families))
         return by_policy
 
     def _alike(self, spec: PolicySpec) -> list[tuple[float, ...]]:
@@ -112,7 +115,11 @@ class Simulator:
         if spec.user_class:
             return CustomPlayer(spec, self.problem.beliefs, self.problem.offline, tau, rng).play
         if (spec.name, tau) not in self._starts:
-            self._starts[spec.name, tau] = self.factory.start(spec, tau, self.problem.offline), rng
+            if spec.name not in self._first:  # Nothing that a policy starts from depends on τ.
+                self._first[spec.name] = self.factory.start(spec, tau, self.problem.offline)
+            first = self._first[spec.name]
+            settings = first.settings._replace(tau=float(tau))
+            self._starts[spec.name, tau] = first._replace(settings=settings), rng
         # numba takes as long to accept a new generator as to play 500 rounds, so one is reused.
         start, reused = self._starts[spec.name, tau]
         reused.bit_generator.state = rng.bit_generator.state

@@ -58,6 +58,13 @@ class Results(ABC):
         """What the answer rests on, unless the model is known."""
         return None
 
+    def advice_points(self) -> list[tuple[str, str]]:
+        """Questions on what to do, each with its answer, if there is more to say than `answer`."""
+        return []
+
+    def advice_tables(self) -> list[Table]:
+        return []
+
     def verdict_columns(self, tau: float) -> Row:
         """What replicates.csv says besides the audit."""
         return {}

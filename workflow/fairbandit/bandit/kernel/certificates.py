@@ -1,13 +1,15 @@
 """What the data so far prove about an option's counterfactual discrepancy Δ."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from fairbandit.bandit.kernel.indices import average_over_cells
+from fairbandit.bandit.kernel.intervals import ellipsoid_radius
 from fairbandit.bandit.kernel.jit import inner, signed
 from fairbandit.bandit.kernel.layout import UNBOUNDED, PolicyState
-from fairbandit.support.arrays import Floats
+from fairbandit.bandit.kernel.twins import greedy_fill
 
 
 @inner
@@ -19,6 +21,28 @@ def tight_bounds(
     With `luck` above 0, the first is instead what this bound comes to if the estimate is off by
     that many standard errors in the option's favour: a guess, fit only to choose what to explore.
     """
+    if policy.settings.robust:
+        held = held_for(policy, profile, option)
+        far, near = held.guess - luck * held.error if luck else held.far, held.near
+    else:
+        far, near = _trusting_bounds(policy, profile, option, factor, luck)
+    first = policy.menu.option_start[policy.menu.kind[profile]]
+    declared = policy.contrasts.declared[first + option]
+    return min(far, declared), min(near, declared)
+
+
+@inner
+def held_for(policy: PolicyState, profile: int, option: int) -> Any:
+    """The certificate that a robust policy holds for an option."""
+    first, ledger = policy.menu.option_start[policy.menu.kind[profile]], policy.ledger
+    return ledger.held[ledger.standing[profile], ledger.option_class[first + option]]
+
+
+@inner
+def _trusting_bounds(
+    policy: PolicyState, profile: int, option: int, factor: float, luck: float
+) -> tuple[float, float]:
+    """The bounds if the policy's graph and probabilities are true."""
     contrasts, scratch = policy.contrasts, policy.scratch
     far, near = 0.0, 0.0
     for other in range(contrasts.views.shape[1]):
@@ -32,11 +56,10 @@ def tight_bounds(
             scratch.low[twin], scratch.high[twin] = -low, high
         if twins > 1:
             chance, own = contrasts.twin_chance, contrasts.own[profile]
-            low = -_greedy_fill(scratch.low, twins, chance, first, own)
-            high = _greedy_fill(scratch.high, twins, chance, first, own)
+            low = -greedy_fill(scratch.low, twins, chance, first, own)
+            high = greedy_fill(scratch.high, twins, chance, first, own)
         far, near = max(far, high, -low), max(near, low, -high)
-    declared = contrasts.declared[policy.menu.option_start[policy.menu.kind[profile]] + option]
-    return min(far, declared), min(near, declared)
+    return far, near
 
 
 @inner
@@ -67,7 +90,7 @@ def _contrast_range(
         radius = luck * math.sqrt(squares)
         return estimate + radius + blind_high, estimate - radius + blind_low
     if settings.joint:
-        radius = math.sqrt(variance * (penalty + 2 * settings.joint_level))
+        radius = ellipsoid_radius(variance, penalty, settings.joint_level)
         radius *= settings.alpha_c * settings.sigma
         low, high = min(max(low, estimate - radius), high), max(min(high, estimate + radius), low)
     return low + blind_low, high + blind_high
@@ -82,22 +105,6 @@ def plausible_luck(policy: PolicyState) -> float:
 @inner
 def _clipped(policy: PolicyState, value: float) -> float:
     return min(max(value, policy.settings.lowest), policy.settings.highest)
-
-
-@inner
-def _greedy_fill(values: Floats, count: int, chance: Floats, first: int, own: float) -> float:
-    """The largest Σ k(b') values[b'] with Σ k = 1 and k ≤ chance / own. It uses up `values`."""
-    result, left = 0.0, 1.0
-    for _ in range(count):
-        top = 0
-        for twin in range(1, count):
-            top = twin if values[twin] > values[top] else top
-        share = min(left, chance[first + top] / max(own, 1e-200))
-        result, left = result + share * values[top], left - share
-        if left <= 0:
-            break
-        values[top] = -np.inf
-    return result
 
 
 @inner

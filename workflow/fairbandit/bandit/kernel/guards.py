@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fairbandit.bandit.kernel.certificates import (
+    held_for,
     plausible_luck,
     printed_bonuses,
     printed_gap,
@@ -39,6 +40,7 @@ def only(arm: int, fallback: bool) -> Decision:
 def guarded_choice(
     policy: PolicyState, rng: np.random.Generator, profile: int, factor: float, coin: float
 ) -> Decision:
+    """An option whose index is FORBIDDEN is not on offer."""
     menu, settings, scratch = policy.menu, policy.settings, policy.scratch
     kind = menu.kind[profile]
     if settings.guard_code == PRINTED:
@@ -49,7 +51,10 @@ def guarded_choice(
     if none_certified:
         if settings.uniform_is_safe:
             return only(int(coin * len(menu.arm_cell)), True)
-        _allow_fallbacks(policy, kind)
+        if settings.robust:
+            _allow_least_gap(policy, profile)
+        else:
+            _allow_fallbacks(policy, kind)
     option, arm = best_arm(menu, kind, scratch.priority, coin)
     if not settings.mixes or none_certified or best >= tie_floor(top):
         return only(arm, none_certified)
@@ -107,11 +112,24 @@ def _allow_fallbacks(policy: PolicyState, kind: int) -> None:
     scratch, count = policy.scratch, option_count(policy.menu, kind)
     limit, hope = policy.settings.tau + TOLERANCE, False
     for option in range(count):
-        hope |= scratch.bounds[option].near <= limit
+        hope |= scratch.bounds[option].near <= limit and scratch.option_index[option] != FORBIDDEN
     for option in range(count):
-        if not hope:
+        if not hope and scratch.option_index[option] != FORBIDDEN:
             scratch.priority[option] = -scratch.bounds[option].far
         elif scratch.bounds[option].near <= limit:
+            scratch.priority[option] = scratch.option_index[option]
+
+
+@inner
+def _allow_least_gap(policy: PolicyState, profile: int) -> None:
+    """The options whose estimated gap is least."""
+    scratch, count = policy.scratch, option_count(policy.menu, policy.menu.kind[profile])
+    least = np.inf
+    for option in range(count):
+        if scratch.option_index[option] != FORBIDDEN:
+            least = min(least, held_for(policy, profile, option).guess)
+    for option in range(count):
+        if held_for(policy, profile, option).guess <= least + TOLERANCE:
             scratch.priority[option] = scratch.option_index[option]
 
 

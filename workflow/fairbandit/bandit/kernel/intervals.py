@@ -33,23 +33,33 @@ def refresh(settings: Settings, cell: Any) -> None:
         cell.below = cell.above = 0.0
     elif settings.index_code != THOMPSON or settings.guard_code != NO_GUARD:
         if settings.binary:
-            cell.above = _rate_limit(cell.total, count, settings.cell_level) - cell.mean
-            cell.below = cell.mean - 1 + _rate_limit(count - cell.total, count, settings.cell_level)
+            cell.above = rate_limit(cell.total, count, settings.cell_level) - cell.mean
+            cell.below = cell.mean - 1 + rate_limit(count - cell.total, count, settings.cell_level)
         else:
-            cell.below = cell.above = settings.sigma * _normal_mixture(count, settings.cell_level)
+            cell.below = cell.above = settings.sigma * normal_mixture(count, settings.cell_level)
         if settings.joint:
             cell.variance = (count + JOINT_PRIOR) / count**2
             cell.penalty = math.log1p(count / JOINT_PRIOR)
 
 
 @inner
-def _normal_mixture(count: float, level: float) -> float:
+def normal_mixture(count: float, level: float) -> float:
     """The half-width that holds at all times, for σ = 1 (Howard et al. 2021, with ρ = 1)."""
     return math.sqrt((count + 1) * (math.log(count + 1) + 2 * level)) / count
 
 
 @inner
-def _rate_limit(wins: float, count: float, level: float) -> float:
+def ellipsoid_radius(variance: float, penalty: float, level: float) -> float:
+    """How far a weighted sum of several means can be off, for all weights and at all times.
+
+    A mean of N draws with summed variance V adds weight² (V + ρ) / N² to `variance`, and
+    ln(1 + V / ρ) to `penalty`: a normal mixture (Abbasi-Yadkori et al. 2011), and Cauchy-Schwarz.
+    """
+    return math.sqrt(variance * (penalty + 2 * level))
+
+
+@inner
+def rate_limit(wins: float, count: float, level: float) -> float:
     """The highest rate of a 0/1 reward that holds at all times (Robbins 1970).
 
     A rate is ruled out once the data are e^level times likelier under a uniform mixture of all

@@ -34,6 +34,11 @@ def inner(function: F) -> F:
     return cast(F, numba.njit(function, forceinline=True, **_OPTIONS, **_INNER))
 
 
+def shared(function: F) -> F:
+    """Like `inner`, but called and not copied in: for a long function with several callers."""
+    return cast(F, numba.njit(function, **_OPTIONS, **_INNER))
+
+
 def entry(function: F) -> F:
     """A function that Python calls. Its machine code is kept in the user's cache."""
     folder, previous = _cache_folder(), numba.config.CACHE_DIR

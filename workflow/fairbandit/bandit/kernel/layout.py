@@ -5,6 +5,10 @@ An *option* is a set of arms that a policy cannot tell apart for one kind, so on
 A *tile* is LANES consecutive options of a kind, whose indices one vector instruction sums.
 A *view* is a kind's twins in one other group: all that its gap against that group depends on.
 
+A robust policy also keeps a *ledger*, which owes nothing to the learned model. There a *row* is a
+value of the features that may move the mediators, a *standing* is a set of profiles with the same
+certificates, and a *class* is such a set of arms. A *context* is a standing or twin with a class.
+
 A `*_start` array delimits runs: item i has the entries `start[i]:start[i + 1]`.
 """
 
@@ -13,7 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fairbandit.support.arrays import Floats
+from fairbandit.support.arrays import Bools, Floats
 
 # Unsigned, so that the compiler need not allow for negative subscripts. Values read from them
 # are typed Any because mypy cannot follow numba's integer arithmetic.
@@ -50,6 +54,33 @@ OPTION = np.dtype(
     ],
     align=True,
 )
+LEDGER_CELL = np.dtype(
+    [
+        ("count", "f8"),
+        ("mean", "f8"),
+        ("scatter", "f8"),  # The summed squared deviations from the mean.
+        ("fresh", "?"),  # Whether the rest was worked out since those three last changed.
+        ("lower", "f8"),  # The interval, within the range.
+        ("upper", "f8"),
+        ("variance", "f8"),  # The cell's two terms in an ellipsoid.
+        ("penalty", "f8"),
+    ],
+    align=True,
+)
+HELD = np.dtype(
+    [
+        ("far", "f8"),  # As in OPTION.
+        ("near", "f8"),
+        ("guess", "f8"),  # An estimate of |Δ| and its standard error, which only steer.
+        ("error", "f8"),
+        ("plays", "f8"),  # How often the context was played,
+        ("due", "f8"),  # and at which count all this is next renewed.
+    ]
+)
+# A user's or an arm's part of a context's first cell and of its row; −1 for an unseen twin. For a
+# user, `own` is a lower limit of P(b | s, rest).
+PART = np.dtype([("cell", "i8"), ("row", "i8"), ("own", "f8")])
+TERM = np.dtype([("cell", "i8"), ("row", "i8"), ("sign", "f8")])  # A context within a contrast.
 
 
 def index_array(values: Any) -> Index:
@@ -69,6 +100,7 @@ class Settings(NamedTuple):
     mixes: bool  # Whether the guard may draw from a mixture of two options.
     calibrated: bool
     joint: bool
+    robust: bool  # Whether the certificates come from the ledger.
     binary: bool
     uniform_is_safe: bool
     tau: float
@@ -78,6 +110,7 @@ class Settings(NamedTuple):
     joint_level: float  # ln(supports / α)
     alpha_r: float
     alpha_c: float
+    gamma: float  # γ, the weight of Fair-LinUCB's bonus
     lowest: float  # The range of the cell means.
     highest: float
 
@@ -131,9 +164,50 @@ class Ridge(NamedTuple):
     vectors: Floats  # (2, d) scratch
 
 
+class Scales(NamedTuple):
+    """The constants in a ledger's intervals. A level is ln(intervals / their share of α)."""
+
+    binary: bool
+    adapts: bool  # Whether a cell's own variance stands in for σ².
+    noise: float  # The declared noise,
+    sigma: float  # and a sub-Gaussian scale of the reward within a cell.
+    cell_prior: float  # ρ of an ellipsoid, in rounds
+    row_prior: float
+    cell_level: float
+    row_level: float
+    joint_level: float
+    alpha_c: float
+    lowest: float
+    highest: float
+
+
+class Ledger(NamedTuple):
+    """A robust policy's own counts, and the certificates that it holds; blank for others."""
+
+    scales: Scales
+    control: int  # The control arm's class, or −1.
+    standing: Index  # (profiles,)
+    arm_class: Index  # (arms,)
+    option_class: Index  # (options,)
+    outcome_value: Index  # (outcomes,) z
+    standings: Records  # PART
+    classes: Records  # PART
+    families: Index  # (standings, other groups)
+    twin_start: Index  # by family, into:
+    twins: Records  # PART
+    twin_chance: Floats  # An upper limit of P(b' | s', rest).
+    cells: Records  # LEDGER_CELL
+    rows: Floats  # (rows,) counts
+    outcomes: Floats  # (rows, values of z) counts
+    held: Records  # (standings, classes) HELD
+    terms: Records  # (4,) TERM, scratch
+    ends: Floats  # (4, most twins) scratch
+
+
 class Scratch(NamedTuple):
     """Room for one round's work. Nothing in it lasts to the next round."""
 
+    available: Bools  # (arms,) those on offer, in a round where not all are
     cell_index: Floats  # (largest reach,) a confidence bound or a posterior draw
     cell_bonus: Floats  # (largest reach,) Eq. 12's bonus
     option_index: Floats  # (most options, padded) Eq. 5
@@ -149,6 +223,7 @@ class PolicyState(NamedTuple):
     menu: Menu
     contrasts: Contrasts
     ridge: Ridge
+    ledger: Ledger
     cells: Records  # (cells + 2,) CELL; the last two are never seen, and stand for unseen twins
     clock: NDArray[np.int64]  # (1,) t, which counts from 1
     scratch: Scratch

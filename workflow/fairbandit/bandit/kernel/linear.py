@@ -7,7 +7,6 @@ import numpy as np
 from fairbandit.bandit.kernel.jit import inner
 from fairbandit.bandit.kernel.layout import FAIR_LINEAR, PolicyState, Ridge
 
-GAMMA = 3.0  # γ, the weight of Fair-LinUCB's bonus
 ESTIMATE, WIDTH, VERSION = range(3)
 
 
@@ -24,7 +23,9 @@ def linear_indices(policy: PolicyState, profile: int) -> None:
         ahead, behind = _furthest_groups(ridge)
         for arm in range(len(ridge.version)):
             fairness = -_group_gap(ridge, arm, ahead, behind)
-            policy.scratch.option_index[arm] += GAMMA * narrowest * (fairness + 1) / 2
+            policy.scratch.option_index[arm] += (
+                policy.settings.gamma * narrowest * (fairness + 1) / 2
+            )
 
 
 @inner

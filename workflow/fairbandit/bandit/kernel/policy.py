@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fairbandit.bandit.kernel.availability import stand_in, withhold
 from fairbandit.bandit.kernel.certificates import printed_bonuses, printed_gap, tight_bounds
 from fairbandit.bandit.kernel.guards import Decision, guarded_choice, only
 from fairbandit.bandit.kernel.indices import (
@@ -21,13 +22,18 @@ from fairbandit.bandit.kernel.layout import (
     Index,
     PolicyState,
 )
+from fairbandit.bandit.kernel.ledger import record
 from fairbandit.bandit.kernel.linear import linear_indices, linear_update
-from fairbandit.support.arrays import Floats
+from fairbandit.support.arrays import Bools, Floats
 
 
 @inner
-def select(policy: PolicyState, rng: np.random.Generator, profile: int) -> Decision:
-    """Lines 4 to 7 of Algorithm 2; without a guard, line 4 of Algorithm 1."""
+def select(policy: PolicyState, rng: np.random.Generator, profile: int, limited: bool) -> Decision:
+    """Lines 4 to 7 of Algorithm 2; without a guard, line 4 of Algorithm 1.
+
+    If `limited`, only options with an arm in `scratch.available` are chosen. In the round loop it
+    is constant, so the compiler drops all that depends on it.
+    """
     menu, settings, scratch = policy.menu, policy.settings, policy.scratch
     coin = rng.random()
     if settings.index_code == UNIFORM:
@@ -41,6 +47,8 @@ def select(policy: PolicyState, rng: np.random.Generator, profile: int) -> Decis
         elif settings.index_code == THOMPSON:
             posterior_draws(policy, rng, kind)
         average_over_cells(menu, kind, scratch.cell_index, scratch.option_index)
+    if limited:
+        withhold(policy, kind)
     if settings.guard_code == NO_GUARD:
         return only(best_arm(menu, kind, scratch.option_index, coin)[1], False)
     return guarded_choice(policy, rng, profile, factor, coin)
@@ -59,11 +67,32 @@ def update(policy: PolicyState, profile: int, arm: int, outcome: int, reward: fl
         cell.count += 1
         cell.total += reward
         refresh(policy.settings, cell)
+        if len(policy.ledger.cells):
+            record(policy.ledger, profile, arm, outcome, reward, policy.clock[0])
+
+
+def select_once(
+    policy: PolicyState, rng: np.random.Generator, profile: int, available: Bools | None = None
+) -> Decision:
+    """One choice, among the arms that the mask `available` marks, if given. It must mark one."""
+    if available is None or available.all():
+        return _select_once(policy, rng, profile, False)
+    policy.scratch.available[:] = available
+    decision, settings = _select_once(policy, rng, profile, True), policy.settings
+    if settings.index_code == UNIFORM or (decision.fallback and settings.uniform_is_safe):
+        arm = other = int(rng.choice(np.flatnonzero(available)))
+    else:
+        arm = other = stand_in(policy.menu, rng, profile, decision.arm, available)
+        if decision.other != decision.arm:
+            other = stand_in(policy.menu, rng, profile, decision.other, available)
+    return decision._replace(arm=arm, other=other)
 
 
 @entry
-def select_once(policy: PolicyState, rng: np.random.Generator, profile: int) -> Decision:
-    return select(policy, rng, profile)
+def _select_once(
+    policy: PolicyState, rng: np.random.Generator, profile: int, limited: bool
+) -> Decision:
+    return select(policy, rng, profile, limited)
 
 
 @entry

@@ -8,7 +8,7 @@ from fairbandit.bandit.kernel import lanes
 from fairbandit.bandit.kernel.jit import entry, inner, signed
 from fairbandit.bandit.kernel.layout import LANES, Index, PolicyState, Records
 from fairbandit.bandit.kernel.policy import select, update
-from fairbandit.support.arrays import Floats
+from fairbandit.support.arrays import Bools, Floats
 
 ROUND = np.dtype(
     [
@@ -42,6 +42,18 @@ class Draws(NamedTuple):
     profile: Index  # (rounds,)
     coin: Floats  # (rounds,) picks the mediators
     noise: Floats  # (rounds, 3) `Noise.ingredients`
+
+
+class Claims(NamedTuple):
+    """What a user's class said of its rounds. A round with entries is scored as that mixture."""
+
+    certified: Bools  # (rounds,)
+    start: Index  # by round, into:
+    arm: Index
+    chance: Floats
+
+
+NO_CLAIMS = Claims(np.zeros(0, bool), np.zeros(1, np.uint32), np.zeros(0, np.uint32), np.zeros(0))
 
 
 @inner
@@ -91,7 +103,7 @@ def play(
     """Play the rounds of `draws`, and write each to `log`. The policy never touches `world`."""
     for t in range(len(draws.profile)):
         profile = signed(draws.profile[t])
-        decision = select(policy, rng, profile)
+        decision = select(policy, rng, profile, False)
         outcome, reward = respond(world, draws, t, decision.arm)
         update(policy, profile, decision.arm, outcome, reward)
         played = log[t]
@@ -107,6 +119,6 @@ def replay(
     """Walk through a log. The policy learns from a row only if it picks the arm that was logged."""
     for t in range(len(profile)):
         row, user = logged[t], signed(profile[t])
-        chosen[t] = select(policy, rng, user).arm
+        chosen[t] = select(policy, rng, user, False).arm
         if chosen[t] == row.arm:
             update(policy, user, signed(row.arm), signed(row.outcome), row.reward)

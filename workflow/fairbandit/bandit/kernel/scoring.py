@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 from fairbandit.bandit.kernel import lanes
 from fairbandit.bandit.kernel.jit import entry, inner, signed
 from fairbandit.bandit.kernel.layout import LANES, Index, Records
-from fairbandit.bandit.kernel.rounds import Draws, World, respond
+from fairbandit.bandit.kernel.rounds import Claims, Draws, World, respond
 from fairbandit.support.arrays import Floats
 
 # The order of `scores.SCORES`.
-REGRET, FAIR_REGRET, UNFAIR, UNFAIR_CERTAIN, UNFAIR_ARM, FALLBACKS, REALISED_GAP = range(7)
+REGRET, FAIR_REGRET, UNFAIR, UNFAIR_CERTAIN, UNFAIR_ARM, FALLBACKS, REALISED_GAP, FALSE = range(8)
 
 
 class Truth(NamedTuple):
@@ -23,21 +23,34 @@ class Truth(NamedTuple):
 
 
 class Tally(NamedTuple):
+    guarded: bool  # Whether every round that is no fallback claims to be fair.
     clock: Index  # (2,) the rounds scored, and the next point of the curve
     points: Index  # (points,) after which rounds the sums are copied to the curve
     sums: Floats  # (scores × width,)
     curve: Floats  # (points, scores × width)
     groups: Floats  # (groups, 2) rounds, and the sum of their true means
+    profiles: Floats  # (profiles, 2) rounds, and the sum of their regret
 
 
 @entry
 def score(
-    truth: Truth, world: World, draws: Draws, twins: Draws, log: Records, tally: Tally
+    truth: Truth,
+    world: World,
+    draws: Draws,
+    twins: Draws,
+    log: Records,
+    claims: Claims,
+    tally: Tally,
 ) -> None:
     rounds, point = signed(tally.clock[0]), signed(tally.clock[1])
     for t in range(len(draws.profile)):
         twin_reward = respond(world, twins, t, signed(log[t].arm))[1]
-        _score_round(truth, draws.profile[t], log[t], twin_reward, tally)
+        profile, played = draws.profile[t], log[t]
+        far = _average(truth.far, profile, played, claims, t)
+        near = _average(truth.near, profile, played, claims, t)
+        claimed = tally.guarded or (t < len(claims.certified) and claims.certified[t])
+        certified_far = far if claimed and not played.fallback else 0.0
+        _score_round(truth, profile, played, (far, near, certified_far), twin_reward, tally)
         rounds += 1
         if rounds == tally.points[point]:
             for i in range(len(tally.sums)):
@@ -47,11 +60,28 @@ def score(
 
 
 @inner
-def _score_round(truth: Truth, profile: int, played: Any, twin_reward: float, tally: Tally) -> None:
-    mean = truth.mean[profile, played.arm]
-    far_arm, near = truth.far[profile, played.arm], truth.near[profile, played.arm]
-    far = far_arm + played.other_share * (truth.far[profile, played.other] - far_arm)
-    near += played.other_share * (truth.near[profile, played.other] - near)
+def _average(gap: Floats, profile: int, played: Any, claims: Claims, t: int) -> float:
+    """Σ π_a |Δ_a| over the mixture that the arm was drawn from."""
+    if t < len(claims.certified) and claims.start[t] < claims.start[t + 1]:
+        total = 0.0
+        for at in range(claims.start[t], claims.start[t + 1]):
+            total += claims.chance[at] * gap[profile, claims.arm[at]]
+        return total
+    drawn = gap[profile, played.arm]
+    return float(drawn + played.other_share * (gap[profile, played.other] - drawn))
+
+
+@inner
+def _score_round(
+    truth: Truth,
+    profile: int,
+    played: Any,
+    gaps: tuple[float, float, float],
+    twin_reward: float,
+    tally: Tally,
+) -> None:
+    mean, far_arm = truth.mean[profile, played.arm], truth.far[profile, played.arm]
+    far, near, certified_far = gaps
     regret, realised = lanes.spread(truth.best[profile] - mean), abs(twin_reward - played.reward)
     sums, width = tally.sums, len(truth.limits)
     for at in range(0, width, LANES):
@@ -64,6 +94,9 @@ def _score_round(truth: Truth, profile: int, played: Any, twin_reward: float, ta
         _add(sums, UNFAIR_ARM * width + at, lanes.exceeds(lanes.spread(far_arm), limit))
         _add(sums, FALLBACKS * width + at, lanes.spread(played.fallback))
         _add(sums, REALISED_GAP * width + at, lanes.exceeds(lanes.spread(realised), limit))
+        _add(sums, FALSE * width + at, lanes.exceeds(lanes.spread(certified_far), limit))
+    tally.profiles[profile, 0] += 1
+    tally.profiles[profile, 1] += truth.best[profile] - mean
     tally.groups[truth.group[profile], 0] += 1
     tally.groups[truth.group[profile], 1] += mean
 

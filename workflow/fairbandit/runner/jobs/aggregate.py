@@ -5,11 +5,13 @@ from functools import lru_cache
 from pathlib import Path
 
 from fairbandit.bandit.blocks import stored_blocks
+from fairbandit.bandit.paired import PAIRED, paired_rows
 from fairbandit.bandit.scores import Scores
 from fairbandit.runner.job import Job
 from fairbandit.stages.aggregate import aggregate, warn_of_fallbacks
 from fairbandit.support.archive import load
 from fairbandit.support.parquet import read_parquet, write_parquet
+from fairbandit.support.tabular import write_csv
 
 log = logging.getLogger("fairbandit")
 
@@ -27,6 +29,8 @@ def run(job: Job) -> None:
     write_parquet(output.curves, (result.curves() for result in results))
     write_parquet(output.summary, (result.summary() for result in results))
     write_parquet(output.groups, (result.by_group() for result in results))
+    by_trial = {result.policy: result.by_trial() for result in results}
+    write_csv(output.paired, list(paired_rows(by_trial, results[0].thresholds)), PAIRED)
     warn_of_fallbacks(results)
     log.info(
         f"{study.trials:,} trials of {study.rounds:,} rounds for each of {len(results)} policies."

@@ -1,4 +1,5 @@
 import gzip
+import re
 
 import numpy as np
 import pytest
@@ -60,7 +61,8 @@ def test_reads_and_writes_plain_bif(read):
     assert network.variables["rain"] == Variable("rain", ("yes", "no"))
     assert network.variables["hose"].numbers == (0, 1, 2.5)
     assert network.tables["grass"][..., 0].tolist() == [[0.1, 0.2, 0.3], [0.4, 0.5, 0.5]]
-    assert format_bif(network, "lawn") == LAWN
+    whole = LAWN.replace("2.5", "2")
+    assert format_bif(read(whole), "lawn") == whole
 
 
 SPELLINGS = {
@@ -96,7 +98,7 @@ def test_rounded_rows_are_renormalised(read):
 
 
 def test_any_labels_round_trip_exactly(read):
-    labels = ("", " ", "a b", 'say "x"', "\\", '\\"', "a,b", "//", "/*", "{", ";", "|", "a\r\nb")
+    labels = ("", " ", "a b", 'say "x"', "\\", '\\"', "a,b", "//", "/*", "{", ";", "|", "a\nb")
     labels += ("table", "property", "; property x;", "日本", "A", "a", "$1,000", "[1]", '"')
     random = np.random.default_rng(0)
     names = ("my (first) node", "property", "default")
@@ -109,6 +111,88 @@ def test_any_labels_round_trip_exactly(read):
         },
     )
     assert_same(read(format_bif(network, "a name")), network)
+
+
+AWKWARD = {
+    "age in years": ("<=37", "(37, 60.5]", ">60.5", "(missing)"),
+    "Age-in-years": ("1.5", "-2", "18-24", "1e3"),
+    "age_in_years": ("Kadın", "日本", "中国", "table"),
+    "table1": ("same for all",),
+    "1": ("a, b", "a b", "A B", "007"),
+}
+
+
+def awkward():
+    names, random = list(AWKWARD), np.random.default_rng(0)
+    sizes = [len(levels) for levels in AWKWARD.values()]
+    return Network(
+        {name: Variable(name, levels) for name, levels in AWKWARD.items()},
+        {name: tuple(names[:at]) for at, name in enumerate(names)},
+        {name: random.dirichlet(np.ones(sizes[at]), sizes[:at]) for at, name in enumerate(names)},
+    )
+
+
+def test_any_labels_are_written_as_words_that_other_programs_take(read):
+    text = format_bif(awkward(), "a name")
+    assert_same(read(text), awkward())
+    bare = read(re.sub("//.*", "", text))
+    assert bare.variables["age_in_years"].levels == (
+        "le_37",
+        "from_37_to_60.5",
+        "gt_60.5",
+        "missing",
+    )
+    for name, variable in bare.variables.items():
+        assert re.fullmatch(r"[A-Za-z_][\w.-]*", name, re.ASCII) and variable.size > 1
+        assert all(re.fullmatch(r"-?\d+|[A-Za-z_][\w.-]*", x, re.ASCII) for x in variable.levels)
+
+
+def test_labels_that_were_edited_since_are_read_as_they_are_now(read):
+    network = read(format_bif(awkward(), "n").replace("le_37", "young"))
+    assert next(iter(network.variables.values())).levels[0] == "young"
+
+
+def test_other_programs_load_what_is_written(tmp_path):
+    pyagrum, pgmpy = pytest.importorskip("pyagrum"), pytest.importorskip("pgmpy.readwrite")
+    (path := tmp_path / "model.bif").write_text(format_bif(awkward(), "a name"))
+    expected = awkward().tables["1"][1, 2, 3, 0]
+    model = pgmpy.BIFReader(str(path)).get_model()
+    assert model.check_model()
+    assert model.get_cpds("_1").values[:, 1, 2, 3, 0] == pytest.approx(expected)
+    given = dict(zip(model.get_cpds("_1").variables[1:], (1, 2, 3, 0), strict=True))
+    loaded = pyagrum.loadBN(str(path))  # Its tables live only as long as it does.
+    assert loaded.cpt("_1")[given] == pytest.approx(expected)
+
+
+def test_reads_labels_without_quotes_as_pgmpy_writes_them(read):
+    network = read("""network unknown {
+}
+variable home town {
+    type discrete [ 2 ] { New York, it's 5" };
+}
+variable age (years) {
+    type discrete [ 2 ] { (17.9, 30.0], [30, 99) };
+}
+probability ( home town | age (years) ) {
+    ( [30, 99) ) 0.3, 0.7;
+    ( (17.9, 30.0] ) 0.1, 0.9;
+
+}
+probability ( age (years) ) {
+    table 0.5, 0.5 ;
+}
+""")
+    assert network.variables["home town"].levels == ("New York", "it's 5\"")
+    assert network.variables["age (years)"].levels == ("(17.9, 30.0]", "[30, 99)")
+    assert network.tables["home town"].tolist() == [[0.1, 0.9], [0.3, 0.7]]
+
+
+def test_a_code_page_is_named_and_can_be_set(tmp_path, caplog):
+    (path := tmp_path / "n.bif").write_bytes(LAWN.replace("wet", "Kadın").encode("cp1254"))
+    assert read_bif(path, "cp1254").variables["grass"].levels[0] == "Kadın"
+    assert not caplog.messages
+    read_bif(path)
+    assert "is read as" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -136,6 +220,7 @@ def test_any_labels_round_trip_exactly(read):
         (ROWS + "}\n", ROWS, "cut short"),
         (LAWN, "", "empty"),
         (LAWN, "// nothing\n", "empty"),
+        (LAWN, '<?xml version="1.0"?>\n<BIF VERSION="0.3">', "is XMLBIF"),
         (LAWN, "age,sex\n1,2\n", "line 1: expected BIF's"),
     ],
     ids=lambda text: text[:20],

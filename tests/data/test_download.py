@@ -1,12 +1,15 @@
 import gzip
 import hashlib
 import logging
+import time
 
 import pytest
 
 from fairbandit.data import download as module
-from fairbandit.data.download import Unreachable, download, sha256_of
+from fairbandit.data.download import download
+from fairbandit.data.sources import Unreachable
 from fairbandit.errors import FairbanditError
+from fairbandit.support.fingerprint import sha256_of
 from loopback import ERROR_PAGE, Reply, refusing, serve
 
 DATA = b"age,sex\n" + b"39,Male\n" * 20_000
@@ -16,6 +19,12 @@ HASH = hashlib.sha256(DATA).hexdigest()
 @pytest.fixture(autouse=True)
 def no_proxy(monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
+
+
+@pytest.fixture(autouse=True)
+def pauses(monkeypatch):
+    monkeypatch.setattr(time, "sleep", (taken := []).append)
+    return taken
 
 
 @pytest.fixture
@@ -34,21 +43,21 @@ def test_saves_the_file_and_returns_its_hash(target, pinned):
 @pytest.mark.parametrize("first", [Reply(DATA, cut_after=70_000), Reply(status=503)])
 def test_a_second_attempt_starts_afresh(target, first):
     with serve({"/a": [first, DATA]}) as server:
-        assert download(server.url("/a"), target, None, pause=0) == HASH
+        assert download(server.url("/a"), target, None) == HASH
     assert len(server.requests) == 2
 
 
 @pytest.mark.parametrize(
     ("reply", "reason", "requests"),
     [
-        (Reply(ERROR_PAGE, 404), "404 Not Found", 1),
+        (Reply(ERROR_PAGE, 404), "404.*Not Found", 1),
+        (Reply(ERROR_PAGE), "web page", 1),
+        (Reply(b""), "empty file", 1),
         (Reply(status=429), "429", 3),
         (Reply(DATA, cut_after=100), "connection was cut", 3),
     ],
 )
-def test_unreachable(target, monkeypatch, reply, reason, requests):
-    pauses = []
-    monkeypatch.setattr(module.time, "sleep", pauses.append)
+def test_unreachable(target, pauses, reply, reason, requests):
     with serve({"/a": reply}) as server, pytest.raises(Unreachable, match=reason):
         download(server.url("/a"), target, None)
     assert len(server.requests) == requests
@@ -56,29 +65,34 @@ def test_unreachable(target, monkeypatch, reply, reason, requests):
     assert not list(target.parent.iterdir())
 
 
-def test_a_stall_times_out(target):
+def test_a_stall_times_out(target, monkeypatch):
+    monkeypatch.setattr(module, "TIMEOUT", 0.05)
     stall = {"/a": Reply(DATA, stall_after=100)}
     with serve(stall) as server, pytest.raises(Unreachable, match="no answer"):
-        download(server.url("/a"), target, None, attempts=1, timeout=0.1)
+        download(server.url("/a"), target, None)
     assert not list(target.parent.iterdir())
 
 
 def test_no_connection(target):
     with refusing() as url, pytest.raises(Unreachable, match="no connection"):
-        download(url, target, None, pause=0)
+        download(url, target, None)
 
 
-@pytest.mark.parametrize(
-    ("body", "pinned", "complaint"),
-    [
-        (DATA, "0" * 64, f"{HASH}, not {'0' * 64}"),
-        (ERROR_PAGE, None, "web page"),
-        (ERROR_PAGE, HASH, "web page"),
-        (b"", None, "empty"),
-    ],
-    ids=["wrong hash", "page", "pinned page", "empty"],
-)
-def test_a_wrong_file_is_refused_and_replaces_nothing(target, body, pinned, complaint):
+@pytest.mark.parametrize("scheme", ["http", "https"])
+def test_a_proxy_that_fails(target, monkeypatch, scheme):
+    with refusing("") as proxy, serve({"/a": DATA}) as server:
+        for name in ("no_proxy", "NO_PROXY"):
+            monkeypatch.delenv(name, raising=False)
+        url = server.url("/a").replace("http", scheme)
+        for address in (proxy, "http://[", proxy.replace("http", "unknown")):
+            monkeypatch.setenv(f"{scheme}_proxy", address)
+            with pytest.raises(Unreachable):
+                download(url, target, None)
+    assert not server.requests
+
+
+def test_a_wrong_file_is_refused_and_replaces_nothing(target):
+    body, pinned, complaint = DATA, "0" * 64, f"{HASH}, not {'0' * 64}"
     target.parent.mkdir()
     target.write_text("earlier")
     with serve({"/a": body}) as server, pytest.raises(FairbanditError, match=complaint) as caught:

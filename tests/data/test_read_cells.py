@@ -5,12 +5,11 @@ import csv
 import numpy as np
 import pytest
 
-from fairbandit.data.formats.cells import MANY
 from fairbandit.data.read import read_table
 from fairbandit.data.table import Layout, Wanted
 from fairbandit.errors import FairbanditError
 
-NAN = float("nan")
+NAN, MANY = float("nan"), 2**16
 
 
 @pytest.fixture
@@ -127,7 +126,7 @@ def test_labels_like_missing_markers_are_reported_once(read, caplog):
     assert not caplog.messages
     assert read(["EU", "NA", "NA", "null"], "either").labels == ("EU", "NA", "null")
     (message,) = caplog.messages
-    assert "'NA', 'null'" in message
+    assert "line 3: 'NA' is read as a label" in message
 
 
 def test_ids_are_told_apart_by_case(read):

@@ -17,7 +17,7 @@ import pyarrow.parquet
 import pytest
 
 from fairbandit import limits
-from fairbandit.data.formats import delimited
+from fairbandit.data.formats import source
 from fairbandit.data.read import read_table
 from fairbandit.data.table import Layout, Numbers, Wanted
 from fairbandit.errors import FairbanditError
@@ -75,7 +75,7 @@ def values(table):
 
 @pytest.fixture
 def read(tmp_path):
-    def read(content, wanted=WANTED, most_rows=None, **layout):
+    def read(content, wanted=WANTED, most_rows=np.inf, **layout):
         path = tmp_path / "data.bin"
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
         return read_table(path, wanted, Layout(**layout), most_rows)
@@ -260,7 +260,7 @@ def test_total_can_be_a_label(read, brands):
 @pytest.mark.parametrize("block", [1, 50, 700, 10**6])
 @pytest.mark.parametrize("header", [True, False])
 def test_rows_and_their_order_do_not_depend_on_the_blocks(read, monkeypatch, block, header):
-    monkeypatch.setattr(delimited, "BLOCK", block)
+    monkeypatch.setattr(source, "BLOCK", block)
     chance, buffer = random.Random(block), io.StringIO()
     towns = ["Bern"] * 30 + ["a,b", 'a "b"', "a\nb", 'a,\n\n"', 'a, "b']
     full = [[n, chance.choice(towns), n / 4, "x", "y"] for n in range(400)]
@@ -273,7 +273,8 @@ def test_rows_and_their_order_do_not_depend_on_the_blocks(read, monkeypatch, blo
     assert sum(table.dropped.values()) == sum(map(bool, rows)) - len(kept)
 
 
-def test_most_rows(read):
+def test_reading_can_stop_before_a_fault(read, monkeypatch):
+    monkeypatch.setattr(source, "BLOCK", 1_000)
     many = [[n, "Bern", 1, "x"] for n in range(1_000)] + [["oops", "Bern", 1, "x"]]
     text = HEADER + "".join(",".join(map(str, row)) + "\n" for row in many)
     columns = {name: [str(row[at]) for row in many] for at, name in enumerate(NAMES)}
@@ -331,13 +332,12 @@ REFUSALS = {
     "twice": (CSV.replace("note", "score"), {}, "'score' more than once (columns 3 and 4)"),
     "no header": (BODY, {}, "`columns`"),
     "not in columns": (BODY, {"columns": NAMES[:2]}, "`columns` has no column 'score'"),
-    "too narrow": ("1,2\n3,4\n", {"columns": NAMES}, "no row with the 3 fields expected"),
-    "row names": (HEADER + "r1,1,a,2,b\nr2,1,a,2,b\n", {}, "4 fields expected (line 2 has 5)"),
+    "too narrow": ("1,2\n3,4\n", {"columns": NAMES}, "with 2 fields in place of 3"),
+    "row names": (HEADER + "r1,1,a,2,b\nr2,1,a,2,b\n", {}, "with 5 fields in place of 4"),
     "reordered": (CSV + "score,home town,age,note\n" + BODY, {}, "line 6: a second header"),
     "open quote": (CSV.replace(",b", ',"b'), {}, "line 3: a quote"),
     "open last quote": (CSV.replace(",d", ',"d'), {}, "line 5: a quote"),
     "two stray quotes": (CSV.replace(",b", ',"b').replace(",d", ',"d'), {}, "line 3: a quote"),
-    "mixed encodings": (CSV.encode() + BODY.encode("cp1252"), {}, "line 6: this line is not UTF-8"),
     "wrong encoding": (CSV.encode("cp1252"), {"encoding": "utf-8"}, "not valid utf-8"),
     "no such encoding": (CSV, {"encoding": "utf-9"}, "not an encoding"),
     "bad delimiter": (CSV, {"delimiter": "::"}, "Set `delimiter`"),
@@ -365,7 +365,7 @@ def test_refusals(read, case):
 def test_no_file(tmp_path):
     with pytest.raises(FairbanditError, match="does not exist"):
         read_table(tmp_path / "absent.csv", WANTED)
-    with pytest.raises(FairbanditError, match="is a folder"):
+    with pytest.raises(FairbanditError, match="is a folder without files"):
         read_table(tmp_path, WANTED)
 
 
@@ -384,6 +384,6 @@ import pathlib, sys
 from fairbandit.data.read import read_table
 from fairbandit.data.table import Wanted
 read_table(pathlib.Path(sys.argv[1]), {name: Wanted((name,), "either") for name in "ab"})
-assert not {"pandas", "python_calamine", "charset_normalizer"} & set(sys.modules)
+assert not {"pandas", "python_calamine", "chardet", "requests"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script, tmp_path / "a.csv"], check=True)

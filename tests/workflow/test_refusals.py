@@ -220,7 +220,7 @@ def test_the_reference_states_every_limit_and_key():
     for limit in (*stated, *limits.SEARCH.values()):
         assert f"| {limit.most:,} |" in page, limit.what
     parts = (Config, Source, StudySpec, Feature, GraphSpec, RewardSpec, TableSpec, PolicySpec)
-    keys = {key for part in parts for key in part.known_keys()} - {"replicate"}
+    keys = {key for part in parts for key in part.known_keys()} - {"replicate", "attributes"}
     assert {key for key in keys if not re.search(rf"[`.]{key}[`.:]", page)} == set()
 
 

@@ -5,7 +5,7 @@ import itertools
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -13,7 +13,10 @@ import numpy as np
 
 from fairbandit import limits
 from fairbandit.causal.network import Network, Variable, topological_order
+from fairbandit.data.bif_words import note, notes, with_quotes, words_for
+from fairbandit.data.formats.encoding import text_of
 from fairbandit.data.formats.source import unpacked
+from fairbandit.data.table import Cautions
 from fairbandit.errors import FairbanditError, listing, suggest
 from fairbandit.support.arrays import Floats
 
@@ -26,69 +29,74 @@ _WORD = r'(?:[^\s{}()|,;"/]++|/(?![/*]))+'
 _PROPERTY = rf'(?<=[{{;])(?:\s|{_COMMENT})*+property\s(?:"[^"\n]*"|[^;{{}}\n]|\n(?!\s*\}}))*+;'
 _TOKEN = re.compile(rf"{_PROPERTY}|{_COMMENT}|({_QUOTED}|{_WORD}|[^\s,])", re.DOTALL)
 _PUNCTUATION = frozenset('{}()|;"/')
-_KEYWORDS = (
-    "network",
-    "variable",
-    "probability",
-    "property",
-    "type",
-    "discrete",
-    "table",
-    "default",
-)
-_PLAIN = re.compile(r"[A-Za-z0-9_.+-]+")
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
 
-def read_bif(path: Path) -> Network:
+def read_bif(path: Path, encoding: str | None = None) -> Network:
     """The network in a BIF file, which may be compressed."""
-    with unpacked(path) as source:
-        text = _decode(source.rewound().read())
+    with unpacked(path, None, cautions := Cautions()) as file:
+        text = "".join(text_of(file, encoding, cautions, []))
+    if text.lstrip().startswith("<"):
+        raise FairbanditError(
+            f"{path} is XMLBIF or other XML, which is not read. Save the network as plain BIF."
+        )
     try:
-        return _network(*_parse(_Tokens(text)))
+        return _with_real_names(_network(*_parse(_Tokens(with_quotes(text)))), notes(text))
     except FairbanditError as error:
         raise FairbanditError(f"{path}: {error}") from None
 
 
 def format_bif(network: Network, name: str) -> str:
-    """BIF text from which `read_bif` gets the same names, levels and probabilities."""
-    lines = [f"network {_quote(name)} {{", "}"]
+    """BIF text that other programs load, and from which `read_bif` gets the very same network."""
+    nodes = dict(zip(network.variables, words_for(network.variables), strict=True))
+    # pyAgrum refuses a node with one value, so such a node gets a second that never occurs.
+    levels = {
+        node: words_for([*variable.levels, *["never"] * (variable.size == 1)], whole_numbers=True)
+        for node, variable in network.variables.items()
+    }
+    lines = [f"network {words_for([name])[0].replace('.', '_')} {{", "}"]
     for node, variable in network.variables.items():
-        levels = ", ".join(map(_quote, variable.levels))
-        lines += [f"variable {_quote(node)} {{"]
-        lines += [f"  type discrete [ {variable.size} ] {{ {levels} }};", "}"]
+        if (nodes[node], *levels[node]) != (node, *variable.levels):
+            lines.append(note(nodes[node], variable))
+        lines += [f"variable {nodes[node]} {{"]
+        lines += [f"  type discrete [ {len(levels[node])} ] {{ {', '.join(levels[node])} }};", "}"]
     for node in network.variables:
-        lines += _probability_lines(network, node)
+        parents, table = network.parents[node], network.tables[node]
+        given = f" | {', '.join(nodes[parent] for parent in parents)}" if parents else ""
+        lines.append(f"probability ( {nodes[node]}{given} ) {{")
+        table = np.broadcast_to(table, [*(len(levels[x]) for x in parents), table.shape[-1]])
+        rows = table.reshape(-1, table.shape[-1]).tolist()
+        for values, row in zip(
+            itertools.product(*map(levels.__getitem__, parents)), rows, strict=True
+        ):
+            start = f"({', '.join(values)})" if parents else "table"
+            lines.append(f"  {start} {', '.join(map(repr, row + [0.0] * (len(row) == 1)))};")
+        lines.append("}")
     return "\n".join(lines) + "\n"
 
 
-def _probability_lines(network: Network, node: str) -> Iterator[str]:
-    parents = network.parents[node]
-    given = f" | {', '.join(map(_quote, parents))}" if parents else ""
-    yield f"probability ( {_quote(node)}{given} ) {{"
-    levels = [list(map(_quote, network.variables[parent].levels)) for parent in parents]
-    rows = network.tables[node].reshape(-1, network.variables[node].size).tolist()
-    for values, row in zip(itertools.product(*levels), rows, strict=True):
-        start = f"({', '.join(values)})" if parents else "table"
-        yield f"  {start} {', '.join(map(repr, row))};"
-    yield "}"
-
-
-def _quote(name: str) -> str:
-    if _PLAIN.fullmatch(name) and name.lower() not in _KEYWORDS:
-        return name
-    return '"' + re.sub(r'["\\]', r"\\\g<0>", name) + '"'
+def _with_real_names(network: Network, noted: dict[str, list[str]]) -> Network:
+    """Undo what `format_bif` did for other programs, except to labels edited since."""
+    variables = {}
+    for word, variable in network.variables.items():
+        name, *levels = noted.get(word) or [word]
+        written = words_for([*levels, *["never"] * (len(levels) == 1)], whole_numbers=True)
+        is_intact = tuple(written) == variable.levels
+        if is_intact and len(levels) == 1:
+            is_intact = not network.tables[word][..., 1].any()
+        levels = levels if is_intact else list(variable.levels)
+        variables[word] = Variable(name, tuple(levels), _numeric(levels))
+    _refuse_repeats([variable.name for variable in variables.values()], "it declares the variable")
+    parents, tables = {}, {}
+    for word, variable in variables.items():
+        family = [variables[x] for x in (*network.parents[word], word)]
+        parents[variable.name] = tuple(parent.name for parent in family[:-1])
+        tables[variable.name] = network.tables[word][tuple(slice(x.size) for x in family)]
+    return Network({variable.name: variable for variable in variables.values()}, parents, tables)
 
 
 def _unquote(token: str) -> str:
     return re.sub(r'\\(["\\])', r"\1", token[1:-1]) if token[0] == '"' else token
-
-
-def _decode(data: bytes) -> str:
-    try:
-        return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-    except UnicodeDecodeError:
-        return data.decode("cp1252", errors="replace")
 
 
 @dataclass

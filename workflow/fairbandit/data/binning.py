@@ -1,13 +1,19 @@
 """One column into one discrete variable, by the study's rule."""
 
 import logging
+import math
+import re
 import unicodedata
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
 
 from fairbandit.causal.network import Variable
-from fairbandit.data.table import Labels, Numbers, Wanted
+from fairbandit.data.table import MOST_CODES, Cautions, Column, Labels, Numbers, Wanted, narrow
 from fairbandit.errors import FairbanditError, listing, suggest
 from fairbandit.study.parts import Feature
 from fairbandit.study.written import written_variable
@@ -17,6 +23,64 @@ log = logging.getLogger("fairbandit")
 
 # Without a rule, a numeric column keeps up to this many values; more are cut at the quartiles.
 FEW = 10
+MISSING = "(missing)"  # The level of an empty cell.
+_EXACT = 2**53  # Whole numbers below this are exact as floats.
+
+
+@dataclass(frozen=True)
+class Binning:
+    """How a column's raw values become the levels of a variable, for new rows as for old."""
+
+    variable: Variable  # With the levels that occurred.
+    cuts: tuple[float, ...] = ()  # A value equal to a cut falls below it.
+    members: dict[str, str] = field(default_factory=dict)  # The level of a `plain` label.
+    other: str | None = None  # The level of the labels that are not `members`.
+    by_default: bool = False  # Cut at the quartiles, for want of a rule.
+    ruled: bool = False  # The study says how.
+
+    def levelled(self, column: Column) -> Labels:
+        """Each row's level by name, even one that never occurred. Names may repeat."""
+        if isinstance(column, Numbers) and self.cuts:
+            names = _intervals(self.cuts)
+            codes = narrow(np.searchsorted(self.cuts, column.values), len(names))
+            codes[column.missing] = -1
+            return Labels(codes, names)
+        column = _as_labels(column) if isinstance(column, Numbers) else column
+        return Labels(column.codes, tuple(map(self.level, column.labels)))
+
+    def level(self, label: str) -> str:
+        """The name of the level for one cell's text, even of a level that never occurred."""
+        if self.cuts:
+            with suppress(ValueError):
+                return _intervals(self.cuts)[np.searchsorted(self.cuts, float(label))]
+        return self.members.get(plain(label), label if self.other is None else self.other)
+
+    def codes(self, column: Column) -> Ints:
+        """(rows,) each row's level, or -1 if that never occurred."""
+        named = self.levelled(column)
+        # A missing cell's -1 picks the last entry.
+        known = [self._code_of(level) for level in (*named.labels, MISSING)]
+        return narrow(known, self.variable.size)[named.codes]
+
+    def code(self, value: object) -> int:
+        """The same for one value, which may also be a level's own name."""
+        if isinstance(value, float | np.floating) and not math.isnan(value):
+            value = _in_full(float(value))
+        text = "" if value is None else str(value).strip()
+        is_marker = not isinstance(value, str) and text in ("nan", "<NA>", "NaT")
+        if is_marker or text in ("", "?"):
+            return self._code_of(MISSING)
+        # With `groups`, a label may have the name of a level other than its own.
+        is_level = plain(text) not in self.members and self._code_of(text) >= 0
+        return self._code_of(text if is_level else self.level(text))
+
+    def _code_of(self, level: str) -> int:
+        return self._codes[level] if level in self._codes else self._codes.get(plain(level), -1)
+
+    @cached_property
+    def _codes(self) -> dict[str, int]:
+        exact = {level: code for code, level in enumerate(self.variable.levels)}
+        return {plain(level): code for level, code in exact.items()} | exact
 
 
 def wanted(name: str, feature: Feature, *, numbers_are_labels: bool = False) -> Wanted:
@@ -27,52 +91,82 @@ def wanted(name: str, feature: Feature, *, numbers_are_labels: bool = False) -> 
     return Wanted(names, "labels" if labelled else "either")
 
 
-def binned(name: str, feature: Feature, column: Numbers | Labels) -> tuple[Variable, Ints]:
-    """The variable, with the levels that occur, and each row's code. No cell may be missing."""
+def binned(
+    name: str, feature: Feature, column: Column, cautions: Cautions, *, sensitive: bool = False
+) -> tuple[Binning, Ints]:
+    """The binning, with the levels that occur, and each row's code. Empty cells come last."""
     if isinstance(column, Numbers):
-        variable, codes = _from_numbers(name, feature, column.values)
+        rule = _for_numbers(name, feature, column.values[~column.missing], sensitive)
     elif feature.groups or feature.values:
-        variable, codes = _from_groups(name, feature, column)
+        rule = _for_groups(name, feature, column, cautions)
     else:
-        variable, codes = written_variable(name, column.labels), column.codes
-        _report_lookalikes(name, column.labels)
-    occurs = np.bincount(codes, minlength=variable.size) > 0
+        rule = Binning(labelled_variable(name, column.labels), ruled=bool(feature.as_labels))
+        _report_lookalikes(name, column.labels, cautions)
+    every = replace(rule.variable, levels=tuple(dict.fromkeys((*rule.variable.levels, MISSING))))
+    codes = replace(rule, variable=every).codes(column)
+    occurs = np.bincount(codes, minlength=every.size) > 0
     kept = np.flatnonzero(occurs)
-    levels = tuple(variable.levels[code] for code in kept)
-    if len(levels) == 1:
-        log.warning(
-            f"{name!r} comes out constant: it is {levels[0]!r} in every row. Check its rule."
-        )
-    elif feature.quantiles and len(levels) < feature.quantiles:
-        log.warning(
-            f"{name!r} has {len(levels)} levels, not {feature.quantiles}, because many rows share "
-            f"a value: {listing(levels)}."
-        )
-    elif not occurs.all() and (feature.groups or feature.values or feature.cuts):
-        absent = (level for level in variable.levels if level not in levels)
-        log.warning(f"{name!r}: no row has {listing(absent)}.")
-    numbers = variable.numbers and tuple(variable.numbers[code] for code in kept)
-    return Variable(name, levels, numbers), (np.cumsum(occurs) - 1).astype(np.int32)[codes]
+    levels = tuple(every.levels[code] for code in kept)
+    _report_levels(name, feature, rule.variable.levels, levels, cautions)
+    # No number stands for an empty cell, so such a variable has none.
+    numbers = None if MISSING in levels else every.numbers
+    variable = Variable(name, levels, numbers and tuple(numbers[code] for code in kept))
+    return replace(rule, variable=variable), narrow(np.cumsum(occurs) - 1, len(kept))[codes]
 
 
-def _from_numbers(name: str, feature: Feature, values: Floats) -> tuple[Variable, Ints]:
-    """A value equal to a cut point falls below it."""
+def binning_of(variable: Variable, feature: Feature) -> Binning:
+    """The binning behind stored counts, as far as the rule and the names of the levels tell."""
+    if feature.groups or feature.values:
+        return Binning(variable, (), _members(variable.name, feature), feature.other, ruled=True)
+    ends = (re.fullmatch(r"<=(.+)|\(.+, (.+)\]", level) for level in variable.levels)
+    cuts = feature.cuts or tuple(float(end[1] or end[2]) for end in ends if end)
+    return Binning(variable, cuts, ruled=feature.reads_column)
+
+
+def labelled_variable(name: str, labels: Sequence[str]) -> Variable:
+    """Long ids are not numbers: as such, two of them could be equal."""
+    variable = written_variable(name, labels)
+    is_exact = all(abs(number) < _EXACT for number in variable.numbers or ())
+    return variable if is_exact else Variable(name, variable.levels)
+
+
+def plain(label: str) -> str:
+    """A label without its letter case and padding, and with 1.0 as 1."""
+    text = " ".join(unicodedata.normalize("NFC", label).split()).casefold()
+    whole, point, fraction = text.partition(".")
+    return whole if point and whole.lstrip("-").isdigit() and set(fraction) == {"0"} else text
+
+
+def bare(label: str) -> str:
+    """What look-alikes share: no accents, quotes or closing punctuation, and one kind of gap."""
+    text = unicodedata.normalize("NFKD", label).casefold()
+    if not text.isascii():
+        with suppress(UnicodeError):  # UTF-8 among text in a code page, as in `ZÃ¼rich`.
+            text = unicodedata.normalize("NFKD", label.encode("cp1252").decode()).casefold()
+        text = re.sub("[\u0300-\u036f\u200b-\u200f]", "", text)
+    return re.sub(r"(?<=[^\W\d])[-_\s]+(?=[^\W\d])", " ", text.strip("'\" ").rstrip(".,;!* "))
+
+
+def _for_numbers(name: str, feature: Feature, values: Floats, sensitive: bool) -> Binning:
+    if not len(values):
+        return Binning(Variable(name, ()))
     if feature.above is not None:
         is_statistic = isinstance(feature.above, str)  # "median" or "mean"
-        cuts = np.array([getattr(np, feature.above)(values) if is_statistic else feature.above])
-    elif feature.cuts:
-        cuts = np.array(feature.cuts)
-    elif feature.quantiles:
-        cuts = _quantiles(values, feature.quantiles)
-    elif len(seen := np.unique(values)) <= FEW:
-        variable = Variable(name, _shown(seen, 15), tuple(seen.tolist()))
-        return variable, np.searchsorted(seen, values)
+        cuts = [getattr(np, feature.above)(values) if is_statistic else feature.above]
+    elif feature.cuts or feature.quantiles:
+        cuts = list(feature.cuts or _quantiles(values, feature.quantiles or 0))
     else:
+        seen = np.unique(values)
+        are_codes = sensitive and len(seen) <= MOST_CODES and (seen == seen.round()).all()
+        if len(seen) <= FEW or are_codes:
+            levels = _shown(seen.tolist(), 15)
+            members = dict(zip(map(_in_full, seen), levels, strict=True))
+            return Binning(Variable(name, levels, tuple(seen.tolist())), members=members)
         log.info(f"{name!r} has many values and no rule, so it is cut at its quartiles.")
-        cuts = _quantiles(values, 4)
-    ends = _shown(cuts, 7)
-    levels = (f"<={ends[0]}", *(f"({a}, {b}]" for a, b in pairwise(ends)), f">{ends[-1]}")
-    return _ranked(name, levels), np.searchsorted(cuts, values)
+        cuts = list(_quantiles(values, 4))
+    ruled = wanted(name, feature).kind == "numbers"
+    ends = tuple(map(float, cuts))
+    return Binning(_ranked(name, _intervals(ends)), ends, by_default=not ruled, ruled=ruled)
 
 
 def _quantiles(values: Floats, parts: int) -> Floats:
@@ -82,27 +176,48 @@ def _quantiles(values: Floats, parts: int) -> Floats:
     return cuts
 
 
-def _from_groups(name: str, feature: Feature, column: Labels) -> tuple[Variable, Ints]:
-    groups = feature.groups or {value: (value,) for value in feature.values or ()}
-    levels = (*([] if feature.other is None else [feature.other]), *groups)
-    level_of: dict[str, int] = {}
-    for level, labels in groups.items():
+def _for_groups(name: str, feature: Feature, column: Labels, cautions: Cautions) -> Binning:
+    members = _members(name, feature)
+    _report_strangers(name, feature, column, cautions)
+    if feature.groups:
+        levels = (*([] if feature.other is None else [feature.other]), *feature.groups)
+        return Binning(_ranked(name, levels), (), members, feature.other, ruled=True)
+    return Binning(labelled_variable(name, feature.values or ()), (), members, ruled=True)
+
+
+def _members(name: str, feature: Feature) -> dict[str, str]:
+    members: dict[str, str] = {}
+    for level, labels in (feature.groups or {v: (v,) for v in feature.values or ()}).items():
         for label in labels:
-            if level_of.setdefault(_plain(label), levels.index(level)) != levels.index(level):
+            if members.setdefault(plain(label), level) != level:
                 raise FairbanditError(f"{name!r}: the label {label!r} is in two groups.")
-    _report_strangers(name, feature, [x for labels in groups.values() for x in labels], column)
-    codes = np.array([level_of.get(_plain(label), 0) for label in column.labels])[column.codes]
-    return _ranked(name, levels) if feature.groups else written_variable(name, levels), codes
+    return members
 
 
-def _report_strangers(name: str, feature: Feature, expected: list[str], column: Labels) -> None:
+def _report_levels(
+    name: str, feature: Feature, named: Sequence[str], found: Sequence[str], cautions: Cautions
+) -> None:
+    if len(found) == 1:
+        cure = "Check the file" if found[0] == MISSING else "Check its rule"
+        cautions.add(f"{name!r} comes out constant: it is {found[0]!r} in every row. {cure}.")
+    elif feature.quantiles and len(found := [x for x in found if x != MISSING]) < feature.quantiles:
+        cautions.add(
+            f"{name!r} has {len(found)} levels, not {feature.quantiles}, because many rows share "
+            f"a value: {listing(found)}."
+        )
+    elif (feature.groups or feature.values or feature.cuts) and set(named) - set(found):
+        cautions.add(f"{name!r}: no row has {listing(x for x in named if x not in found)}.")
+
+
+def _report_strangers(name: str, feature: Feature, column: Labels, cautions: Cautions) -> None:
     """Labels that the rule does not list are refused, unless it has a level for the rest."""
-    known = set(map(_plain, expected))
-    counts = np.bincount(column.codes, minlength=len(column.labels))
+    expected = feature.values or [x for group in (feature.groups or {}).values() for x in group]
+    known = set(map(plain, expected))
+    counts = np.bincount(column.codes[~column.missing], minlength=len(column.labels))
     strangers = {
         label: count
         for label, count in zip(column.labels, counts, strict=True)
-        if count and _plain(label) not in known
+        if count and plain(label) not in known
     }
     if not strangers:
         return
@@ -114,19 +229,23 @@ def _report_strangers(name: str, feature: Feature, expected: list[str], column: 
         )
     log.info(f"{name!r}: {listing(strangers)} count as {feature.other!r}.")
     # A misspelt label would put its rows with the rest, and nothing else would show it.
-    present = set(map(_plain, column.labels))
+    present, twins = set(map(plain, column.labels)), {bare(label): label for label in strangers}
     for label in expected:
-        if _plain(label) not in present:
-            log.warning(f"{name!r}: no row has the label {label!r}. {suggest(label, strangers)}")
+        if plain(label) not in present:
+            cautions.add(f"{name!r}: no row has the label {label!r}. {suggest(label, strangers)}")
+        elif twin := twins.get(bare(label)):
+            cautions.add(
+                f"{name!r}: {twin!r} counts as {feature.other!r}, though it looks like {label!r}. "
+                "List it in `groups` if they are the same."
+            )
 
 
-def _report_lookalikes(name: str, labels: tuple[str, ...]) -> None:
+def _report_lookalikes(name: str, labels: tuple[str, ...], cautions: Cautions) -> None:
     """Two editions of a file, joined, may have both `Male` and `Male.`"""
     first: dict[str, str] = {}
     for label in labels:
-        bare = unicodedata.normalize("NFKC", label).casefold().rstrip(".,; ")
-        if (twin := first.setdefault(bare, label)) != label:
-            log.warning(f"{name!r} has both {twin!r} and {label!r}. `groups` can make them one.")
+        if (twin := first.setdefault(bare(label), label)) != label:
+            cautions.add(f"{name!r} has both {twin!r} and {label!r}. `groups` can make them one.")
             return
 
 
@@ -135,16 +254,27 @@ def _ranked(name: str, levels: tuple[str, ...]) -> Variable:
     return Variable(name, levels, tuple(map(float, range(len(levels)))))
 
 
-def _plain(label: str) -> str:
-    """A label without its letter case and padding, and with 1.0 as 1."""
-    plain = " ".join(unicodedata.normalize("NFC", label).split()).casefold()
-    whole, point, fraction = plain.partition(".")
-    return whole if point and whole.lstrip("-").isdigit() and set(fraction) == {"0"} else plain
+def _as_labels(column: Numbers) -> Labels:
+    seen = np.unique(column.values)
+    seen = seen[~np.isnan(seen)]
+    codes = narrow(np.searchsorted(seen, column.values), len(seen))
+    codes[column.missing] = -1
+    return Labels(codes, tuple(map(_in_full, seen)))
 
 
-def _shown(numbers: Floats, digits: int) -> tuple[str, ...]:
-    """Numbers as short text, in full if they would otherwise look alike."""
+def _intervals(cuts: Sequence[float]) -> tuple[str, ...]:
+    ends = _shown(cuts, 7)
+    return (f"<={ends[0]}", *(f"({a}, {b}]" for a, b in pairwise(ends)), f">{ends[-1]}")
+
+
+def _shown(numbers: Sequence[float], digits: int) -> tuple[str, ...]:
+    """Numbers as short text; in full if they are whole, or would otherwise look alike."""
     short = tuple(
-        np.format_float_positional(n, digits, fractional=False, trim="-") for n in numbers
+        np.format_float_positional(n + 0.0, digits if n % 1 else None, fractional=False, trim="-")
+        for n in numbers
     )
-    return short if len(set(short)) == len(short) else tuple(map(repr, numbers.tolist()))
+    return short if len(set(short)) == len(short) else tuple(map(_in_full, numbers))
+
+
+def _in_full(number: float) -> str:
+    return np.format_float_positional(number + 0.0, trim="-")  # Adding zero turns -0 into 0.

@@ -50,11 +50,12 @@ def can_serve(name: str, source: Source, study: StudySpec) -> bool:
     return all(recipe(source, *use) == made_from for use in uses(study, name))
 
 
-def load_counts(source: str, names: list[str]) -> "Counts":
-    """The bundled counts, with their variables in the order of `names`."""
+def load_counts(source: str, features: Mapping[str, Feature]) -> "Counts":
+    """The bundled counts, with their variables in the order of `features`."""
     import numpy as np
 
     from fairbandit.causal.network import Variable
+    from fairbandit.data.binning import binning_of
     from fairbandit.data.counts import Counts
     from fairbandit.support.arrays import distinct
 
@@ -64,9 +65,9 @@ def load_counts(source: str, names: list[str]) -> "Counts":
         for v in stored["variables"]
     }
     rows = np.array([[*map(int, key.split()), count] for key, count in stored["counts"].items()])
-    codes, which = distinct(rows[:, [list(variables).index(name) for name in names]])
+    codes, which = distinct(rows[:, [list(variables).index(name) for name in features]])
     return Counts(
-        tuple(variables[name] for name in names),
+        tuple(binning_of(variables[name], feature) for name, feature in features.items()),
         codes,
         rows[np.argsort(which), -1],
         stored["dropped"],

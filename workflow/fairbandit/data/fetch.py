@@ -3,8 +3,7 @@
 import logging
 from pathlib import Path
 
-from fairbandit.data.download import Unreachable, download
-from fairbandit.data.sources import Origin, downloads_are_off, local_file
+from fairbandit.data.sources import Origin, Unreachable, downloads_are_off, local_file
 from fairbandit.errors import FairbanditError
 from fairbandit.study.config import Source
 from fairbandit.support.fingerprint import sha256_of
@@ -32,6 +31,8 @@ def fetch(name: str, source: Source, file: Path, *, counts_can_serve: bool) -> O
     try:
         if downloads_are_off():
             raise Unreachable("FAIRBANDIT_OFFLINE is set.")
+        from fairbandit.data.download import download  # Its libraries are slow to import.
+
         return Origin("url", str(file), source.url, download(source.url, file, source.sha256))
     except Unreachable as error:
         reason = " ".join(str(error).split()).rstrip(".")

@@ -1,85 +1,144 @@
-"""A recommendation log, read into profiles, arms and rewards."""
+"""Reading a recommendation log. An empty feature is a level, so its row stays."""
 
-from pathlib import Path
+from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
-from fairbandit.causal.model import Sample
-from fairbandit.data.binning import binned
+from fairbandit.data.binning import wanted
 from fairbandit.data.logged import Log
-from fairbandit.data.rows import PROPENSITY, usable_rows, wanted_columns
-from fairbandit.data.table import Labels, Numbers, RawTable
-from fairbandit.data.truth import make_space, roles_of
-from fairbandit.errors import FairbanditError, listing
-from fairbandit.study.parts import RewardSpec
+from fairbandit.data.reward import check_range, check_reward, reward_values
+from fairbandit.data.rows import Binned, Sieve, report_rows
+from fairbandit.data.sources import Origin, file_of
+from fairbandit.data.table import FOOTER, Labels, Numbers, RawTable, Wanted
+from fairbandit.data.truth import require_groups, roles_of
+from fairbandit.errors import FairbanditError
 from fairbandit.study.schema import StudySpec
 from fairbandit.study.spec import explained
-from fairbandit.study.written import written_variable
-from fairbandit.support.arrays import Floats, distinct
+from fairbandit.support.arrays import Bools, Floats, Ints, distinct
+from fairbandit.support.locations import name_of
 
 FEWEST_ROWS = 20
-_CLEARLY = 5  # Standard errors.
+# Keys that no feature can have, since the same column may also be wanted as one.
+_PROPENSITY, _CLUSTER = "\0propensity", "\0cluster"
 
 
-def read_log(path: Path, study: StudySpec) -> Log:
-    assert study.log is not None
-    table = usable_rows(path, study.log, wanted_columns(study, "log"))
-    return explained(lambda: _coded(table, study), str(path))
+def log_columns(study: StudySpec) -> dict[str, Wanted]:
+    columns = {
+        n: wanted(n, f, numbers_are_labels=n in study.arms) for n, f in study.features.items()
+    }
+    reward = study.reward
+    is_label = reward.success is not None
+    columns[reward.name] = Wanted((reward.name,), "outcomes" if is_label else "numbers")
+    if study.propensity:
+        columns[_PROPENSITY] = Wanted((study.propensity,), "numbers")
+    if study.cluster:
+        columns[_CLUSTER] = Wanted((study.cluster,), "sorted ids")
+    return columns
 
 
-def _coded(table: RawTable, study: StudySpec) -> Log:
+def read_log(study: StudySpec, origins: Mapping[str, Origin]) -> Log:
+    source = file_of(study.tables["log"], origins)
+    assert source is not None
+    where, spec = name_of(source), study.reward
+    sieve = Sieve(source, study.tables["log"], log_columns(study), study.attributes)
+    _drop_empty_rows(sieve, study)
+    sieve.apply_study()
+    if study.propensity:
+        sieve.require(_PROPENSITY)
+    columns, cautions = sieve.table.columns, sieve.table.cautions
+    columns[spec.name], success = explained(
+        lambda: reward_values(spec, columns[spec.name], sieve.usable, cautions), where
+    )
+    if spec.blank == "drop":
+        sieve.drop(columns[spec.name].missing, f"no value for {spec.name}", chosen=True)
+    rows = sieve.binned(study.features, study.arms)
+    report_rows(name_of(source, short=True), rows.table.rows, rows.table.dropped)
+    return explained(lambda: _assembled(study, rows, success), where)
+
+
+def _drop_empty_rows(sieve: Sieve, study: StudySpec) -> None:
+    """Rows that say nothing, and a spreadsheet's sums: a last row, alone without group and arm."""
+
+    def lacking(*names: str) -> Bools:
+        return np.asarray(np.all([sieve.table.columns[name].missing for name in names], axis=0))
+
+    anonymous = lacking(*study.attributes, *study.arms)
+    if anonymous.any():
+        if anonymous[-1] and not anonymous[:-1].any():
+            sieve.drop(anonymous, FOOTER)
+        sieve.drop(lacking(*study.features, study.reward.name), "no value in any listed column")
+
+
+def _assembled(study: StudySpec, rows: Binned, success: str | None) -> Log:
+    table, spec = rows.table, study.reward
     if table.rows < FEWEST_ROWS:
         raise FairbanditError(f"{table.rows} usable rows are too few; a log needs {FEWEST_ROWS}.")
-    variables, codes = {}, {}
-    for name, feature in study.features.items():
-        variables[name], codes[name] = binned(name, feature, table.columns.pop(name))
-    profiles, profile = distinct(np.array([codes.pop(name) for name in study.users]).T)
-    arms, arm = distinct(np.array([codes.pop(name) for name in study.arms]).T)
-    space = make_space(roles_of(study), variables, profiles, arms)
-    propensity = None
-    if isinstance(column := table.columns.get(PROPENSITY), Numbers):
-        propensity = column.values
-        if len(wrong := propensity[(propensity <= 0) | (propensity > 1)]):
-            raise FairbanditError(
-                f"column {study.propensity!r} holds {wrong[0]:g}. "
-                "A propensity is the chance of the logged arm: above 0 and at most 1."
-            )
-    reward = _reward(study.reward, table.columns[study.reward.name])
-    rows = Sample(profile.astype(np.int32), arm.astype(np.int32), codes, reward, propensity)
-    if study.reward.range:
-        _check_range(rows, study.reward.range)
-    return Log(space, rows, table.dropped)
+    for name in study.attributes:
+        require_groups(rows.binnings[name].variable)
+    reward, filled = _numbers(table, spec.name), 0
+    if isinstance(spec.blank, float):
+        filled = int(np.count_nonzero(blank := np.isnan(reward)))
+        reward = np.where(blank, spec.blank, reward)
+    check_reward(spec, reward, table.places)
+    if spec.range:
+        check_range(spec.range, reward, [rows.codes[name] for name in (*study.users, *study.arms)])
+    by_arm = np.array([rows.codes[name] for name in study.arms] or np.zeros((0, table.rows), int))
+    arms, arm = distinct(by_arm.T)
+    raw = {name: table.columns[name] for name in study.users}
+    asked = log_columns(study)
+    propensity = _propensity(study.propensity, table) if study.propensity else None
+    cluster = _clusters(study.cluster, rows, reward) if study.cluster else None
+    return Log(
+        roles=roles_of(study),
+        sensitive=study.attributes,
+        raw=raw,
+        wanted={
+            name: replace(asked[name], kind="numbers" if isinstance(column, Numbers) else "labels")
+            for name, column in raw.items()
+        },
+        binnings=rows.binnings,
+        codes=rows.codes,
+        arms=arms,
+        arm=arm.astype(np.int32),
+        reward=reward,
+        success=success,
+        filled=filled,
+        propensity=propensity,
+        cluster=cluster,
+        places=table.places,
+        dropped=table.dropped,
+        losses=rows.losses,
+        cautions=tuple(table.cautions),
+    )
 
 
-def _check_range(rows: Sample, span: tuple[float, float]) -> None:
-    """Refuse a declared range that the mean reward, overall or of some rows, is clearly outside."""
-    pair = distinct(np.array([rows.profile, rows.arm]).T)[1]
-    for cell in (np.zeros(len(rows), np.int64), pair):
-        count = np.bincount(cell)
-        mean = np.bincount(cell, rows.reward) / count
-        own_variance = np.bincount(cell, (rows.reward - mean[cell]) ** 2) / count
-        error = np.sqrt(np.maximum(own_variance, rows.reward.var()) / count)
-        outside = (count >= FEWEST_ROWS) & (abs(mean - np.clip(mean, *span)) > _CLEARLY * error)
-        if outside.any():
-            at = outside.argmax()
-            raise FairbanditError(
-                f"`reward.range` is [{span[0]:g}, {span[1]:g}], but {count[at]:,} rows have a mean "
-                f"reward of {mean[at]:.3g}. Widen it, or leave it out to have it estimated."
-            )
+def _numbers(table: RawTable, key: str) -> Floats:
+    column = table.columns[key]
+    assert isinstance(column, Numbers)
+    return column.values
 
 
-def _reward(spec: RewardSpec, column: Numbers | Labels) -> Floats:
-    if isinstance(column, Labels):
-        success = written_variable(spec.name, column.labels).code(spec.success)
-        reward: Floats = (column.codes == success).astype(np.float64)
-    else:
-        reward = column.values
-    if reward.min() == reward.max():
+def _propensity(name: str, table: RawTable) -> Floats:
+    chance = _numbers(table, _PROPENSITY)
+    if len(wrong := np.flatnonzero((chance <= 0) | (chance > 1))):
         raise FairbanditError(
-            f"the reward {spec.name!r} is {reward[0]:g} in every row, so there is nothing to learn."
+            f"column {name!r} holds {chance[wrong[0]]:.12g} on {table.places.of(wrong[0])}. "
+            "A propensity is the chance of the logged arm: above 0 and at most 1."
         )
-    if spec.noise == "bernoulli" and len(others := reward[(reward != 0) & (reward != 1)]):
-        raise FairbanditError(
-            f"the reward is declared bernoulli, but holds {listing([f'{others[0]:g}'])}."
+    return chance
+
+
+def _clusters(name: str, rows: Binned, reward: Floats) -> Ints:
+    """A row without an id is a cluster of its own, numbered by what it holds."""
+    column = rows.table.columns[_CLUSTER]
+    assert isinstance(column, Labels)
+    codes, alone = column.codes.astype(np.int64), np.flatnonzero(column.missing)
+    if len(alone):
+        rows.table.cautions.add(
+            f"{len(alone):,} rows have no {name}, so each is taken for a cluster of its own. If "
+            "some of them belong together, the intervals are too narrow."
         )
-    return reward
+        content = [reward[alone], *(levels[alone] for levels in rows.codes.values())]
+        codes[alone[np.lexsort(content)]] = codes.max() + 1 + np.arange(len(alone))
+    return distinct(codes[:, None])[1].astype(np.int32)

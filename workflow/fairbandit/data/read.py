@@ -1,52 +1,116 @@
 """Reading the wanted columns of a table, however it was saved. See docs/files.md."""
 
-from collections.abc import Mapping
+import math
+import os
+import re
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from itertools import chain
 from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
 
-from fairbandit.data.formats.cells import Sheet
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fairbandit.data.formats.collector import Collector
 from fairbandit.data.formats.delimited import read_delimited
+from fairbandit.data.formats.encoding import text_of
+from fairbandit.data.formats.frame import read_frame
 from fairbandit.data.formats.interpret import interpret
+from fairbandit.data.formats.json_lines import read_json_lines
 from fairbandit.data.formats.source import OpenFile, unpacked
-from fairbandit.data.table import Labels, Layout, Numbers, RawTable, Wanted
+from fairbandit.data.formats.texts import STORED
+from fairbandit.data.table import Layout, Places, RawTable, Wanted
 from fairbandit.errors import FairbanditError
+from fairbandit.support.locations import InMemory, Location, files_at, name_of
+
+_DETECTED = Layout()
 
 
 def read_table(
-    path: Path,
+    source: Any,
     wanted: Mapping[str, Wanted],
-    layout: Layout = Layout(),  # noqa: B008 (it is frozen)
-    most_rows: int | None = None,
+    layout: Layout = _DETECTED,
+    most_rows: float = math.inf,
+    *,
+    tallied: Collection[str] = (),
 ) -> RawTable:
-    """The `wanted` columns of the file, under the same keys.
+    """The `wanted` columns of a file, a folder, a glob, a list of these, or a DataFrame.
 
-    With `most_rows`, reading stops at about that many rows. What cannot be read with
-    confidence is refused with a `FairbanditError`.
+    With `most_rows`, reading stops soon after that many rows. The `tallied` columns are also
+    looked up in broken rows. What cannot be read with confidence is a `FairbanditError`.
     """
-    if not wanted:
-        raise FairbanditError(f"no column of {path} is asked for. Name at least one.")
-    with unpacked(path, layout.member) as source:
-        sheet = _read_sheet(source, wanted, layout, most_rows)
-    columns: dict[str, Numbers | Labels] = {}
-    done: dict[tuple[str, str], Numbers | Labels] = {}
-    for key, asked in wanted.items():
-        column = sheet.columns.pop(key)  # Lets go of the text as soon as it is interpreted.
-        if (column.name, asked.kind) not in done:
-            done[column.name, asked.kind] = interpret(column, asked.kind, layout, sheet.continental)
-        columns[key] = done[column.name, asked.kind]
-    form = sheet.form + "".join(f", in {packing}" for packing in source.packing)
-    return RawTable(columns, sheet.rows, sheet.dropped, form)
+    into = Collector(wanted, layout, most_rows, {key: Counter() for key in tallied})
+    return _read(_location(source), into)
 
 
-def _read_sheet(
-    source: OpenFile, wanted: Mapping[str, Wanted], layout: Layout, most_rows: int | None
-) -> Sheet:
+def read_whole(
+    source: Any, wanted: Mapping[str, Wanted], layout: Layout = _DETECTED
+) -> tuple[RawTable, Any]:
+    """The same, and an Arrow table of the same rows with every column as text."""
+    table = _read(_location(source), Collector(wanted, layout, whole=(parts := list[Any]())))
+    differ = any(part.schema != parts[0].schema for part in parts)
+    whole = pa.concat_tables(parts, promote_options="default" if differ else "none")
+    texts = (pc.replace_substring(pc.utf8_rtrim(c, STORED), "\r", "\n") for c in whole.columns)
+    return table, pa.Table.from_arrays(list(texts), whole.column_names)
+
+
+def _location(source: Any) -> Location:
+    if isinstance(source, str | os.PathLike):
+        return Path(source)
+    if isinstance(source, Sequence):
+        return tuple(map(Path, source))
+    return source if isinstance(source, InMemory) else InMemory(source)
+
+
+def _read(source: Location, into: Collector) -> RawTable:
+    name, forms, empty = name_of(source), [], []
+    if isinstance(source, InMemory):
+        forms.append(read_frame(source.frame, name, into))
+    for path in files_at(source):
+        if into.rows >= into.most_rows:
+            break
+        into.partition, begun = _partition(path), len(into.files)
+        with unpacked(path, into.layout.member, into.cautions) as file:
+            forms.append(_read_file(file, into) + file.packing)
+        empty += [path] * (len(into.files) == begun)
+    if not into.rows:
+        cause = "has a header but no rows" if into.files else "is empty"
+        raise FairbanditError(
+            f"{name} has no whole row: see {into.first_broken}. Check `columns` and `delimiter`."
+            if into.first_broken
+            else f"{name} {cause}. Fetch or save it again."
+        )
+    if empty:
+        into.cautions.add(f"Among the files, {name_of(tuple(empty))} has nothing in it.")
+    places = Places(np.concatenate(into.lines), *zip(*into.files, strict=True))
+    done = {asked: interpret(asked, into, places) for asked in into.found_as}
+    columns = {key: done[asked] for key, asked in into.wanted.items() if asked in done}
+    form = f"{len(forms):,} files, the first: " * (len(forms) > 1) + forms[0]
+    dropped = dict(into.dropped)
+    return RawTable(columns, places, dropped, form, into.cautions, into.broken, into.first_broken)
+
+
+def _partition(path: Path) -> dict[str, str]:
+    """The columns in the names of a file's folders, as in `day=3/part-0.parquet`."""
+    pairs = (unquote(part).split("=", 1) for part in path.parent.parts if "=" in part)
+    return {name: value.replace("__HIVE_DEFAULT_PARTITION__", "") for name, value in pairs}
+
+
+def _read_file(file: OpenFile, into: Collector) -> str:
     # The libraries for the rarer formats are slow to import.
-    if source.kind == "parquet":
+    if file.kind == "parquet":
         from fairbandit.data.formats.parquet import read_parquet
 
-        return read_parquet(source, wanted, layout, most_rows)
-    if source.kind == "workbook":
+        return read_parquet(file, into)
+    if file.kind == "workbook":
         from fairbandit.data.formats.workbook import read_workbook
 
-        return read_workbook(source, wanted, layout, most_rows)
-    return read_delimited(source, wanted, layout, most_rows)
+        return read_workbook(file, into)
+    texts = text_of(file, into.layout.encoding, into.cautions, taken := ["utf-8"])
+    first = next(texts, "")
+    read = read_json_lines if re.match(r'\s*\{\s*"[^"\n]*"\s*:', first) else read_delimited
+    form = read(chain([first], texts), file.name, into)
+    return f"{taken[-1].upper().removesuffix('-SIG')} {form}"

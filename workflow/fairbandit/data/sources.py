@@ -7,8 +7,14 @@ from pathlib import Path, PurePosixPath
 from typing import Literal
 from urllib.parse import unquote, urlsplit
 
+from fairbandit.errors import FairbanditError
 from fairbandit.study.config import Source
 from fairbandit.study.table import TableSpec
+from fairbandit.support.locations import Location
+
+
+class Unreachable(FairbanditError):
+    """The server did not deliver a file. Unlike a wrong file, this may pass."""
 
 
 @dataclass(frozen=True)
@@ -35,9 +41,11 @@ def local_file(source: Source) -> Path | None:
     return None
 
 
-def file_of(table: TableSpec, origins: Mapping[str, Origin]) -> Path | None:
+def file_of(table: TableSpec, origins: Mapping[str, Origin]) -> Location | None:
     """None where the bundled counts stand in."""
-    path = table.path or origins[table.source or ""].path
+    if table.path:
+        return table.path
+    path = origins[table.source or ""].path
     return Path(path) if path else None
 
 

@@ -1,21 +1,33 @@
 """What is asked of a data file, and what comes back."""
 
-from dataclasses import dataclass
-from typing import Literal
+import logging
+from bisect import bisect_right
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
 
-from fairbandit.support.arrays import Floats, Ints
+import numpy as np
+
+from fairbandit.support.arrays import Bools, Floats, Ints
+
+# Up to this many whole numbers may be codes that stand for groups, and not amounts.
+MOST_CODES = 64
+FOOTER = "a last row of totals"  # Or a note below the table; a cause for dropping a row.
 
 
 @dataclass(frozen=True)
 class Wanted:
     """A column to read, under the first of `names` that the file has.
 
-    `kind` says how: as `numbers`; as `labels`, ignoring letter case and padding; as `ids`,
-    which are labels told apart by case; or `either`, which is numbers if the column holds them.
+    `kind` says how: as `numbers`; as `labels`, ignoring letter case and padding; as `outcomes`,
+    which are labels among which `NA` is missing; as `ids`, which are labels told apart by case, or
+    `sorted ids`, whose codes do not depend on the order of the rows; or `either`, which is numbers
+    if the column holds them.
     """
 
     names: tuple[str, ...]
-    kind: Literal["numbers", "labels", "ids", "either"]
+    kind: Literal["numbers", "labels", "outcomes", "ids", "sorted ids", "either"]
+    optional: bool = False  # If the source lacks it, it is left out and not refused.
 
 
 @dataclass(frozen=True)
@@ -34,18 +46,86 @@ class Layout:
 class Numbers:
     values: Floats  # (rows,) finite, or NaN where missing
 
+    @property
+    def missing(self) -> Bools:
+        return np.isnan(self.values)
+
+    def take(self, rows: Ints | Bools | slice) -> "Numbers":
+        return Numbers(self.values[rows])
+
 
 @dataclass(frozen=True)
 class Labels:
-    codes: Ints  # (rows,) position in `labels`, or -1 where missing
+    codes: Ints  # (rows,) position in `labels`, or -1 where missing; as narrow as they fit
     labels: tuple[str, ...]  # In natural order. Empty for ids, whose text is not kept.
+
+    @property
+    def missing(self) -> Bools:
+        return self.codes < 0
+
+    def take(self, rows: Ints | Bools | slice) -> "Labels":
+        return Labels(self.codes[rows], self.labels)
+
+
+Column = Numbers | Labels
+
+
+def narrow(codes: Any, count: int) -> Ints:
+    """Codes from -1 to `count`, in the smallest type that holds them."""
+    return np.asarray(codes).astype(np.min_scalar_type(-count - 1), copy=False)
+
+
+@dataclass(frozen=True)
+class Places:
+    """Where each row of a table was read, for messages."""
+
+    lines: Ints  # (rows,) from 1 in each file
+    files: tuple[str, ...]
+    units: tuple[str, ...]  # What `lines` counts in each file: "line" or "row".
+    starts: tuple[int, ...]  # The first row of each file.
+
+    def find(self, row: int) -> tuple[str, str]:
+        """The file, and the place in it."""
+        part = bisect_right(self.starts, row) - 1
+        return self.files[part], f"{self.units[part]} {self.lines[row]}"
+
+    def of(self, row: int) -> str:
+        file, place = self.find(row)
+        return f"{place} of {file}"
+
+    def take(self, kept: Bools) -> "Places":
+        starts = np.searchsorted(np.flatnonzero(kept), self.starts)
+        return Places(self.lines[kept], self.files, self.units, tuple(starts.tolist()))
+
+
+class Cautions(list[str]):
+    """Warnings about the data. Each is logged once, and kept to be shown beside the result."""
+
+    def add(self, sentence: str) -> None:
+        if sentence not in self:
+            self.append(sentence)
+            logging.getLogger("fairbandit").warning(sentence)
+
+
+class BrokenCell(NamedTuple):
+    """What a column may hold in a row with too few or too many fields."""
+
+    cause: str
+    texts: tuple[str, ...]  # Counting fields from the left, and from the right.
 
 
 @dataclass(frozen=True)
 class RawTable:
-    """The wanted columns of a file's well-formed rows, in the file's order."""
+    """The wanted columns of a source's well-formed rows, in the source's order."""
 
-    columns: dict[str, Numbers | Labels]
-    rows: int
+    columns: dict[str, Column]
+    places: Places
     dropped: dict[str, int]  # Rows left out, by cause. Blank lines and titles are not rows.
     form: str  # What was detected, for people: "UTF-8 text, ';' between fields, header on line 3".
+    cautions: Cautions = field(default_factory=Cautions)
+    broken: dict[str, Counter[BrokenCell]] = field(default_factory=dict)  # For the `tallied` keys.
+    first_broken: str = ""  # Where the first broken row is.
+
+    @property
+    def rows(self) -> int:
+        return len(self.places.lines)

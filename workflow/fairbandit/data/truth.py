@@ -24,6 +24,14 @@ def roles_of(study: StudySpec) -> Roles:
     return Roles(users, study.sensitive, arms, mediators, study.reward.name)
 
 
+def require_groups(sensitive: Variable) -> None:
+    if sensitive.size < 2:
+        raise FairbanditError(
+            f"the sensitive attribute {sensitive.name!r} is {sensitive.levels[0]!r} for everyone, "
+            "so there is no other group to compare with."
+        )
+
+
 def make_space(
     roles: Roles,
     variables: Mapping[str, Variable],
@@ -34,11 +42,7 @@ def make_space(
     user_sizes = [variables[name].size for name in roles.users]
     arm_sizes = [variables[name].size for name in roles.arms]
     groups = variables[roles.sensitive].levels
-    if len(groups) < 2:
-        raise FairbanditError(
-            f"the sensitive attribute {roles.sensitive!r} is {groups[0]!r} for everyone, so there "
-            "is no other group to compare with."
-        )
+    require_groups(variables[roles.sensitive])
     profile_count = math.prod(user_sizes) if profiles is None else len(profiles)
     arm_count = math.prod(arm_sizes) if arms is None else len(arms)
     limits.PROFILES.check(profile_count, "the study")

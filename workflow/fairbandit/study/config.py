@@ -12,7 +12,7 @@ from fairbandit.errors import FairbanditError, suggest
 from fairbandit.paths import RESOURCES, WORKFLOW
 from fairbandit.study.schema import Count, Seed, StudySpec, Thresholds
 from fairbandit.study.spec import Several, Spec, short_form
-from fairbandit.study.yaml_file import merged, read_yaml
+from fairbandit.study.yaml_file import check_size, merged, read_yaml
 
 _OVERRIDES = {"trials", "rounds", "seed", "policies", "thresholds"}
 
@@ -77,6 +77,7 @@ def default_sources() -> dict[str, Any]:
 
 def resolve_config(given: Mapping[str, Any]) -> Config:
     """The defaults, with the user's config laid over them."""
+    check_size(given, "the config")
     pinned = default_sources()
     defaults = read_yaml(WORKFLOW / "config" / "config.yaml")
     config = Config.parse(merged(defaults, _without_nulls(given)), "config")

@@ -1,48 +1,139 @@
 """YAML in which every value is text until the schema says otherwise.
 
-Plain PyYAML would turn the label `no` into False and `007` into 7, and leave `1e-3` as text.
+Plain PyYAML would turn the label `no` into False and `007` into 7, and leave `1e-3` as text. The
+`options` of a user's class have no schema, so they alone keep the types that YAML gives them.
 """
 
 import re
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import yaml
 
+from fairbandit import limits
 from fairbandit.errors import FairbanditError
 
-
-class _TextLoader(yaml.BaseLoader):
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        seen = set()
-        for key, _ in node.value:
-            if isinstance(key, yaml.ScalarNode):
-                if key.value in seen:
-                    problem = f"the key {key.value!r} is repeated"
-                    raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
-                seen.add(key.value)
-        return super().construct_mapping(node, deep)
+_PLAIN = "!plain"  # The tag of a value without quotes or a tag of its own.
+_NULLS = ("", "~", "null")
+_WORDS: dict[str, Any] = {"null": None, ".inf": float("inf"), "-.inf": float("-inf")}
+_WORDS |= dict.fromkeys(("true", "yes", "on"), True) | dict.fromkeys(("false", "no", "off"), False)
 
 
-_TextLoader.add_implicit_resolver("!null", re.compile(r"^(?:~|null|)$"), ["~", "n", ""])
-_TextLoader.add_constructor("!null", lambda loader, node: None)
+class _Composer(yaml.BaseLoader):
+    depth = 0
+
+    def resolve(self, kind: Any, value: Any, implicit: Any) -> Any:
+        return _PLAIN if kind is yaml.ScalarNode and implicit[0] else ""
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        self.depth += 1
+        limits.DEPTH.check(self.depth, "it")
+        node = super().compose_node(parent, index)
+        self.depth -= 1
+        return node
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
     try:
-        content = yaml.load(path.read_bytes(), _TextLoader)
+        limits.YAML_BYTES.check(path.stat().st_size, str(path))
+        content = parse_yaml(path.read_bytes(), str(path))
     except OSError as error:
         raise FairbanditError(f"{path}: {error.strerror}.") from None
-    except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise FairbanditError(f"{path}{line}: not valid YAML: {error.problem}.") from None
-    except (yaml.YAMLError, RecursionError):
-        raise FairbanditError(f"{path}: not YAML text. Save it as UTF-8.") from None
     if content is None:
         return {}
     if not isinstance(content, dict):
         raise FairbanditError(f"{path}: expected YAML with keys and values.")
     return content
+
+
+def parse_yaml(text: str | bytes, where: str) -> Any:
+    try:
+        if (root := yaml.compose(text, _Composer)) is None:
+            return None
+        check_size(root, "it")
+        return _value(root, typed=False)
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise FairbanditError(f"{where}{line}: not valid YAML: {error.problem}.") from None
+    except yaml.YAMLError:
+        raise FairbanditError(f"{where}: not YAML text. Save it as UTF-8.") from None
+    except FairbanditError as error:
+        raise FairbanditError(f"{where}: {error}") from None
+
+
+def check_size(root: Any, where: str) -> None:
+    """Refuse YAML's nodes, or plain data, that are too large once every alias is written out."""
+    known: dict[int, tuple[int, int]] = {}
+
+    def measure(item: Any, depth: int) -> tuple[int, int]:
+        """Its values and its levels. What an alias repeats is measured only once."""
+        limits.DEPTH.check(depth, where)
+        content = item.value if isinstance(item, yaml.Node) else item
+        if not isinstance(content, Mapping | list | tuple):
+            return 1 + (len(content) // 100 if isinstance(content, str) else 0), 1
+        if id(item) not in known:
+            children: Any = content.values() if isinstance(content, Mapping) else content
+            if isinstance(item, yaml.MappingNode):
+                children = (node for pair in content for node in pair)
+            sizes, levels = zip((1, 0), *(measure(x, depth + 1) for x in children), strict=True)
+            known[id(item)] = sum(sizes), 1 + max(levels)
+        return known[id(item)]
+
+    size, levels = measure(root, 1)
+    limits.DEPTH.check(levels, where)
+    limits.VALUES.check(size, where)
+
+
+def holds_options(key: object, siblings: Mapping[Any, Any]) -> bool:
+    """Whether the value of `key` is for a user's class: in its entry, or in `vary`."""
+    is_varied = re.match(r"policies\..+\.options(\.|$)", str(key)) is not None
+    return is_varied or (key == "options" and "class" in siblings)
+
+
+def typed_scalar(text: str) -> Any:
+    """What an option without quotes stands for. `010` is ten, and a date stays text."""
+    if text in (text.lower(), text.capitalize(), text.upper()) and text.lower() in _WORDS:
+        return _WORDS[text.lower()]
+    for number in (int, float, lambda text: int(text, 0)):
+        with suppress(ValueError):
+            return number(text)
+    return text
+
+
+def _value(node: Any, *, typed: bool) -> Any:
+    if isinstance(node, yaml.SequenceNode):
+        return [_value(item, typed=typed) for item in node.value]
+    if isinstance(node, yaml.MappingNode):
+        pairs = _pairs(node)
+        return {k: _value(v, typed=typed or holds_options(k, pairs)) for k, v in pairs.items()}
+    if node.tag == _PLAIN and node.value in _NULLS:
+        return None
+    is_typed = node.tag == _PLAIN or node.tag.endswith((":int", ":float", ":bool", ":null"))
+    return typed_scalar(node.value) if typed and is_typed else node.value
+
+
+def _pairs(node: Any) -> dict[str, Any]:
+    """A mapping's nodes by their keys, with those that `<<` brings in, of which the first wins."""
+    if not isinstance(node, yaml.MappingNode):
+        raise _problem("`<<` takes a mapping, or a list of them", node)
+    own, inherited = {}, dict[str, Any]()
+    for key, value in node.value:
+        if not isinstance(key, yaml.ScalarNode):
+            raise _problem("a key cannot be a list or a mapping", key)
+        if (key.tag, key.value) == (_PLAIN, "<<"):
+            for source in value.value if isinstance(value, yaml.SequenceNode) else [value]:
+                inherited |= {k: v for k, v in _pairs(source).items() if k not in inherited}
+        elif key.value in own:
+            raise _problem(f"the key {key.value!r} is repeated", key)
+        else:
+            own[key.value] = value
+    return inherited | own
+
+
+def _problem(problem: str, node: Any) -> yaml.MarkedYAMLError:
+    return yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
 
 
 def merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:

@@ -1,72 +1,50 @@
-"""Columns as every format hands them over: the texts that occur, and a code for each row."""
+"""A column as every format hands it over: the texts that occur, and a code for each row."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from fairbandit.data.formats.texts import Texts, encode, select, trim
+from fairbandit.data.formats.texts import STORED, Texts, as_text, to_bools, to_numpy, trim
+from fairbandit.data.table import Places
 from fairbandit.errors import FairbanditError
 from fairbandit.support.arrays import Bools, Ints
-
-MANY = 2**16  # From this many texts on, a column may list some of them twice.
-
-Piece = tuple[Texts, Ints]  # Some rows of a column: texts, and which of them each row holds.
 
 
 @dataclass(frozen=True)
 class CellTexts:
-    texts: Texts  # (texts,) without padding; each is in at least one row
+    texts: Texts  # (texts,) without padding, and so not always distinct
     codes: Ints  # (rows,) position in `texts`
     counts: Ints  # (texts,) rows that hold each text
     typed: Bools  # (texts,) stored as a number, so that its point is a decimal point
-
-
-@dataclass(frozen=True)
-class Column:
-    """Cells, with what a message needs to point at one of them."""
-
-    cells: CellTexts
     name: str
-    file: str
-    lines: Ints  # (rows,) where each row is in the file, from 1
-    unit: str  # What `lines` counts: "line" or "row".
+    places: Places
 
-    def first(self, chosen: Bools) -> tuple[str, str]:
-        """The place and the text of the first row that holds a `chosen` text."""
-        row = int(np.argmax(chosen[self.cells.codes]))
-        text = self.cells.texts[int(self.cells.codes[row])].as_py()
-        return f"{self.unit} {self.lines[row]}", text if len(text) <= 60 else text[:60] + "…"
+    def first(self, chosen: Bools) -> tuple[str, str, str]:
+        """The file, the place and the text of the first row that holds a `chosen` text."""
+        row = int(np.argmax(chosen[self.codes]))
+        text = self.texts[int(self.codes[row])].as_py()
+        return *self.places.find(row), text if len(text) <= 60 else text[:60] + "…"
+
+    def about(self, chosen: Bools, complaint: str) -> str:
+        file, place, text = self.first(chosen)
+        return f"{file}, column {self.name!r}, {place}: {text!r} {complaint}"
 
     def refusal(self, chosen: Bools, complaint: str) -> FairbanditError:
-        place, text = self.first(chosen)
-        return FairbanditError(f"{self.file}, column {self.name!r}, {place}: {text!r} {complaint}")
+        return FairbanditError(self.about(chosen, complaint))
 
 
-@dataclass(frozen=True)
-class Sheet:
-    """The wanted columns of a file, not yet interpreted."""
-
-    columns: dict[str, Column]
-    rows: int
-    dropped: dict[str, int]
-    form: str
-    continental: bool = False  # There are signs that a point may separate thousands.
+def encoded(array: Any) -> Any:
+    """Some rows of a column as a dictionary array of texts, which takes far less room."""
+    cells = pc.dictionary_encode(array, null_encoding="encode")
+    return pa.DictionaryArray.from_arrays(cells.indices, as_text(cells.dictionary, marked=True))
 
 
-def join(pieces: Sequence[Piece], *, typed: bool = False) -> CellTexts:
-    """One column from its consecutive `pieces`."""
-    texts = pa.concat_arrays([trim(texts) for texts, _ in pieces])
-    merged: Ints = np.arange(len(texts), dtype=np.int32)
-    # Hashing millions of measurements that hardly repeat would cost much and save nothing.
-    if len(texts) < max(MANY, 0.9 * sum(len(codes) for _, codes in pieces)):
-        texts, merged = encode(texts)
-    starts = np.cumsum([0, *(len(texts) for texts, _ in pieces)])
-    codes = np.concatenate(
-        [merged[start:][codes] for start, (_, codes) in zip(starts, pieces, strict=False)]
-    )
-    counts = np.bincount(codes, minlength=len(texts))
-    if not (used := counts > 0).all():
-        codes = (np.cumsum(used, dtype=np.int32) - 1)[codes]
-    return CellTexts(select(texts, used), codes, counts[used], np.full(used.sum(), typed))
+def joined(pieces: list[Any], name: str, places: Places) -> CellTexts:
+    """One column from its consecutive `encoded` pieces."""
+    cells = pa.chunked_array(pieces).unify_dictionaries().combine_chunks()
+    texts, codes = pc.replace_substring(cells.dictionary, "\r", "\n"), to_numpy(cells.indices)
+    typed = to_bools(pc.ends_with(texts, STORED))
+    return CellTexts(trim(texts), codes, np.bincount(codes), typed, name, places)

@@ -1,181 +1,151 @@
-"""Delimited text, read in blocks of lines.
+"""Delimited text, which Arrow parses in blocks of records."""
 
-Arrow parses a block if each of its lines is one row. Rows of an unusual width, and blocks
-with line breaks inside quotes, go through the `csv` module, which is slower but tells more.
-"""
-
-import csv
-import io
 import re
-from collections.abc import Iterator, Mapping
-from itertools import chain
-from typing import Any, TextIO
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain, pairwise
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.csv
+from pyarrow.csv import ConvertOptions, ParseOptions, ReadOptions, read_csv
 
-from fairbandit.data.formats import dialect
-from fairbandit.data.formats.cells import Piece, Sheet
-from fairbandit.data.formats.encoding import decoding
-from fairbandit.data.formats.header import plan
-from fairbandit.data.formats.rows import TOTAL_WORD, RowCollector
-from fairbandit.data.formats.source import OpenFile
-from fairbandit.data.formats.texts import to_numpy
-from fairbandit.data.table import Layout, Wanted
+from fairbandit.data.formats.collector import Collector
+from fairbandit.data.formats.header import TOP, Fields, filled, find_start, usual_width
+from fairbandit.data.formats.records import ONE_COLUMN, SPACES, find_delimiter, records, split
+from fairbandit.data.formats.texts import PADDING, among, fold, select, trim
+from fairbandit.data.table import FOOTER
 from fairbandit.errors import FairbanditError
 
-BLOCK = 2**22  # Characters read at a time.
-_HEAD = 2**18
-_TAIL = 2**12  # How near to the end of a block a row of totals is looked for.
 _DECIMAL_COMMA = re.compile(r"\s*-?([\d.]*\d,(\d{1,2}|\d{4,})|0,\d+)\s*")
+_TOTAL = re.compile(r"(?i)(grand |sub)?(totals?|totale|totaal|sum|summe|gesamt):?")
+_EVERY_LINE = {"newlines_in_values": True, "ignore_empty_lines": False}
+_SHOWN = {"\t": "tabs between fields", SPACES: "spaces between fields", ONE_COLUMN: "one column"}
 
 
-def read_delimited(
-    source: OpenFile, wanted: Mapping[str, Wanted], layout: Layout, most_rows: int | None
-) -> Sheet:
-    def read(text: TextIO, encoding: str) -> Sheet:
-        head = _next_block(text, _HEAD, source.name)
-        top = dialect.detect(head or "\n", wanted, layout, source.name)
-        rows = RowCollector(plan(top.rows, wanted, layout, source.name), source.name, "line")
-        above = top.lines[rows.plan.start]
-        text.seek(0)
-        for _ in range(above):
-            text.readline()
-        _read_body(text, above + 1, top.delimiter, rows, most_rows)
-        header = "no header" if rows.plan.header is None else f"header on line {above}"
-        form = f"{encoding} text, {dialect.describe(top.delimiter)}, {header}"
-        commas = any(_DECIMAL_COMMA.fullmatch(cell) for row in top.rows for cell in row)
-        continental = commas or top.delimiter == ";"
-        return Sheet(rows.columns(), rows.count, dict(rows.dropped), form, continental)
-
-    return decoding(source, layout.encoding, read)
+def read_delimited(texts: Iterator[str], file: str, into: Collector) -> str:
+    """Collect the rows of the text, and say what its form is."""
+    first = next(texts, "")
+    head = "\n".join(first.split("\n", TOP)[:TOP])
+    delimiter = find_delimiter(head, into.wanted, into.layout, file)
+    into.continental |= delimiter == ";"
+    blocks = records(chain([first], texts), delimiter, file, into.cautions)
+    header = read_records(blocks, delimiter, file, "line", into)
+    return f"text, {_SHOWN.get(delimiter, f'{delimiter!r} between fields')}, {header}"
 
 
-def _read_body(
-    text: TextIO, line: int, delimiter: str, rows: RowCollector, most_rows: int | None
-) -> None:
-    while most_rows is None or rows.count < max(most_rows, 1):
-        # Guessing at short lines overshoots `most_rows` little, at the price of a few more blocks.
-        size = BLOCK if most_rows is None else min(BLOCK, 8 * most_rows + 1)
-        if not (block := _next_block(text, size, rows.file)):
+def read_records(
+    blocks: Iterator[str], delimiter: str, file: str, unit: str, into: Collector
+) -> str:
+    """Collect the rows below the titles and the header, and say where the header is."""
+    lines = next(blocks, "").split("\n", TOP)
+    if not any(map(filled, top := split(lines[:TOP], delimiter))):
+        return "empty"
+    into.continental |= any(_DECIMAL_COMMA.fullmatch(cell) for row in top for cell in row)
+    start, is_header = find_start(top, into.wanted, into.layout)
+    header = [name.strip(PADDING) for name in top[start]] if is_header else []
+    if not (names := header or into.layout.columns):
+        raise FairbanditError(f"{file} has no header. Add one, or name its columns in `columns`.")
+    into.begin(file, unit, names, file if header else f"{file} has no header, and `columns`")
+    start += is_header
+    width = usual_width(top[start:]) or len(names)
+    # Some programs end each row of data with a delimiter but not the header, or the reverse.
+    spare = [header[width:], *(row[len(header) :] for row in top[start:] if len(row) == width)]
+    if header and any(map(filled, spare)):
+        width = len(header)
+    width = max(width, into.positions[-1] + 1) if not header else width
+    body = _Body(into, delimiter, width, list(map(fold, filled(header))))
+    body.line += start + "".join(lines[:start]).count("\r") * (unit == "line")
+    form, earlier = f"header on {unit} {body.line - 1}" if header else "no header", ""
+    for block, following in pairwise(chain(["\n".join(lines[start:])], blocks, [""])):
+        body.add(block if following else body.without_footer(block, earlier))
+        earlier = block
+        if into.rows >= into.most_rows:
+            break
+    return form
+
+
+@dataclass
+class _Body:
+    """The records below the header, of which some are blank, broken, or the header again."""
+
+    into: Collector
+    delimiter: str
+    width: int
+    header: list[str]
+    line: int = 1  # Where the next block begins.
+
+    def add(self, block: str) -> None:
+        if not block:
             return
-        taken = _parse_with_arrow(block, line, delimiter, rows)
-        line += taken or _parse_with_csv(block, text, line, delimiter, rows)
-        rows.compact()
+        columns, odd, doubtful = self._parse(block)
+        lines = self.line + np.arange(len(doubtful) + len(odd) + 1)  # And that of the next block.
+        keep = np.ones(len(lines) - 1, bool)
+        if odd or doubtful.any() or "\r" in block:
+            texts = block.split("\n")
+            if self.into.unit == "line":
+                lines[1:] += np.cumsum([text.count("\r") for text in texts[:-1]])
+            for at in sorted([*odd, *np.delete(np.arange(len(keep)), odd)[doubtful].tolist()]):
+                (row,) = split([texts[at]], self.delimiter)
+                keep[at] = self._is_data(row, lines[at])
+                if keep[at] and len(row) != self.width:  # Without a header, rows may be ragged.
+                    cells = (cell.replace('"', '""') for cell in (row + [""] * self.width))
+                    texts[at] = self.delimiter.join([f'"{cell}"' for cell in cells][: self.width])
+            if keep[odd].any():
+                columns, odd, _ = self._parse("\n".join(texts))
+        kept = {at: select(column, np.delete(keep, odd)) for at, column in columns.items()}
+        self.into.add(lines[:-1][keep], kept)
+        self.line = int(lines[-1])
 
+    def without_footer(self, block: str, earlier: str) -> str:
+        """The last block, without a row of totals and the notes below it."""
+        lines = block.rsplit("\n", 20)
+        for at, row in reversed(list(enumerate(split(lines[1:], self.delimiter), 1))):
+            if not (cells := filled(row)) or len(row) == 1 < self.width:
+                continue
+            first, is_alone = row[0].strip(PADDING), len(cells) == 1 and self.width > 2
+            if not (_TOTAL.fullmatch(first) or (is_alone and re.search(r"\w[:.]? \w", first))):
+                break
+            rest = "\n".join([earlier, *lines[:at]])
+            if re.search(rf'(?i)\n[ "]*{re.escape(first)}[ "]*{re.escape(self.delimiter)}', rest):
+                break  # Other rows begin with it too, so it is a label.
+            self.into.dropped[FOOTER] += 1
+            lines[at] = ""
+        return "\n".join(lines)
 
-def _next_block(text: TextIO, size: int, file: str) -> str:
-    """About `size` characters of whole lines, each with its line break."""
-    block, rest = text.read(size), text.readline(dialect.LONGEST // 2)
-    if len(rest) == dialect.LONGEST // 2:
-        raise FairbanditError(
-            f"{file} has a line of over {len(rest):,} characters. Save it with one row a line."
+    def _parse(self, block: str) -> tuple[dict[int, Any], list[int], Any]:
+        """Columns of the usual rows; the offsets of the others; and which usual ones are unsure."""
+        odd, names = list[int](), list(map(str, range(self.width)))
+
+        def set_aside(row: Any) -> str:
+            odd.append(row.number - 1)
+            return "skip"
+
+        positions = [at for at in self.into.positions if at < self.width]
+        types = dict.fromkeys(map(str, positions), pa.large_string())
+        table = read_csv(
+            pa.BufferReader(data := block.encode()),
+            # With threads, rows have no numbers.
+            ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=names),
+            ParseOptions(delimiter=self.delimiter, invalid_row_handler=set_aside, **_EVERY_LINE),
+            ConvertOptions(check_utf8=False, column_types=types, include_columns=list(types)),
         )
-    # Files that were joined end to end have byte-order marks in the middle.
-    block = (block + rest).replace("\ufeff", "")
-    return block if not block or block.endswith("\n") else block + "\n"
+        columns = {at: table[str(at)].combine_chunks() for at in positions}
+        doubtful = np.ones(len(table), bool)  # Blank or a header, going by the cells at hand.
+        for column in sorted(columns.values(), key=lambda column: column.nbytes):
+            doubtful[doubtful] = among(trim(select(column, doubtful)), ["", *self.header])
+        return columns, odd, doubtful
 
-
-def _parse_with_arrow(block: str, line: int, delimiter: str, rows: RowCollector) -> int:
-    """Add the rows of `block` and return its number of lines, or 0 if Arrow cannot read it."""
-    # Arrow takes a quote after a space as part of the value.
-    padded_quotes = '"' in block and ' "' in block and _has_padded_quote(block, delimiter)
-    if padded_quotes or rows.plan.width <= rows.positions[-1]:
-        return 0
-    if delimiter == dialect.SPACES:
-        block = _single_spaced(block)
-    # A quote that is still open swallows the added blank line, so the count below shows it.
-    data = (block + "\n").encode()
-    count = int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
-    pieces, unusual = _arrow_columns(data, delimiter, rows)
-    doubtful = rows.doubtful(pieces)
-    if len(doubtful) + len(unusual) != count:
-        return 0
-    offsets = np.delete(np.arange(count), list(unusual))
-    if TOTAL_WORD.search(block[-_TAIL:]):
-        doubtful[np.flatnonzero(~doubtful)[-1:]] = True
-    if doubtful[:-1].any():
-        lines = block.split("\n")
-        unusual |= {offset: lines[offset] for offset in offsets[doubtful].tolist()}
-    for offset, row in zip(unusual, dialect.split(unusual.values(), delimiter), strict=True):
-        rows.add(line + offset, row)
-    sure = ~doubtful
-    kept = {position: (texts, codes[sure]) for position, (texts, codes) in pieces.items()}
-    rows.extend(line + offsets[sure], kept)
-    return count - 1
-
-
-def _has_padded_quote(block: str, delimiter: str) -> bool:
-    if delimiter == dialect.SPACES:
-        return True
-    return any(re.search(f'{re.escape(start)} +"', "\n" + block) for start in (delimiter, "\n"))
-
-
-def _single_spaced(block: str) -> str:
-    block = block.replace("\t", " ")
-    while "  " in block:
-        block = block.replace("  ", " ")
-    return block.replace("\n ", "\n").replace(" \n", "\n").lstrip(" ")
-
-
-def _arrow_columns(
-    data: bytes, delimiter: str, rows: RowCollector
-) -> tuple[dict[int, Piece], dict[int, str]]:
-    """The wanted columns of the rows of usual width, and the other rows' text by their offset."""
-    unusual: dict[int, str] = {}
-
-    def set_aside(row: Any) -> str:
-        unusual[row.number - 1] = row.text
-        return "skip"
-
-    names = [str(position) for position in rows.positions]
-    table = pyarrow.csv.read_csv(
-        pa.BufferReader(data),
-        pyarrow.csv.ReadOptions(
-            column_names=[str(position) for position in range(rows.plan.width)],
-            block_size=len(data) + 1,
-            use_threads=False,  # With threads, rows have no numbers.
-        ),
-        pyarrow.csv.ParseOptions(
-            delimiter=delimiter,
-            newlines_in_values=True,
-            ignore_empty_lines=False,
-            invalid_row_handler=set_aside,
-        ),
-        pyarrow.csv.ConvertOptions(
-            check_utf8=False,
-            include_columns=names,
-            column_types=dict.fromkeys(names, pa.dictionary(pa.int32(), pa.large_string())),
-        ),
-    )
-    columns = {int(name): table[name].combine_chunks() for name in names}
-    return {at: (c.dictionary, to_numpy(c.indices)) for at, c in columns.items()}, unusual
-
-
-def _parse_with_csv(block: str, rest: TextIO, line: int, delimiter: str, rows: RowCollector) -> int:
-    """Add the rows that begin in `block`, and return the number of lines that they take."""
-    taken, count = 0, block.count("\n")
-    current: list[str] = []
-
-    def lines() -> Iterator[str]:
-        # The last blank line makes a quote that is open at the end of the file span two lines.
-        for text in chain(io.StringIO(block), iter(rest.readline, ""), ["\n"]):
-            current.append(text)
-            yield text
-
-    reader = dialect.split(lines(), delimiter)
-    try:
-        while taken < count:
-            row = next(reader)
-            if len(current) > 1:  # Only sound quoting may join lines: a stray quote hides rows.
-                next(dialect.split(current, delimiter, strict=True))
-            rows.add(line + taken, row)
-            taken += len(current)
-            current.clear()
-    except csv.Error:
-        raise FairbanditError(
-            f"{rows.file}, line {line + taken}: a quote opens and is not properly closed. "
-            'Close it or remove it; inside quotes, write a quote as "".'
-        ) from None
-    return taken
+    def _is_data(self, row: Fields, line: int) -> bool:
+        names = list(map(fold, filled(row)))
+        if not names or names == self.header:  # Files that were joined end to end repeat it.
+            return False
+        if sorted(names) == sorted(self.header):
+            raise FairbanditError(
+                f"{self.into.file}, {self.into.unit} {line}: a second header has the columns in "
+                "another order. Give all parts of the file the same order."
+            )
+        needed = self.width if self.header else max(self.into.interpreted, default=0) + 1
+        if is_broken := len(row) != needed if self.header else len(row) < needed:
+            self.into.add_broken(row, line, needed)
+        return not is_broken

@@ -6,15 +6,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fairbandit.data.formats.cells import Column
+from fairbandit.data.formats.cells import CellTexts
 from fairbandit.data.formats.texts import Texts, encode, matching, replace, select, to_numpy
 from fairbandit.support.arrays import Bools, Floats
-
-# Missing among numbers, in any letter case. Among labels they are labels.
-NOT_NUMBERS = (
-    *("na", "n/a", "n.a.", "nan", "-nan", "null", "none", "nil", "missing", "<na>", "\\n"),
-    *("#n/a", "#na", "#null!", "#div/0!", "#value!", "#num!", "#ref!", "#name?"),
-)
 
 _GAP = "[ \u00a0\u202f\u2009]"
 _UNIT = r"(?:\p{Sc}|%|EUR|USD|GBP|CHF)"
@@ -52,34 +46,34 @@ def survey(texts: Texts) -> Numerals:
     return Numerals(bare, has_unit, with_point, with_comma, matching(texts, _INFINITE))
 
 
-def plain_values(column: Column, present: Bools, points_are_decimal: bool) -> Floats | None:
+def plain_values(column: CellTexts, present: Bools, points_are_decimal: bool) -> Floats | None:
     """The values of the `present` texts, if a program wrote them: the usual and quick case."""
-    texts = select(column.cells.texts, present)
+    texts = select(column.texts, present)
     try:
         values = _floats(texts)
     except pa.ArrowInvalid:
         return None
-    certain = points_are_decimal or column.cells.typed[present].all()
+    certain = points_are_decimal or column.typed[present].all()
     if certain or not matching(texts, r"\.").any():
         return values if np.isfinite(values).all() else None
     return None
 
 
 def values(
-    column: Column, numerals: Numerals, present: Bools, decimal: str | None, continental: bool
+    column: CellTexts, numerals: Numerals, present: Bools, decimal: str | None, continental: bool
 ) -> Floats:
     """The values of the `present` texts, which are all numeric. Refuses what is in doubt."""
-    written = present & ~column.cells.typed & ~numerals.infinite
+    written = present & ~column.typed & ~numerals.infinite
     mark = decimal or _decimal_mark(column, numerals, written, continental)
     if (wrong := written & ~(numerals.with_point if mark == "." else numerals.with_comma)).any():
         raise column.refusal(
-            wrong, f"is not a number with {mark!r} as the decimal mark. Correct it, or `decimal`."
+            wrong, f"is not a number with {mark!r} as the decimal mark (`decimal`)."
         )
     result = np.full(len(present), np.inf)
     digits = replace(select(numerals.bare, written), rf"[^-+\deE{mark}]", "")
     result[written] = _floats(pc.replace_substring(digits, ",", "."))
-    typed = present & column.cells.typed
-    result[typed] = _floats(select(column.cells.texts, typed))
+    typed = present & column.typed
+    result[typed] = _floats(select(column.texts, typed))
     if (infinite := present & ~np.isfinite(result)).any():
         raise column.refusal(infinite, "is not finite. Correct it, or list it under `missing`.")
     if (with_unit := present & numerals.has_unit).any():
@@ -96,32 +90,28 @@ def _numeral(decimal: str, thousands: str) -> str:
     return rf"^[-+]?(?:(?:\d+|{grouped})(?:{decimal}\d*)?|{decimal}\d+){_EXPONENT}$"
 
 
-def _decimal_mark(column: Column, numerals: Numerals, written: Bools, continental: bool) -> str:
+def _decimal_mark(column: CellTexts, numerals: Numerals, written: Bools, continental: bool) -> str:
     """The mark that the column's own numbers prove, as `0,5` and `1.234,5` prove a comma."""
     points = written & ~numerals.with_comma
     commas = written & ~numerals.with_point
     if points.any() and commas.any():
-        counts = column.cells.counts
+        counts = column.counts
         rare, usual = sorted((commas, points), key=lambda chosen: counts[chosen].sum())
-        place, text = column.first(usual)
-        raise column.refusal(
-            rare, f"and {text!r} ({place}) differ in their decimal mark. Use one for the column."
-        )
+        _, place, text = column.first(usual)
+        raise column.refusal(rare, f"and {text!r} ({place}) differ in their decimal mark. Use one.")
     if points.any() or commas.any():
         return "." if points.any() else ","
     unsure = written & matching(numerals.bare, _EITHER_WAY)
     if not continental:
         unsure &= matching(numerals.bare, ",")
     if unsure.any():
-        raise column.refusal(
-            unsure, "may have a decimal mark or a thousands separator. Set `decimal` to '.' or ','."
-        )
+        raise column.refusal(unsure, "may have a decimal mark or a thousands mark. Set `decimal`.")
     return "."
 
 
-def _scale(column: Column, with_unit: Bools, without: Bools) -> int:
+def _scale(column: CellTexts, with_unit: Bools, without: Bools) -> int:
     """What to divide by: 100 for percent. Refuses a column that mixes units."""
-    texts = select(column.cells.texts, with_unit)
+    texts = select(column.texts, with_unit)
     units, which = encode(replace(texts, f"^.*?({_UNIT}).*$", r"\1"))
     unit = units[0].as_py()
     unlike = without.copy() if unit == "%" else np.zeros_like(without)

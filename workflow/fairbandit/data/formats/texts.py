@@ -12,20 +12,28 @@ from typing import Any, TypeAlias
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from fairbandit.support.arrays import Bools, Ints
 
+replace = pc.replace_substring_regex
+to_numpy: Any = np.from_dlpack  # A read-only view of an Arrow array of numbers without nulls.
 Texts: TypeAlias = Any  # A pyarrow array of large strings, without nulls.
 
 # White space, and what editors leave unseen: zero-width spaces, byte-order and end-of-file marks.
 PADDING = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\u200b\u200e\u200f\ufeff\x1a\0"
-_SPACES = re.compile(r"[\u00a0\u202f]")
+STORED = "\x1d"  # Padding that marks a number which was stored as one, and not typed as text.
+# Missing among numbers, in any letter case. Among labels they are labels.
+NOT_NUMBERS = (
+    *("na", "n/a", "n.a.", "nan", "-nan", "null", "none", "nil", "missing", "<na>", "\\n"),
+    *("#n/a", "#na", "#null!", "#div/0!", "#value!", "#num!", "#ref!", "#name?"),
+)
 
 
 def fold(text: str) -> str:
     """`text` without what spellings of one word differ in: padding, case and normal form."""
-    return unicodedata.normalize("NFC", _SPACES.sub(" ", text.strip(PADDING)).casefold())
+    return unicodedata.normalize(
+        "NFC", re.sub("[\u00a0\u202f]", " ", text.strip(PADDING)).casefold()
+    )
 
 
 def from_strings(strings: Iterable[str]) -> Texts:
@@ -35,20 +43,21 @@ def from_strings(strings: Iterable[str]) -> Texts:
     return pa.Array.from_buffers(pa.large_string(), len(encoded), buffers)
 
 
-def to_numpy(array: Any) -> NDArray[Any]:
-    """A read-only view of an Arrow array of numbers without nulls."""
-    return np.from_dlpack(array)
-
-
 def to_bools(array: Any) -> Bools:
-    return to_numpy(array.cast(pa.uint8())).astype(bool)
+    return np.from_dlpack(array.cast(pa.uint8())).astype(bool)
 
 
 def select(texts: Texts, keep: Bools) -> Texts:
-    if keep.all():
+    bits = [None, pa.py_buffer(np.packbits(keep, bitorder="little"))]
+    return texts if keep.all() else texts.filter(pa.Array.from_buffers(pa.bool_(), len(keep), bits))
+
+
+def as_text(array: Any, *, marked: bool = False) -> Texts:
+    """Any cells as text, which Arrow writes so that a number reads back exactly."""
+    texts = pc.coalesce(array.cast(pa.large_string()), from_strings([""])[0])
+    if not pa.types.is_floating(array.type):
         return texts
-    bits = pa.py_buffer(np.packbits(keep, bitorder="little"))
-    return texts.filter(pa.Array.from_buffers(pa.bool_(), len(keep), [None, bits]))
+    return replace(replace(texts, "^-?nan$", ""), "(.)$", r"\1" + STORED * marked)
 
 
 def trim(texts: Texts) -> Texts:
@@ -69,7 +78,3 @@ def among(texts: Texts, words: Iterable[str]) -> Bools:
 def matching(texts: Texts, pattern: str) -> Bools:
     """Which `texts` contain the RE2 `pattern`."""
     return to_bools(pc.match_substring_regex(texts, pattern))
-
-
-def replace(texts: Texts, pattern: str, replacement: str) -> Texts:
-    return pc.replace_substring_regex(texts, pattern, replacement)

@@ -19,6 +19,7 @@ from fairbandit.study.parts import Feature
 from fairbandit.study.table import TableSpec
 from fairbandit.study.written import check_formulas
 from fairbandit.support.arrays import Ints
+from fairbandit.support.locations import name_of
 
 log = logging.getLogger("fairbandit")
 
@@ -28,7 +29,7 @@ class TablesStudy(ModelledStudy):
 
     def binarize(self, origins: Mapping[str, Origin]) -> Tables:
         study, tables = self.study, self.study.tables
-        users = _counts(tables["user_table"], study.users, origins)
+        users = _counts(tables["user_table"], study.users, origins, study.sensitive)
         items = _counts(tables["item_table"], study.arms, origins)
         is_complete = len(items.codes) == math.prod(variable.size for variable in items.variables)
         if is_complete and _swapped(tables["item_table"], origins):
@@ -62,15 +63,18 @@ class TablesStudy(ModelledStudy):
 
 
 def _counts(
-    table: TableSpec, features: Mapping[str, Feature], origins: Mapping[str, Origin]
+    table: TableSpec,
+    features: Mapping[str, Feature],
+    origins: Mapping[str, Origin],
+    sensitive: str | None = None,
 ) -> Counts:
     from fairbandit.data.rows import count_table, report_rows
 
-    if path := file_of(table, origins):
-        name, counts = path.name, count_table(path, table, features)
+    if source := file_of(table, origins):
+        name, counts = name_of(source, short=True), count_table(source, table, features, sensitive)
     else:
         name = f"{table.source} (bundled counts)"
-        counts = load_counts(table.source or "", list(features))
+        counts = load_counts(table.source or "", features)
     report_rows(name, int(counts.counts.sum()), counts.dropped)
     return counts
 

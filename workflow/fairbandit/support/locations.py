@@ -1,0 +1,90 @@
+"""Where a table is: in a file, a folder, a glob, a list of these, or a DataFrame."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path, PurePath
+from typing import Any, Self
+
+from fairbandit.errors import FairbanditError
+
+# These keep old versions of their rows among the current files.
+_VERSIONED = {"_delta_log": "Delta", ".hoodie": "Hudi"}
+
+
+class InMemory:
+    """A pandas DataFrame as it is now. A study that holds one is copied without its rows."""
+
+    def __init__(self, frame: Any) -> None:
+        self.frame = frame.copy(deep=False)  # pandas copies a column before it changes one.
+
+    def __deepcopy__(self, _: object) -> Self:
+        return self
+
+    def __str__(self) -> str:
+        return "the DataFrame"
+
+
+Location = Path | tuple[Path, ...] | InMemory
+
+
+def files_at(location: Location) -> list[Path]:
+    """Each file once. A plain path stays even if nothing is there, for its reader to refuse."""
+    if isinstance(location, InMemory):
+        return []
+    paths = location if isinstance(location, tuple) else (location,)
+    found: dict[str, Path] = {}
+    for file in (file for path in paths for file in _expanded(path)):
+        found.setdefault(os.path.realpath(file), file)
+    return list(found.values())
+
+
+def name_of(location: Location, *, short: bool = False) -> str:
+    if isinstance(location, tuple):
+        more = f" and {len(location) - 1:,} more" if len(location) > 1 else ""
+        return name_of(location[0], short=short) + more
+    return location.name if short and isinstance(location, Path) else str(location)
+
+
+def is_clutter(path: PurePath) -> bool:
+    """Whether this is something that an operating system or Excel leaves among files."""
+    return any(
+        part.startswith((".", "~$")) or part in ("__MACOSX", "Thumbs.db", "desktop.ini")
+        for part in path.parts
+    )
+
+
+def _expanded(path: Path) -> list[Path]:
+    if path.is_dir():
+        if not (files := list(_below(path))):
+            raise FairbanditError(f"{path} is a folder without files.")
+        return files
+    if path.exists() or not re.search(r"[*?[]", str(path)):
+        return [path]
+    # The folders that exist are no pattern, whatever brackets their names have.
+    root = next(folder for folder in path.parents if folder.is_dir())
+    matches = sorted(root.glob(str(path.relative_to(root))))
+    files = [file for match in matches if _is_data(match, root) for file in _below(match)]
+    if not files:
+        raise FairbanditError(f"no file matches {path}. Check the path.")
+    return files
+
+
+def _below(path: Path) -> Iterator[Path]:
+    if not path.is_dir():
+        yield path
+        return
+    for entry in sorted(path.iterdir()):
+        if entry.name in _VERSIONED:
+            raise FairbanditError(
+                f"{path} is a {_VERSIONED[entry.name]} table, whose files may hold deleted rows. "
+                "Export it as plain Parquet."
+            )
+        if _is_data(entry, path):
+            yield from _below(entry)
+
+
+def _is_data(path: Path, root: Path) -> bool:
+    """Spark and its kin begin the names of their own files, such as `_SUCCESS`, with `_`."""
+    below = path.relative_to(root)
+    return not is_clutter(below) and not any(re.fullmatch("_[^=]*", part) for part in below.parts)

@@ -23,7 +23,7 @@ def changed(tmp_path_factory):
     """The steps whose settings change with this text in the study, or with this config."""
     folder = tmp_path_factory.mktemp("plan")
 
-    (folder / "items.csv").write_text("length,ratings,views,comments\n1,1,1,1\n2,2,2,2\n")
+    (folder / "items.csv").write_text("id,length,ratings,views,comments\n1,1,1,1,1\n2,2,2,2,2")
 
     def settings(text="", **config):
         (folder / "mine.yaml").write_text(f"extends: adult-video\n{text}")

@@ -142,7 +142,7 @@ def test_the_short_form_of_a_log(write, tmp_path):
 def test_the_short_form_of_a_network(write, tmp_path):
     keys = {"users": "[gender, age]", "sensitive": "gender", "arms": "[wording, channel]"}
     spec = spec_of(write(base=keys, network="ads.bif", reward="{name: click, success: yes}"))
-    assert (spec.network, spec.reward.success) == (tmp_path / "ads.bif", "yes")
+    assert (spec.own_files, spec.reward.success) == ([tmp_path / "ads.bif"], "yes")
 
 
 def test_extends_merges_settings_and_replaces_lists_of_features(write):

@@ -25,6 +25,7 @@ from fairbandit.stages.pipeline import Stages
 from fairbandit.study.config import resolve_config
 from fairbandit.study.export import exported
 from fairbandit.study.load import Variant, locate, read_study, variants_of
+from fairbandit.study.mapping import read_mapping
 from fairbandit.study.policy import PolicySpec
 from fairbandit.study.schema import StudySpec
 from fairbandit.support.arrays import grid
@@ -37,13 +38,12 @@ NamedPolicy = str | Mapping[str, Any] | type
 class Study:
     """A study, worked out in memory when first asked. Its numbers are those of the workflow."""
 
-    def __init__(self, path: Path, config: Mapping[str, Any]) -> None:
+    def __init__(self, path: Path | Mapping[str, Any], config: Mapping[str, Any]) -> None:
         self._replicate = 0
-        self._path, self._written, self._config = (
-            path,
-            read_study(path),
-            copy.deepcopy(dict(config)),
+        self._path, self._written = (
+            (path, read_study(path)) if isinstance(path, Path) else read_mapping(path)
         )
+        self._config = copy.deepcopy(dict(config))
         spec = self._spec()
         self._stages = Stages(spec, resolve_config(config).sources_of(spec))
 
@@ -174,9 +174,12 @@ class Study:
         )
 
 
-def load_study(study: str | os.PathLike[str], **config: Any) -> Study:
-    """A study file, or a bundled study by name. Keywords are config keys, such as `seed`."""
-    return Study(locate(Path(study)).absolute(), config)
+def load_study(study: str | os.PathLike[str] | Mapping[str, Any], **config: Any) -> Study:
+    """A study file, a bundled study by name, or a mapping with a study's keys and its `name`.
+
+    Keywords are config keys, such as `seed`.
+    """
+    return Study(study if isinstance(study, Mapping) else locate(Path(study)).absolute(), config)
 
 
 def _frame(parts: Iterable[Columns]) -> pd.DataFrame:

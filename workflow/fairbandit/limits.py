@@ -36,3 +36,9 @@ SEARCH = {
     "ges": Limit("variables in GES", 60, "Use `graph.method: pc`, or fewer variables."),
 }
 VARIANTS = Limit("variants (values × replicates)", 1_000, "Vary fewer values at a time.")
+TRIALS = Limit("trials (of all variants together)", 10**6, "Use fewer trials.")
+ROUNDS = Limit("rounds in a trial", 10**9, "Use fewer rounds.")
+PLAYED = Limit("rounds in all (trials × rounds × variants)", 10**11, "Use fewer trials or rounds.")
+YAML_BYTES = Limit("bytes", 2**24, "Is it a study or a config, and not a table of data?")
+DEPTH = Limit("levels of nesting", 50, "Does an alias refer to itself?")
+VALUES = Limit("values once its aliases are written out", 10**6, "Use fewer aliases.")

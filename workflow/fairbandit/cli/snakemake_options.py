@@ -6,10 +6,9 @@ import sys
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from fairbandit.errors import FairbanditError
-from fairbandit.study.yaml_file import merged, nested, read_yaml
+from fairbandit.study.options import packed
+from fairbandit.study.yaml_file import merged, nested, parse_yaml, read_yaml
 
 _CORES = ("--cores", "--jobs", "--profile", "--executor", "-c", "-j", "-e")
 
@@ -27,7 +26,8 @@ def snakemake_command(
         if (flag, name) == ("--profile", "slurm") and not any(Path(name).glob("config*.yaml")):
             rest[i + 1] = str(workflow / "config" / "slurm")
     command = [sys.executable, "-P", "-m", "snakemake"]
-    if settings := [f"{key}={_as_yaml(value)}" for key, value in _without_nulls(config).items()]:
+    config = _without_nulls(packed(config))
+    if settings := [f"{key}={_as_yaml(value)}" for key, value in config.items()]:
         command += ["--config", *settings]
     if not given(("--scheduler",)):
         command += ["--scheduler", "greedy"]  # The default starts a solver at every turn.
@@ -78,10 +78,7 @@ def _assigned(assignment: str) -> dict[str, Any]:
         raise FairbanditError(
             f"--config takes KEY=VALUE, not {assignment!r}. Name studies before any option."
         )
-    try:
-        value = yaml.load(text, yaml.BaseLoader) if text.startswith(("[", "{")) else text
-    except yaml.YAMLError:
-        raise FairbanditError(f"--config {dotted}: {text!r} is not valid YAML.") from None
+    value = parse_yaml(text, f"--config {dotted}") if text.startswith(("[", "{")) else text
     return nested(dotted.split("."), value)
 
 

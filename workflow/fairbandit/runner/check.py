@@ -17,6 +17,7 @@ from fairbandit.stages.kinds import kind_of
 from fairbandit.study.config import Source
 from fairbandit.study.schema import StudySpec
 from fairbandit.study.spec import explained
+from fairbandit.support.locations import files_at
 
 log = logging.getLogger("fairbandit")
 _LARGE = 30 * 2**20  # Bytes. Before a run, only the top of a larger file is read.
@@ -63,10 +64,11 @@ def _read(plan: Plan, study: StudySpec, thorough: bool) -> Any:
         for key, table in study.tables.items()
         if table.path or table.source in sources
     }
-    is_large = any(f and f.is_file() and f.stat().st_size > _LARGE for f in files.values())
+    paths = (path for location in files.values() if location for path in files_at(location))
+    is_large = sum(path.stat().st_size for path in paths if path.is_file()) > _LARGE
     if len(files) == len(study.tables) and (thorough or not is_large):
         return kind_of(study).binarize(sources)
-    from fairbandit.data.rows import check_top
+    from fairbandit.data.top import check_top
 
     for key, file in files.items():
         if file:

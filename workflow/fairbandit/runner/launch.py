@@ -12,6 +12,8 @@ from fairbandit.errors import FairbanditError
 from fairbandit.paths import user_cache
 from fairbandit.runner import lock, warm
 from fairbandit.runner.plan import Plan
+from fairbandit.study.options import unpacked
+from fairbandit.study.yaml_file import check_size
 
 _START = "FAIRBANDIT_STARTED_IN"
 _ENVIRONMENT = {
@@ -30,6 +32,9 @@ def load_plan(config: Mapping[str, Any], workflow: Any, results: Path) -> Plan:
     start = os.environ.get("PWD", ".") if workflow.is_main_process else os.environ.get(_START, ".")
     os.environ[_START] = start
     try:
+        check_size(config, "the config")
+        is_text = "policies" in workflow.config_settings.config
+        config = unpacked(config, from_command_line=is_text)
         plan = Plan(_found_from(Path(start), config))
         if workflow.is_main_process:
             from fairbandit.runner.check import preflight

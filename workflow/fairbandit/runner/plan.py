@@ -26,8 +26,10 @@ BINNING = (
     "arms",
     "mediators",
     "sensitive",
+    "attributes",
     "reward",
     "propensity",
+    "cluster",
 )
 _RESERVED = "paper logs sources work counts report.html provenance.json summary.txt files.csv"
 

@@ -17,12 +17,13 @@ from fairbandit.study.schema import StudySpec
 from fairbandit.study.spec import Spec
 from fairbandit.study.table import TableSpec
 from fairbandit.study.yaml_file import merged, nested, read_yaml
+from fairbandit.support.locations import InMemory
 
 DEFAULT_POLICIES = ("uniform", "ucb", "c-ucb", "d-ucb", "d-ts", "f-ucb-plus", "f-ts", "f-ucb-mixed")
 DEFAULT_LOG_POLICIES = ("uniform", "d-ts-warm", "f-ts-warm", "f-ucb-mixed-warm")
-_IDENTITY = ("name", "replicate")
-_TABLE_KEYS = ("log", "user_table", "item_table")
-_SHORT_FORMS = {"reward": "name", **dict.fromkeys(_TABLE_KEYS, "path")}
+_NO_KEYS = ("name", "replicate", "attributes")  # Fields of a study that its file does not set.
+_FILE_KEYS = ("network", "log", "user_table", "item_table")
+_SHORT_FORMS = {"reward": "name", **dict.fromkeys(_FILE_KEYS, "path")}
 _REPLACED_WHOLE = ("users", "arms", "mediators", "vary", "safe", "control")
 _FEATURE_KEYS = ("users", "arms", "mediators")
 _PARTS: dict[str, type[Spec]] = {"graph": GraphSpec, "reward": RewardSpec, "user_table": TableSpec}
@@ -103,6 +104,10 @@ def variants_of(written: dict[str, Any], path: Path, overrides: Mapping[str, Any
         for replicate in range(0 if changes else 1, base.replicates):
             variant = Variant(base.name, spec, varied, shown).redrawn(replicate)
             variants[variant.folder] = variant
+    specs = [variant.spec for variant in variants.values()]
+    limits.TRIALS.check(sum(spec.trials for spec in specs), str(path))
+    limits.ROUNDS.check(max(spec.rounds for spec in specs), str(path))
+    limits.PLAYED.check(sum(spec.trials * spec.rounds for spec in specs), str(path))
     return list(variants.values())
 
 
@@ -113,19 +118,26 @@ def read_study(path: Path, extending: tuple[Path, ...] = ()) -> dict[str, Any]:
     data = read_yaml(path)
     if not data:
         raise FairbanditError(f"{path}: the file is empty. `fairbandit init` writes an example.")
+    return with_inherited(data, path.parent, str(path), (*extending, path.resolve()))
+
+
+def with_inherited(
+    data: dict[str, Any], folder: Path, where: str, extending: tuple[Path, ...] = ()
+) -> dict[str, Any]:
+    """The same for keys whose paths start from `folder`."""
     for key in data:
-        _check_key(str(key), str(path))
-    data = _anchored(data, path.parent)
+        _check_key(str(key), where)
+    data = _anchored(data, folder)
     if (parent := data.pop("extends", None)) is None:
         return data
-    inherited = read_study(locate(str(parent), path.parent), (*extending, path.resolve()))
+    inherited = read_study(locate(str(parent), folder), extending)
     for key in ("title", "description", *(key for key in _REPLACED_WHOLE if key in data)):
         inherited.pop(key, None)
     return merged(inherited, data)
 
 
 def _check_key(key: str, where: str) -> None:
-    known = [key for key in ("extends", *StudySpec.known_keys()) if key not in _IDENTITY]
+    known = [key for key in ("extends", *StudySpec.known_keys()) if key not in _NO_KEYS]
     if key in known:
         return
     if key in _MISPLACED:
@@ -141,18 +153,18 @@ def _anchored(data: dict[str, Any], folder: Path) -> dict[str, Any]:
     """`data` with short forms written out, and its relative paths starting from `folder`."""
 
     def anchor(path: Any) -> Any:
+        if isinstance(path, list | tuple):
+            return [anchor(one) for one in path]
         return str(folder / Path(path).expanduser()) if isinstance(path, str | Path) else path
 
     data = copy.deepcopy(data)
     for key, main in _SHORT_FORMS.items():
-        if isinstance(data.get(key), str | Path):
+        if isinstance(data.get(key), str | Path | list | tuple | InMemory):
             data[key] = {main: data[key]}
-    for key in _TABLE_KEYS:
+    for key in _FILE_KEYS:
         # A `source` alone also clears the path that the table inherits, which would win over it.
         if isinstance(table := data.get(key), dict) and table.keys() & {"path", "source"}:
             table["path"] = anchor(table.get("path"))
-    if "network" in data:
-        data["network"] = anchor(data["network"])
     for policy in _as_list(data.get("policies")):
         if isinstance(policy, dict) and ".py:" in str(policy.get("class")):
             policy["class"] = anchor(policy["class"])
@@ -179,7 +191,7 @@ def _varied(
     data = copy.deepcopy(data)
     for dotted, value in changes.items():
         first, *rest = dotted.split(".")
-        if first in ("vary", "replicates", "extends", *_IDENTITY):
+        if first in ("vary", "replicates", "extends", *_NO_KEYS):
             raise FairbanditError(f"{where}: {first!r} cannot be varied.")
         _check_key(first, where)
         if first == "policies" and len(rest) >= 2:

@@ -100,6 +100,12 @@ class RewardSpec(Spec):
     noise: Any = None  # The standard deviation of normal noise, or "bernoulli".
     success: str | None = None
     range: tuple[float, float] | None = None  # Of the cell means.
+    blank: Any = None  # What a log's empty reward means: a number, or "drop".
+
+    @field_validator("blank")
+    @classmethod
+    def _blank(cls, value: Any) -> Any:
+        return _number_or(value, "drop")
 
     @field_validator("noise")
     @classmethod

@@ -12,7 +12,7 @@ from fairbandit.study.parts import Feature, Features, GraphSpec, RewardSpec, Saf
 from fairbandit.study.policy import Intervals, PolicyEntry
 from fairbandit.study.random_spec import DrawsOf, RandomSpec, with_random_names
 from fairbandit.study.spec import Several, Spec, short_form
-from fairbandit.study.table import TableSpec
+from fairbandit.study.table import NetworkSpec, TableSpec
 
 FORMAT = 1
 KindName = Literal["written", "network", "tables", "log", "random"]
@@ -36,18 +36,20 @@ class StudySpec(Spec):
     description: str | None = None
 
     log: TableEntry | None = None
-    network: Path | None = None
+    network: Annotated[NetworkSpec, short_form("path")] | None = None
     user_table: TableEntry | None = None
     item_table: TableEntry | None = None
     random: RandomSpec | None = None
 
     users: Features = Field(min_length=1)
-    sensitive: str
+    sensitive: str  # Of a list, the first.
+    attributes: tuple[str, ...] = ()  # All that `sensitive` names; no key of its own.
     ahead: Several[str] = ()
-    arms: Features = Field(min_length=1)
+    arms: Features = Field(default_factory=dict)
     mediators: Features = Field(default_factory=dict)
     reward: Annotated[RewardSpec, short_form("name")]
     propensity: str | None = None
+    cluster: str | None = None
     control: Any = None
     safe: SafeEntry = Field(default_factory=Safe)
 
@@ -91,8 +93,9 @@ class StudySpec(Spec):
 
     @property
     def own_files(self) -> list[Path]:
-        """The files that the study names by their paths."""
-        return [path for path in (self.network, *(t.path for t in self.tables.values())) if path]
+        """The files that the study names by their paths, with those of its folders and globs."""
+        data = [file for table in self.tables.values() for file in table.files]
+        return [self.network.path, *data] if self.network else data
 
     @property
     def features(self) -> dict[str, Feature]:
@@ -120,6 +123,14 @@ class StudySpec(Spec):
         for key in set(type(self).model_fields) - set(keys):
             del view.__dict__[key]
         return view
+
+    @model_validator(mode="before")
+    @classmethod
+    def _several_sensitive(cls, data: Any) -> Any:
+        if not isinstance(data, dict) or (given := data.get("sensitive")) is None:
+            return data
+        names = list(given) if isinstance(given, list | tuple) else [given]
+        return data | {"sensitive": names[0] if names else None, "attributes": names}
 
     @field_validator("format")
     @classmethod
@@ -151,12 +162,14 @@ def _check_names(study: StudySpec) -> None:
             raise ValueError(
                 f"{name!r} has two roles. Name it once among users, arms, mediators and reward."
             )
-    for key, names in (("sensitive", [study.sensitive]), ("ahead", study.ahead)):
+    for key, names in (("sensitive", study.attributes), ("ahead", study.ahead)):
         for name in names:
             if name not in study.users:
                 raise ValueError(
                     f"{key}: {name!r} is not one of `users`. {suggest(name, study.users)}"
                 )
+    if len(set(study.attributes)) < len(study.attributes):
+        raise ValueError("sensitive: an attribute is listed twice.")
     if study.sensitive in study.ahead:
         raise ValueError("ahead: the sensitive attribute cannot be ahead of itself.")
     for name, uses in Counter(policy.name for policy in study.policies).items():
@@ -169,12 +182,24 @@ def _check_origin(study: StudySpec) -> None:
         raise ValueError("choose one of `log`, `network`, or `user_table` with `item_table`.")
     if bool(study.user_table) != bool(study.item_table):
         raise ValueError("`user_table` and `item_table` go together.")
-    if study.propensity and not study.log:
-        raise ValueError("`propensity` names a column of a `log`, and there is none.")
+    if not study.log:
+        _refuse_keys_of_a_log(study)
     if study.network and study.mediators:
         raise ValueError("mediators: in a network, every other node is one. Leave the key out.")
     if not study.learns and (study.graph.model_fields_set or study.ahead):
         raise ValueError("`graph` and `ahead` guide learning, so they need `learn: true`.")
+
+
+def _refuse_keys_of_a_log(study: StudySpec) -> None:
+    for key, column in ("propensity", study.propensity), ("cluster", study.cluster):
+        if column:
+            raise ValueError(f"`{key}` names a column of a `log`, and there is none.")
+    if study.reward.blank is not None:
+        raise ValueError("`reward.blank` is about the empty cells of a `log`, and there is none.")
+    if len(study.attributes) > 1:
+        raise ValueError("sensitive: name one attribute. Only a `log` takes several.")
+    if not study.arms:
+        raise ValueError("the key 'arms' is missing. Only a `log` can do without.")
 
 
 def _check_features(study: StudySpec) -> None:

@@ -9,5 +9,6 @@ class NetworkStudy(ModelledStudy):
     def build_model(self, data: None) -> Model:
         from fairbandit.data.bif import read_bif
 
-        assert self.study.network is not None
-        return network_model(self.study, read_bif(self.study.network))
+        file = self.study.network
+        assert file is not None
+        return network_model(self.study, read_bif(file.path, file.encoding))

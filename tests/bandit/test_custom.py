@@ -97,4 +97,4 @@ def test_its_options_can_be_varied(own, tmp_path):
     study["vary"] = {"policies.mine.options.which": [3, 4]}
     (path := tmp_path / "varied.yaml").write_text(json.dumps(study))
     options = [variant.spec.policies[0].options for variant in load_variants(path, {})]
-    assert options == [{"which": which, "other": "1"} for which in "034"]
+    assert options == [{"which": which, "other": 1} for which in (0, 3, 4)]

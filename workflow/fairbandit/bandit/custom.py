@@ -4,47 +4,65 @@ import copy
 import hashlib
 import importlib
 import inspect
+import logging
 import sys
 import traceback
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from fairbandit.bandit.beliefs import Beliefs
 from fairbandit.bandit.choice import Choice
+from fairbandit.bandit.class_beliefs import ClassBeliefs
+from fairbandit.bandit.declared import Declared
 from fairbandit.bandit.kernel.layout import Index, Records
-from fairbandit.bandit.kernel.rounds import Draws, World, respond_once
+from fairbandit.bandit.kernel.rounds import Claims, Draws, World, respond_once
 from fairbandit.bandit.labels import Codebook
 from fairbandit.causal.model import Sample
 from fairbandit.errors import FairbanditError, suggest
 from fairbandit.study.policy import PolicySpec
 
+log = logging.getLogger("fairbandit")
+T = TypeVar("T")
 
-@cache
-def load_class(reference: str) -> Any:
-    """The class that `file.py:Name` or `package.module:Name` names. This runs the module."""
-    where, _, name = reference.rpartition(":")
-    module = _guarded(f"loading {where}", lambda: _import(where))
-    if not inspect.isclass(found := getattr(module, name, None)):
-        classes = [key for key, value in vars(module).items() if inspect.isclass(value)]
-        raise FairbanditError(f"{where} has no class {name!r}. {suggest(name, classes)}")
+
+def load_class(reference: str | type) -> Any:
+    """The class itself, or the one that `file.py:Name` or `package.module:Name` names."""
+    found = _named_class(reference) if isinstance(reference, str) else reference
     for method in ("select", "update"):
         if not callable(getattr(found, method, None)):
             raise FairbanditError(
-                f"{reference} has no method {method!r}; a policy needs select and update."
+                f"{getattr(reference, '__name__', reference)} has no method {method!r}; "
+                "a policy needs select and update."
             )
     return found
 
 
+def takes(spec: PolicySpec, argument: str) -> bool:
+    """Whether the constructor of the policy's class names `argument`."""
+    return argument in inspect.signature(load_class(spec.user_class)).parameters
+
+
 def takes_threshold(spec: PolicySpec) -> bool:
-    return "tau" in inspect.signature(load_class(spec.user_class)).parameters
+    return takes(spec, "tau")
+
+
+def warn_if_unread(spec: PolicySpec) -> None:
+    """A class meets its policy's `cells` and `noise` only in its beliefs."""
+    for option in "cells", "noise":
+        is_set = getattr(spec, option) != PolicySpec.model_fields[option].default
+        if is_set and not takes(spec, "beliefs"):
+            log.warning(
+                f"The policy {spec.name!r} sets `{option}`, which does nothing: its class takes "
+                "no `beliefs`."
+            )
 
 
 class CustomPlayer:
-    """An instance of the user's class, which sees only labels and rewards."""
+    """An instance of the user's class, which sees only its beliefs, labels and rewards."""
 
     def __init__(
         self,
@@ -56,30 +74,31 @@ class CustomPlayer:
     ) -> None:
         self.space, self.book = beliefs.space, Codebook(beliefs.space, beliefs.observed)
         self.where = f"the policy {spec.name!r}"
+        self._declared = Declared(self.book)
         cls = load_class(spec.user_class)
         offered = {
             "arms": [self.space.arm_labels(arm) for arm in range(len(self.space.arms))],
             "rng": rng,
             "tau": tau,
         }
-        taken = {
-            key: value for key, value in offered.items() if key in inspect.signature(cls).parameters
-        }
-        self.policy = _guarded(
-            self.where, lambda: cls(**taken, **_typed(copy.deepcopy(spec.options)))
-        )
+        taken = {key: value for key, value in offered.items() if takes(spec, key)}
+        if takes(spec, "beliefs") and "beliefs" not in spec.options:
+            taken["beliefs"] = ClassBeliefs.of(beliefs, spec)
+        self.policy = _guarded(self.where, lambda: cls(**taken, **copy.deepcopy(spec.options)))
         if spec.warm:
             _guarded(self.where, lambda: self._observe(offline, beliefs.outcomes(offline)))
 
-    def play(self, world: World, draws: Draws, log: Records) -> None:
-        def rounds() -> None:
-            for t, profile in enumerate(draws.profile):
-                arm, fallback = self._select(profile)
+    def play(self, world: World, draws: Draws, log: Records) -> Claims:
+        def rounds() -> Claims:
+            for t, profile in enumerate(draws.profile.tolist()):
+                arm, choice = self._select(profile)
+                self._declared.add(profile, arm, choice)
                 outcome, reward = respond_once(world, draws, t, arm)
                 self._update(profile, arm, outcome, reward)
-                log[t] = (reward, 0.0, arm, arm, outcome, fallback)
+                log[t] = (reward, 0.0, arm, arm, outcome, choice.fallback)
+            return self._declared.take()
 
-        _guarded(self.where, rounds)
+        return _guarded(self.where, rounds)
 
     def replay(self, profile: Index, logged: Records, chosen: Index) -> None:
         def rounds() -> None:
@@ -94,15 +113,25 @@ class CustomPlayer:
         for row in zip(rows.profile, rows.arm, outcomes, rows.reward, strict=True):
             self._update(*row)
 
-    def _select(self, profile: int) -> tuple[int, bool]:
-        choice = self.policy.select(self.space.profile_labels(profile))
-        if isinstance(choice, Choice):
-            return self.book.arm(choice.arm), choice.fallback
-        return self.book.arm(choice), False
+    def _select(self, profile: int) -> tuple[int, Choice]:
+        chosen = self.policy.select(self.space.profile_labels(profile))
+        choice = chosen if isinstance(chosen, Choice) else Choice(chosen)
+        return self.book.arm(choice.arm), choice
 
     def _update(self, profile: int, arm: int, outcome: int, reward: float) -> None:
         user, played = self.space.profile_labels(profile), self.space.arm_labels(arm)
         self.policy.update(user, played, float(reward), self.book.mediators(outcome))
+
+
+@cache
+def _named_class(reference: str) -> type:
+    """This runs the module."""
+    where, _, name = reference.rpartition(":")
+    module = _guarded(f"loading {where}", lambda: _import(where))
+    if not inspect.isclass(found := getattr(module, name, None)):
+        classes = [key for key, value in vars(module).items() if inspect.isclass(value)]
+        raise FairbanditError(f"{where} has no class {name!r}. {suggest(name, classes)}")
+    return found
 
 
 def _import(where: str) -> Any:
@@ -118,29 +147,15 @@ def _import(where: str) -> Any:
     return module
 
 
-def _typed(value: Any) -> Any:
-    """Options as Python values: a study file's scalars arrive as text."""
-    if isinstance(value, dict):
-        return {key: _typed(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_typed(item) for item in value]
-    for convert in (
-        (int, float, {"true": True, "false": False}.__getitem__) if isinstance(value, str) else ()
-    ):
-        try:
-            return convert(value)
-        except (ValueError, KeyError):
-            continue
-    return value
-
-
-def _guarded(where: str, action: Callable[[], Any]) -> Any:
+def _guarded(where: str, action: Callable[[], T]) -> T:
     """Report a failure in the user's code as one line that points to it."""
     try:
         return action()
     except FairbanditError as error:
         raise FairbanditError(f"{where}: {error}") from error
     except Exception as error:
-        frame = traceback.extract_tb(error.__traceback__)[-1]
-        place = "" if frame.filename == __file__ else f" ({frame.filename}, line {frame.lineno})"
+        frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename != __file__]
+        # Not a line of a library that the class called.
+        own = [f for f in frames if "site-packages" not in f.filename] or frames
+        place = f" ({own[-1].filename}, line {own[-1].lineno})" if own else ""
         raise FairbanditError(f"{where} raised {type(error).__name__}: {error}{place}") from error

@@ -8,7 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-PARTS = ("loop", "profile", "workflow", "scale", "data")
+PARTS = ("loop", "profile", "workflow", "scale", "data", "models")
 
 
 def main(parts: list[str]) -> None:

@@ -19,15 +19,20 @@ def examples(page, language):
 
 def test_the_librarys_examples_print_what_they_say(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    *scripts, own_class = examples("docs/library.md", "python")
+    scripts = examples("docs/library.md", "python")
     exec("\n".join(scripts), {})
     promised = re.findall(r"print\(.*\)  # (.*)", "\n".join(scripts))
     assert capsys.readouterr().out.splitlines()[:2] == promised
-    (tmp_path / "greedy.py").write_text(own_class)
-    (tmp_path / "mine.yaml").write_text(examples("docs/library.md", "yaml")[0])
-    scores = fairbandit.load_study("mine.yaml").simulate(trials=1, rounds=500, thresholds=[0.1])
-    unfair = scores.set_index("policy").unfair
-    assert unfair["greedy"] > unfair["f-ts"] == 0
+
+
+def test_the_benchs_own_policy_runs_from_its_study(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "fair.py").write_text(examples("docs/bench.md", "python")[0])
+    (tmp_path / "mine.yaml").write_text(examples("docs/bench.md", "yaml")[0])
+    scores = fairbandit.load_study("mine.yaml").simulate(trials=1, rounds=500, thresholds=[0.3])
+    mine = scores.set_index("policy").loc["mine"]
+    assert mine.unfair == mine.fallbacks == 0
+    assert mine.fair_regret < 40  # Staying with wording 0 would cost 56.
 
 
 def test_every_public_name_is_documented():

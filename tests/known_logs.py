@@ -1,12 +1,12 @@
 """Logs drawn from small models whose every true value is a line of NumPy."""
 
 from dataclasses import dataclass, field
+from types import SimpleNamespace
 
 import numpy as np
 
 from fairbandit.causal.model import Sample
 from fairbandit.causal.network import Variable
-from fairbandit.data.logged import Log
 from fairbandit.data.truth import make_space, roles_of
 from fairbandit.log_audit.recommend import recommend
 from fairbandit.log_audit.value import HeldOut
@@ -76,7 +76,8 @@ def stages_of(rows, **keys):
     stages = Stages(StudySpec.parse(keys, "known"), {})
     levels = {"g": "abc", "x": "01", "arm": "012"}
     variables = {name: Variable(name, tuple(labels)) for name, labels in levels.items()}
-    stages.data = Log(make_space(roles_of(stages.spec), variables), rows, {})
+    space = make_space(roles_of(stages.spec), variables)
+    stages.data = SimpleNamespace(space=space, rows=rows, profiled=lambda: (space, rows))
     return stages
 
 

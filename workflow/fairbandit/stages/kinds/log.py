@@ -11,7 +11,7 @@ from fairbandit.causal.graph import Graph, Knowledge
 from fairbandit.causal.model import Model, Noise, Space
 from fairbandit.causal.population import from_counts
 from fairbandit.data.logged import Log
-from fairbandit.data.sources import Origin, file_of
+from fairbandit.data.sources import Origin
 from fairbandit.data.truth import roles_of
 from fairbandit.errors import FairbanditError
 from fairbandit.stages.kinds.base import Kind, Sampled
@@ -31,13 +31,8 @@ class LogStudy(Kind):
 
     def binarize(self, origins: Mapping[str, Origin]) -> Log:
         from fairbandit.data.log import read_log
-        from fairbandit.data.rows import report_rows
 
-        path = file_of(self.study.tables["log"], origins)
-        assert path is not None
-        data = read_log(path, self.study)
-        report_rows(path.name, len(data.rows), data.dropped)
-        return data
+        return read_log(self.study, origins)
 
     def describe(self, data: Log | None) -> Iterator[str]:
         from fairbandit.stages import description
@@ -45,18 +40,20 @@ class LogStudy(Kind):
         if data is None:
             yield from description.without_data(self.study, roles_of(self.study))
             return
-        yield from description.space(self.study, data.space, data)
-        name, reward = data.space.roles.reward, data.rows.reward
+        space, rows = data.profiled()
+        yield from description.space(self.study, space, data)
+        name, reward = space.roles.reward, rows.reward
         yield f"reward: {name}, mean {reward.mean():.4g}, from {reward.min():g} to {reward.max():g}"
 
     def sample(self, data: Log, rng: np.random.Generator) -> Sampled:
         # In random order, so that any leading rows are a fair sample too.
-        learning, held_out = np.array_split(rng.permutation(len(data.rows)), 2)
+        space, rows = data.profiled()
+        learning, held_out = np.array_split(rng.permutation(len(rows)), 2)
         log.info(
             f"The log is split at random: {len(learning):,} rows to learn from, "
             f"{len(held_out):,} held out."
         )
-        return Sampled(data.space, data.rows.take(learning), held_out=data.rows.take(held_out))
+        return Sampled(space, rows.take(learning), held_out=rows.take(held_out))
 
     def truth(self, sampled: Sampled, believed: Model | None = None) -> Model:
         assert believed is not None

@@ -1,12 +1,12 @@
 """Between the labels that people use and the codes that policies use."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
 from fairbandit.causal.model import Space, describe
 from fairbandit.errors import FairbanditError, listing, suggest
-from fairbandit.support.arrays import Ints
+from fairbandit.support.arrays import Bools, Ints
 
 Labelled = Mapping[str, object]
 
@@ -21,6 +21,18 @@ class Codebook:
 
     def arm(self, arm: Labelled) -> int:
         return self._find("arm", self.space.roles.arms, arm, self._arms)
+
+    def on_offer(self, arms: Iterable[object]) -> Bools:
+        """(arms,) An arm with one feature may be given as its bare label."""
+        names, mask = self.space.roles.arms, np.zeros(len(self.space.arms), bool)
+        if isinstance(arms, str | Mapping) or not isinstance(arms, Iterable):
+            raise FairbanditError(f"available: expected a list of arms, not {arms!r:.60}.")
+        for arm in arms:
+            is_bare = len(names) == 1 and not isinstance(arm, Mapping)
+            mask[self.arm({names[0]: arm} if is_bare else arm)] = True  # type: ignore[arg-type]
+        if not mask.any():
+            raise FairbanditError("available: the list is empty, so there is no arm to choose.")
+        return mask
 
     def outcome(self, mediators: Labelled, needed: Sequence[str]) -> int:
         """Observed mediators that are not `needed` may be left out."""

@@ -14,6 +14,7 @@ import pyarrow as pa
 from fairbandit.bandit.batches import blocks
 from fairbandit.bandit.simulation import Experiment, Simulator, is_guarded
 from fairbandit.bandit.stepping import Policy
+from fairbandit.bandit.users import intake_of
 from fairbandit.causal.columns import label_columns, pair_columns
 from fairbandit.causal.separator import Separator
 from fairbandit.errors import FairbanditError
@@ -139,9 +140,11 @@ class Study:
             )
         simulator = self._simulator(spec)
         state = simulator.factory.start(chosen, tau, simulator.problem.offline)
-        return Policy(
-            chosen, simulator.problem.beliefs, state, simulator.policy_stream(chosen, trial)
+        beliefs, data = simulator.problem.beliefs, self._stages.data
+        intake = intake_of(
+            spec, chosen, self._stages.fit.model, beliefs, data.users.binnings if data else ()
         )
+        return Policy(chosen, beliefs, state, simulator.policy_stream(chosen, trial), intake)
 
     def _spec(self, **changes: object) -> StudySpec:
         return self._variant(**changes).spec

@@ -42,3 +42,9 @@ PLAYED = Limit("rounds in all (trials × rounds × variants)", 10**11, "Use fewe
 YAML_BYTES = Limit("bytes", 2**24, "Is it a study or a config, and not a table of data?")
 DEPTH = Limit("levels of nesting", 50, "Does an alias refer to itself?")
 VALUES = Limit("values once its aliases are written out", 10**6, "Use fewer aliases.")
+_NOT_SAVED = "Was it written by `Policy.save`?"
+SAVED_POLICY = Limit("bytes", 2**32, _NOT_SAVED)
+SAVED_HEADER = Limit("bytes for its header", 2**26, _NOT_SAVED)
+SAVED_PACKED = Limit(
+    "bytes when unpacked", 2**28, "Load it as `Policy.save` wrote it, uncompressed."
+)

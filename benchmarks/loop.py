@@ -1,6 +1,6 @@
 """Rounds per CPU second: our policies, the same D-UCB in NumPy, and other libraries."""
 
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,7 @@ TWINS = {
     "f-ts": "d-ts",
     "f-ts-joint": "d-ts",
 } | dict.fromkeys(("f-ucb-plus", "f-ucb-mixed", "f-ucb-careful"), "d-ucb-calibrated")
+TRUSTING = {"f-ts-robust": "f-ts-warm", "f-ucb-mixed-robust": "f-ucb-mixed-warm"}
 UCB1 = {"name": "ucb1", "base": "ucb", "alpha_r": 0.5**0.5}  # The peers' width: δ = 1/t.
 
 
@@ -67,7 +68,9 @@ def run(folder: Path) -> Rows:
         Bench(studies.linear(folder)), "linucb", ("river", "mabwiser"), folder
     )
     for study in (*BUNDLED, studies.dense(folder)):
-        yield from _guards(study)
+        yield from _guards(study, "Guards", TWINS)
+    for study in BUNDLED:
+        yield from _guards(study, "Robust guards", TRUSTING)
 
 
 def _against_numpy(title: str, bench: Bench, *, scored: bool) -> Rows:
@@ -108,18 +111,18 @@ def _against_peers(bench: Bench, policy: Any, names: tuple[str, ...], folder: Pa
         )
 
 
-def _guards(study: str | Path) -> Rows:
+def _guards(study: str | Path, title: str, twins: dict[str, str]) -> Rows:
     bench = Bench(study)
-    plain = {twin: bench.rate(twin, 20, scored=False)[0] for twin in set(TWINS.values())}
+    rate = cache(lambda policy, tau: bench.rate(policy, 20, tau=tau, scored=False)[0])
     slowdown = {
-        (policy, tau): plain[twin] / bench.rate(policy, 20, tau=tau, scored=False)[0]
-        for policy, twin in TWINS.items()
+        (policy, tau): rate(twin, tau) / rate(policy, tau)
+        for policy, twin in twins.items()
         for tau in (0.1, 0.3, 0.5)
     }
     policy, tau = max(slowdown, key=slowdown.__getitem__)
     low = min(slowdown.values())
     yield (
-        f"Guards on {Path(study).stem}",
+        f"{title} on {Path(study).stem}",
         f"{low:.1f} to **{slowdown[policy, tau]:.1f}×** their twins' time; "
         f"slowest `{policy}` at τ = {tau}",
     )

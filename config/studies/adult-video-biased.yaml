@@ -72,3 +72,6 @@ policies:
   # From the offline sample
   - {name: f-ts-warm, base: f-ts, warm: true}
   - {name: f-ucb-mixed-warm, base: f-ucb-mixed, warm: true}
+  # With certificates that take nothing learned for true
+  - f-ts-robust
+  - f-ucb-mixed-robust

@@ -68,3 +68,6 @@ policies:
   - f-ucb-mixed
   - f-ts-joint
   - f-ucb-careful
+  # With certificates that take nothing learned for true
+  - f-ts-robust
+  - f-ucb-mixed-robust

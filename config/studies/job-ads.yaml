@@ -19,6 +19,10 @@ reward:
   mean: 0.05 + 0.75 * appeal + 0.05 * (channel if senior else 2 - channel)
   noise: 0.1
 
+# F-UCB needs a safe arm. The plainest wording appeals to both groups alike.
+safe:
+  - {arm: {wording: 0}, bound: 0}
+
 rounds: 5000
 trials: 30
 thresholds: [0.1, 0.2, 0.3, 0.4, 0.5]

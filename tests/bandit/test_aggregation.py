@@ -7,7 +7,9 @@ from fairbandit.bandit.scores import Scores
 
 def block(curves):
     mean = curves.mean(axis=0)
-    return Scores(curves[:, -1], curves[:, 0], curves[:, 0, 0], mean, ((curves - mean) ** 2).sum(axis=0))
+    return Scores(
+        curves[:, -1], curves[:, 0], curves[:, 0, 0], mean, ((curves - mean) ** 2).sum(axis=0)
+    )
 
 
 def test_merged_blocks_have_the_moments_of_all_their_trials():

@@ -224,7 +224,7 @@ def test_the_mixture_is_that_of_a_linear_programme(seed, tmp_path):
         ("uniform", None, 15),
         ("ucb", None, 15),
         ("d-ts", None, 15),
-        ("f-ucb", 0.1, 15),
+        ("f-ucb", 0.1, 3),
         ("f-ucb-plus", 0.1, 3),
         ("f-ts", 0.35, 9),
         ("f-ucb-mixed", 0.35, 9),

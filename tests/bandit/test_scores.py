@@ -1,4 +1,5 @@
-from collections import Counter
+from collections import Counter, defaultdict
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -6,7 +7,7 @@ import pytest
 
 import fairbandit
 from random_models import random_bandit
-from reference_model import codes
+from reference_model import codes, load
 from reference_policy import Reference
 
 THRESHOLDS = [0.01, 0.1, 0.2]
@@ -25,7 +26,7 @@ def truth_of(toy, study):
     return truth
 
 
-def recomputed(toy, truth, history, tau):
+def recomputed(toy, truth, history, tau, guarded):
     scores = Counter()
     for user, arm, row in toy.rows(history):
         arms, (mean, far, near) = truth[user].values(), truth[user][arm]
@@ -38,9 +39,58 @@ def recomputed(toy, truth, history, tau):
             unfair_certain=near > tau + 1e-9,
             unfair_arm=far > tau + 1e-9,
             fallbacks=row.fallback,
+            false_certificates=guarded and far > tau + 1e-9 and not row.fallback,
             mean_reward=mean / len(history),
         )
     return dict(scores)
+
+
+def policy_gap_of(toy, history):
+    """Round by round: what the user's twins got in each group, with the arms given to them."""
+    means, lost = defaultdict(list), defaultdict(list)
+    best = {x: max(toy.mean(x, a) for a in toy.values(toy.arms)) for x in toy.values(toy.users)}
+    mean = cache(toy.mean)
+    for user, arm, _ in toy.rows(history):
+        means[user].append(mean(user, arm))
+        lost[toy.group(user)].append(best[user] - mean(user, arm))
+    got = {
+        x: np.mean(means[x]) if x in means else best[x] - np.mean(lost[toy.group(x)]) for x in best
+    }
+    gains = defaultdict(list)
+    for user, _, _ in toy.rows(history):
+        own, *others = (
+            sum(chance * got[twin] for twin, chance in toy.twins(user, group).items())
+            for group in (toy.group(user), *toy.others(user))
+        )
+        for group, other in zip(toy.others(user), others, strict=True):
+            gains[toy.group(user), group].append(other - own)
+    return max(abs(np.mean(gain)) for gain in gains.values())
+
+
+class Partial:
+    """On Email Campaign, the best arm for one gender and the worst for the other."""
+
+    def select(self, user):
+        return {"A1": 1, "A2": 1, "A3": 3} if user["X1"] == "1" else {"A1": 3, "A2": 4, "A3": 1}
+
+    def update(self, user, arm, reward, mediators):
+        pass
+
+
+def test_the_policy_gap_sees_a_class_that_gives_one_group_better_arms():
+    study = fairbandit.load_study("email-campaign", trials=1, rounds=500, thresholds=[0.1])
+    partial, even = study.simulate([Partial, "d-ts"]).itertuples()
+    assert partial.unfair == partial.false_certificates == 0
+    assert partial.policy_gap == pytest.approx(0.64 - 0.41, abs=0.01)
+    assert even.policy_gap < 0.02
+
+
+def test_with_a_control_arm_the_policy_gap_is_in_the_uplift(tmp_path):
+    study = {"users": {"s": [0, 1]}, "sensitive": "s", "arms": {"a": [0, 1]}, "trials": 1}
+    study |= {"reward": {"mean": "0.3 * s + a * (0.2 + 0.1 * s)", "noise": 0.01}}
+    for keys, gap in ({}, 0.4), ({"control": 0}, 0.1):
+        found = load(tmp_path / "uplift.yaml", study | keys).simulate(["d-ts-warm"], rounds=100)
+        assert found.policy_gap.to_numpy() == pytest.approx(gap)
 
 
 @pytest.mark.parametrize("policy", ["uniform", "d-ucb", "f-ts", "fair-linucb"])
@@ -52,7 +102,8 @@ def test_scores_follow_from_the_history_and_the_audit(policy, tmp_path):
     assert trials.unfair.sum() > trials.unfair_certain.sum() > 0
     for row in trials.to_dict("records"):
         history = study.history(policy, tau=row["tau"], trial=1)
-        expected = recomputed(toy, truth, history, row["tau"])
+        expected = recomputed(toy, truth, history, row["tau"], guarded=policy == "f-ts")
+        expected["policy_gap"] = policy_gap_of(toy, history)
         assert {score: row[score] for score in expected} == pytest.approx(expected)
 
 
@@ -63,13 +114,17 @@ def test_a_mixture_is_scored_as_a_whole(tmp_path):
     study = toy.study(tmp_path, rounds=300, trials=1, thresholds=[tau])
     truth, history = truth_of(toy, study), study.history(entry, tau=tau)
     reference, ends = Reference(toy, "f-ucb-mixed", tau, alpha_c=0.05), []
+    false = []
     mediators = codes(history, "mediator", toy.mediators)
     for (user, arm, row), outcome in zip(toy.rows(history), mediators, strict=True):
         mixture = reference.decide(user).mixture or {arm: 1}
         ends.append(sum(share * np.array(truth[user][a][1:]) for a, share in mixture.items()))
+        false.append(ends[-1][0] > tau + 1e-9 and not row.fallback)
         reference.update(toy.world(user, arm, outcome), row.reward)
-    expected = recomputed(toy, truth, history, tau)
+    expected = recomputed(toy, truth, history, tau, guarded=True)
+    expected["false_certificates"] = np.sum(false)
     expected["unfair"], expected["unfair_certain"] = np.sum(np.array(ends) > tau + 1e-9, axis=0)
+    assert expected["false_certificates"] > 0
     assert 0 < expected["unfair"] != expected["unfair_arm"]
     assert study.simulate([entry]).iloc[0][list(expected)].to_dict() == pytest.approx(expected)
 

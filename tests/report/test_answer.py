@@ -16,7 +16,18 @@ STUDY = {"users": {"s": [0, 1]}, "sensitive": "s", "arms": {"a": [0, 1]}, "thres
 
 def scores(policy, regret, **changes):
     row = {"policy": policy, "regret": regret, "unfair": 0, "unfair_arm": 0, "fallbacks": 0}
-    return row | {"regret_low": regret - 1, "regret_high": regret + 1} | changes
+    return row | {"false_certificates": 0, "policy_gap": 0.0} | changes
+
+
+def paired(rows):
+    """Each difference is known to within 2."""
+    return [
+        {"policy": one["policy"], "other": other["policy"], "tau": one["tau"], "score": score}
+        | {"difference_high": one[score] - other[score] + 2}
+        for one in rows
+        for other in rows
+        for score in ("regret", "unfair")
+    ]
 
 
 @pytest.fixture
@@ -26,17 +37,21 @@ def answer(tmp_path):
         (path := tmp_path / "study.yaml").write_text(json.dumps(study | keys))
         spec = load_variants(path, {})[0].spec
         findings = Stages(spec, resolve_config({}).sources_of(spec)).examined[1]
-        summary = {(row["policy"], findings.focus.tau): row for row in rows or [scores("one", 1)]}
+        rows = [{"tau": findings.focus.tau} | row for row in rows or [scores("one", 1)]]
+        summary = {(row["policy"], row["tau"]): row for row in rows}
         results = SimpleNamespace(
             spec=spec,
             findings=findings,
             focus=findings.focus.tau,
             summary=summary,
-            policies=[policy for policy, _ in summary],
+            paired=paired(rows),
+            policies=list(dict.fromkeys(policy for policy, _ in summary)),
+            knows_truth=True,
             label=lambda name: None,
         )
         found = model_answer(results)
-        return found.verdict, " ".join([found.headline, *pd.DataFrame(found.points)[1]])
+        text = " ".join([found.headline, *pd.DataFrame(found.points)[1]])
+        return found.verdict, text, found.advice
 
     return of
 
@@ -57,14 +72,14 @@ def test_the_answer_follows_the_model(mean, verdict, said, answer):
 
 
 def test_a_gap_under_the_control_is_not_denied(answer):
-    verdict, text = answer("0.1 + 0.5 * s + 0.2 * a", control=0)
+    verdict, text, _ = answer("0.1 + 0.5 * s + 0.2 * a", control=0)
     assert verdict == "fair"
     assert "A gap of up to 0.5 is there without the campaign" in text
     assert "No one is treated unfairly" not in text
 
 
 def test_looser_thresholds_do_not_hide_certain_unfairness(answer):
-    verdict, text = answer(extends="adult-video", thresholds=[0.1, 0.15, 0.18])
+    verdict, text, _ = answer(extends="adult-video", thresholds=[0.1, 0.15, 0.18])
     assert verdict == "unfair"
     assert text.startswith("At τ = 0.1, some arms are unfair to 20.5% of users")
 
@@ -72,6 +87,41 @@ def test_looser_thresholds_do_not_hide_certain_unfairness(answer):
 def test_the_best_policy_is_the_best_of_the_fairest(answer):
     rows = [scores("rash", 1, unfair=900), scores("good", 20), scores("near", 21)]
     text = answer("0.3 * s * a", rows)[1]
-    assert "good. At τ = 0.1 it made 0 unfair decisions" in text
-    assert "near is too close to tell apart (21). rash lost less (1), with 900 unfair" in text
+    assert "good (near is too close to tell apart). At τ = 0.1 it made 0 unfair decisions" in text
+    assert "rash lost less (1), with 900 unfair" in text
     assert "too close" not in answer("0.3 * s * a", rows, trials=1)[1]
+
+
+@pytest.mark.parametrize(
+    ("fault", "said"),
+    [
+        ({"false_certificates": 4995}, "it certified 4,995 unfair rounds per trial at τ = 0.3"),
+        ({"policy_gap": 0.31}, "it gave one group 0.31 more than another, which is past τ = 0.3"),
+    ],
+)
+def test_a_fault_at_any_threshold_goes_wherever_a_policy_is_called_best(fault, said, answer):
+    rows = [scores("quick", 1), scores("quick", 1, tau=0.3, **fault), scores("sound", 30)]
+    _, text, advice = answer("0.3 * s * a", rows)
+    assert advice == [f"Best policy: quick, but {said}."]
+    assert "The best with no such fault is sound (30)." in text
+    assert answer("0.3 * s * a", rows[::2])[2] == ["Best policy: quick."]
+
+
+def test_nobody_is_called_fairly_treated_while_a_policy_favours_a_group(answer):
+    rows = [scores("even", 1), scores("partial", 500, policy_gap=0.23)]
+    verdict, text, _ = answer("0.05 * s + 0.5 * a", rows)
+    assert verdict != "fair"
+    assert text.startswith("Every arm is fair, but partial gave one group more")
+    assert "No one is treated unfairly" not in text
+    assert "No one is treated unfairly" in answer("0.05 * s + 0.5 * a", rows[:1])[1]
+
+
+def test_it_says_what_certificates_rest_on_and_which_estimates_are_taken_for_true(answer):
+    known = answer("0.3 * s * a", policies=["f-ts"])[1]
+    assert "They rest on the study's graph and probabilities" in known
+    assert "for true" not in known
+    learned = answer("0.3 * s * a", learn=True, policies=["f-ts", "f-ts-robust"])[1]
+    assert "Those of f-ts rest on the learned graph" in learned
+    assert "the estimated graph and probabilities are taken for true" in learned
+    assert "Those of f-ts-robust rest on the study's order of causes" in learned
+    assert "for true" not in answer("0.3 * s * a", learn=True, policies=["f-ts-robust"])[1]

@@ -90,14 +90,6 @@ class PolicyResults:
         rounds, reward = np.moveaxis(self.scores.groups, -1, 0)
         return columns | dict(averaged("mean_reward", ratio(reward, rounds, np.nan)))
 
-    def mostly_falls_back(self) -> list[float]:
-        fallbacks = self.by_trial()["fallbacks"].mean(axis=0)
-        return [
-            tau
-            for tau, count in zip(self.thresholds, fallbacks, strict=True)
-            if count > self.rounds / 2
-        ]
-
     def by_trial(self) -> dict[str, Floats]:
         """(trials, thresholds) each"""
         scores = {name: self.scores.final[..., i] for i, name in enumerate(SCORES)}

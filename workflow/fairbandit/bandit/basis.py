@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from fairbandit.bandit.grounds import Grounds
+from fairbandit.bandit.grounds import MOST_CONTEXTS, Grounds
+from fairbandit.errors import listing
 from fairbandit.study.policy import PolicySpec
 
 _EDGES = {
@@ -39,7 +40,24 @@ def basis_of(spec: PolicySpec, grounds: Grounds | None) -> Basis:
         return Basis(rests_on, None)
     *others, last = estimates
     named = f"{', '.join(others)} and {last}" if others else last
-    cure = "Declare `reward.noise` and `reward.range`." if spec.robust else "Use a -robust policy."
+    who = "Even with a robust guard" if spec.robust else "Unless a guard is robust"
     return Basis(
-        rests_on, f"The estimated {named} are taken for true, so a certificate may be false. {cure}"
+        rests_on, f"{who}, the estimated {named} are taken for true, so a certificate may be false."
     )
+
+
+def what_would_help(grounds: Grounds, sensitive: str) -> str:
+    """For a robust policy that certifies little."""
+    rows, effects = int(grounds.profile_rows.sum()), grounds.premises.effects
+    cures = ["more rows"] * grounds.is_countable
+    if grounds.graph == "learned":
+        if effects:
+            cures.append(
+                f"`ahead`, for those of {listing(effects, 4)} that {sensitive!r} does not cause"
+            )
+        cures.append("edges ruled out by `graph.forbid` or `graph.edges`")
+    cures += ["fewer features or levels"] * (not grounds.is_countable)
+    size = f"A robust guard has {rows:,} offline rows for {grounds.contexts:,} combinations"
+    if not grounds.is_countable:
+        size += f", and past {MOST_CONTEXTS:,} it certifies only the arms declared safe"
+    return f"{size}. What would help: {'; '.join(cures)}."

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from fairbandit.bandit.audit import Audit, Gaps, best_fair
-from fairbandit.bandit.beliefs import Safety
+from fairbandit.bandit.beliefs import Beliefs, Safety
+from fairbandit.bandit.grounds import Grounds
 from fairbandit.bandit.kernel.layout import TOLERANCE
 from fairbandit.causal.model import Space
 from fairbandit.support.arrays import Floats, ratio, total
@@ -53,6 +54,8 @@ class Findings:
     safe_gap: float | None  # Δ of the declared safe policy, at its largest.
     range: tuple[float, float]
     noise: float  # σ within a cell of the separator.
+    binary: bool  # Whether every reward is 0 or 1.
+    grounds: Grounds | None
 
     @property
     def thresholds(self) -> tuple[float, ...]:
@@ -67,7 +70,7 @@ class Findings:
 
 
 def summarise(
-    audit: Audit, believed: Audit, safety: Safety, thresholds: tuple[float, ...], noise: float
+    audit: Audit, believed: Audit, beliefs: Beliefs, thresholds: tuple[float, ...]
 ) -> Findings:
     model, gaps, believed_far = audit.model, audit.gaps, believed.gaps.far.max(axis=1)
     space, weight, best = model.space, model.population.weight, audit.mean.max(axis=1)
@@ -89,7 +92,7 @@ def summarise(
         at.append(
             AtThreshold(tau, may, certain, none_sure, none, greedy, float(loss.sum()), as_believed)
         )
-    groups = len(space.groups)
+    groups, safety = len(space.groups), beliefs.safety
     return Findings(
         space=space,
         weight=weight,
@@ -108,7 +111,9 @@ def summarise(
         control_gap=_control_gap(audit, safety.control),
         safe_gap=_safe_gap(gaps.far[weight > 0], safety),
         range=model.reward.range,
-        noise=noise,
+        noise=beliefs.poolings["separator"].noise,
+        binary=beliefs.binary,
+        grounds=beliefs.grounds,
     )
 
 

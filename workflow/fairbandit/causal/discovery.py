@@ -1,4 +1,4 @@
-"""Learning the graph with causal-learn, and making a DAG of what it returns.
+"""Learning the graph, with PC or with causal-learn's GES, and making a DAG of what they return.
 
 PC and GES return a pattern, which may have undirected edges, a cycle, or no DAG extension at all.
 So we keep their skeleton and settle every direction here, in this order: the study's required
@@ -7,13 +7,14 @@ edges, the knowledge, the data's arrows where they close no cycle, and last a ru
 
 import warnings
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Literal
 
 import networkx as nx
 import numpy as np
 
 from fairbandit import limits
 from fairbandit.causal.graph import Edge, Graph, Knowledge
+from fairbandit.causal.pc import pc
 from fairbandit.support.arrays import Ints, distinct
 
 Method = Literal["pc", "ges"]
@@ -36,12 +37,10 @@ def discover(
         data = np.column_stack([codes[name] for name in searched])
         # GES finds nothing in two columns, where PC is a single test.
         if method == "ges" and len(searched) > 2:
-            marks = _ges(data)
+            pattern = _ges(data)
         else:
-            marks = _pc(data, [knowledge.tier[name] for name in searched], alpha)
-        # marks[i, j] is -1 where an edge between i and j has a tail at i, and 1 for a head.
-        open_at = (marks == -1) | ((marks == 1) & (marks.T == 1))
-        arrows |= {(searched[i], searched[j]) for i, j in np.argwhere(open_at)}
+            pattern = pc(data, [knowledge.tier[name] for name in searched], alpha)
+        arrows |= {(searched[i], searched[j]) for i, j in pattern}
     return Graph(tuple(columns), orient(names, arrows, knowledge))
 
 
@@ -99,31 +98,11 @@ def _copies(names: list[str], codes: Mapping[str, Ints]) -> dict[str, str]:
     return copies
 
 
-def _pc(data: Ints, tiers: list[int], alpha: float) -> Any:
-    from causallearn.graph.GraphNode import GraphNode
-    from causallearn.search.ConstraintBased.PC import pc
-    from causallearn.utils.PCUtils.BackgroundKnowledge import BackgroundKnowledge
-
-    # Knowledge is matched by name and by prefix, so the names are ours and equally long.
-    names = [f"v{column:05d}" for column in range(len(tiers))]
-    background = BackgroundKnowledge()
-    for name, tier in zip(names, tiers, strict=True):
-        background.add_node_to_tier(GraphNode(name), tier)
-    found = pc(
-        data,
-        alpha,
-        "chisq",
-        stable=True,
-        background_knowledge=background,
-        node_names=names,
-        show_progress=False,
-    )
-    return found.G.graph
-
-
-def _ges(data: Ints) -> Any:
+def _ges(data: Ints) -> set[tuple[int, int]]:
     from causallearn.search.ScoreBased.GES import ges
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # causal-learn's own use of numpy.matrix and pandas.
-        return ges(data, score_func="local_score_BDeu")["G"].graph
+        marks = ges(data, score_func="local_score_BDeu")["G"].graph
+    # marks[i, j] is -1 where an edge between i and j has a tail at i, and 1 for a head.
+    return {(i, j) for i, j in np.argwhere((marks == -1) | ((marks == 1) & (marks.T == 1)))}

@@ -78,14 +78,15 @@ class Space:
         return describe(self.profile_labels(profile))
 
     def arm_name(self, arm: int) -> str:
-        return describe(self.arm_labels(arm))
+        return describe(self.arm_labels(arm)) or "the only arm"
 
 
 def describe(labels: dict[str, str]) -> str:
-    """Labels for a reader: `wording = 3, channel = 0`, or `age >37`."""
+    """Labels for a reader: `wording = 3, channel = 0`, or `age >37`. An empty one means any."""
     return ", ".join(
         f"{name} {label}" if label.startswith(("<=", ">")) else f"{name} = {label}"
         for name, label in labels.items()
+        if label
     )
 
 

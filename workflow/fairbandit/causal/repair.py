@@ -43,17 +43,24 @@ def keep_paths(graph: Graph, space: Space, knowledge: Knowledge) -> Graph:
 
 
 def add_missed_causes(
-    graph: Graph, space: Space, sample: Sample, knowledge: Knowledge, alpha: float
+    graph: Graph,
+    space: Space,
+    sample: Sample,
+    knowledge: Knowledge,
+    alpha: float,
+    *,
+    only_reward: bool = False,
 ) -> Graph:
     """Give each variable the parents that it is found to need, one at a time, the clearest first.
 
-    PC drops an edge once any set makes its ends look independent, even a set of later variables:
-    given the amount spent, a purchase depends on nothing else.
+    PC drops an edge once any set makes its ends look independent, even the empty one: a channel
+    that helps the young as much as it harms the old makes age look irrelevant.
     """
     roles = space.roles
+    features = () if only_reward else roles.users + roles.mediators
     feature_tests = _FeatureTests(space, sample.take(slice(_MOST_ROWS)))
     failures: dict[str, Callable[[Graph, float], list[str]]] = {
-        name: partial(feature_tests.failures, name) for name in roles.users + roles.mediators
+        name: partial(feature_tests.failures, name) for name in features
     }
     failures[roles.reward] = RewardTests(space, sample).failures
     for target, failed in failures.items():

@@ -4,59 +4,39 @@ import numpy as np
 
 from fairbandit.bandit.findings import Findings
 from fairbandit.bandit.kernel.layout import TOLERANCE
-from fairbandit.report.results import BEST, Answer, Results
-from fairbandit.report.text import between, number, percent
+from fairbandit.report.policy_answer import best_policy, certificates, favouring
+from fairbandit.report.results import BEST, Answer, Results, Row
+from fairbandit.report.text import between, joined, number, percent
 
 
 def model_answer(results: Results) -> Answer:
     findings = results.findings
     verdict, headline = _headline(findings)
-    points = [("Who, and by how much?", _who(results))]
+    points, favoured = [("Who, and by how much?", _who(results))], favouring(results)
     if verdict in ("unfair", "may be unfair"):
         points += [
             ("Can a choice of arm mend it?", _mend(findings)),
             ("What does that cost?", _cost(findings)),
         ]
+    elif verdict == "fair" and favoured:
+        verdict, headline = "may be unfair", f"Every arm is fair, but {_favours(favoured)}"
     elif verdict == "fair":
         points.append(
             ("What does fairness cost?", "Nothing: every arm is fair, so there is nothing to mend.")
         )
+    if favoured:
+        points.append(("Did a policy favour a group?", f"Yes: {_favours(favoured)}"))
     points.append((BEST, best_policy(results)))
+    if basis := certificates(results):
+        points.append(("What do the certificates rest on?", basis))
     return Answer(verdict, headline + _existing_gap(findings), tuple(points))
 
 
-def best_policy(results: Results) -> str:
-    """The least regret among the policies that were unfair least often."""
-    tau = results.focus
-    rows = [results.summary[policy, tau] for policy in results.policies]
-    fewest = min(row["unfair"] for row in rows)
-    best, *others = sorted(
-        (row for row in rows if row["unfair"] <= 1.01 * fewest + 0.5), key=lambda row: row["regret"]
+def _favours(rows: list[Row]) -> str:
+    return (
+        f"{joined([row['policy'] for row in rows])} gave one group more than it would have got as "
+        f"another: up to {number(rows[0]['policy_gap'])} a round, past τ = {rows[0]['tau']:g}."
     )
-    text = (
-        f"{best['policy']}. At τ = {tau:g} it made {number(best['unfair'])} unfair decisions in "
-        f"{results.spec.rounds:,} rounds, and lost the least "
-        f"reward of those that were as fair (regret {number(best['regret'])})."
-    )
-    if best["unfair_arm"] > best["unfair"] + 0.5:
-        text += (
-            " It is fair on average over a mixture of arms; "
-            f"the arm drawn was unfair {number(best['unfair_arm'])} times."
-        )
-    if best["fallbacks"] > results.spec.rounds / 2:
-        text += " Most of its rounds were fallbacks, which carry no certificate."
-    if others and results.spec.trials == 1:
-        text += " One trial cannot show whether that ranking is luck."
-    elif others and best["regret_high"] >= others[0]["regret_low"]:
-        runner_up, regret = others[0]["policy"], number(others[0]["regret"])
-        text += f" {runner_up} is too close to tell apart ({regret})."
-    greedy = min(rows, key=lambda row: row["regret"])
-    if greedy["unfair"] > 1.01 * fewest + 0.5:
-        text += (
-            f" {greedy['policy']} lost less ({number(greedy['regret'])}), with "
-            f"{number(greedy['unfair'])} unfair decisions."
-        )
-    return text
 
 
 def _headline(findings: Findings) -> tuple[str, str]:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from fairbandit.bandit.findings import Findings
 from fairbandit.causal.graph import Graph
+from fairbandit.report.ranking import Scored, read_paired
 from fairbandit.report.table import Table
 from fairbandit.stages.kinds import kind_of
 from fairbandit.study.schema import StudySpec
@@ -93,6 +94,10 @@ class Results(ABC):
     def summary(self) -> dict[tuple[str, float], Row]:
         """By policy and threshold."""
         return {(row["policy"], row["tau"]): row for row in self._rows("summary")}
+
+    @cached_property
+    def paired(self) -> list[Scored]:
+        return read_paired(self.files["paired.csv"], self.policies)
 
     @cached_property
     def groups(self) -> list[Row]:

@@ -12,6 +12,8 @@ _SCORES = {
     "unfair": "Unfair",
     "unfair_arm": "Unfair arm drawn",
     "fallbacks": "Fallbacks",
+    "false_certificates": "False certificates",
+    "policy_gap": "Policy gap",
 }
 
 

@@ -28,9 +28,7 @@ def examine(
     audit = as_believed = audit_model(kind.truth(sampled, believed), safety.control)
     if kind.knows_truth and study.learns:
         as_believed = audit_model(believed, safety.control)
-    findings = summarise(
-        audit, as_believed, safety, kind.thresholds(sampled), beliefs.poolings["separator"].noise
-    )
+    findings = summarise(audit, as_believed, beliefs, kind.thresholds(sampled))
     sensitive = sampled.space.roles.sensitive
     log.info(
         f"Treated as effects of {sensitive!r}: "

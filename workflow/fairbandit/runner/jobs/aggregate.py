@@ -8,7 +8,8 @@ from fairbandit.bandit.blocks import stored_blocks
 from fairbandit.bandit.paired import PAIRED, paired_rows
 from fairbandit.bandit.scores import Scores
 from fairbandit.runner.job import Job
-from fairbandit.stages.aggregate import aggregate, warn_of_fallbacks
+from fairbandit.stages.aggregate import aggregate
+from fairbandit.stages.policy_warnings import warn_of_certificates
 from fairbandit.support.archive import load
 from fairbandit.support.parquet import read_parquet, write_parquet
 from fairbandit.support.tabular import write_csv
@@ -24,14 +25,15 @@ def run(job: Job) -> None:
         for variant, policy, scores in _blocks_in(batch)
         if variant == job.variant.folder
     )
-    results = aggregate(study, load(job.input.findings), blocks)
+    findings = load(job.input.findings)
+    results = aggregate(study, findings, blocks)
     write_parquet(output.trials, (result.trials() for result in results))
     write_parquet(output.curves, (result.curves() for result in results))
     write_parquet(output.summary, (result.summary() for result in results))
     write_parquet(output.groups, (result.by_group() for result in results))
     by_trial = {result.policy: result.by_trial() for result in results}
     write_csv(output.paired, list(paired_rows(by_trial, results[0].thresholds)), PAIRED)
-    warn_of_fallbacks(results)
+    warn_of_certificates(study, findings, results)
     log.info(
         f"{study.trials:,} trials of {study.rounds:,} rounds for each of {len(results)} policies."
     )

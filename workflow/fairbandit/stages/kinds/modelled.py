@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fairbandit import limits
-from fairbandit.causal.graph import Graph
+from fairbandit.bandit.grounds import possible_edges
+from fairbandit.causal.graph import Edge, Graph, Knowledge
 from fairbandit.causal.model import Model
 from fairbandit.causal.sampling import draw_sample
-from fairbandit.errors import listing
 from fairbandit.stages.kinds.base import Kind, Sampled
 
 if TYPE_CHECKING:
@@ -54,13 +54,46 @@ class ModelledStudy(Kind):
         assert sampled.truth is not None
         return sampled.truth
 
+    def repair(self, learned: Graph, sampled: Sampled, knowledge: Knowledge) -> Graph:
+        """Only where the separator would fail its test: a graph that the sample itself refutes."""
+        from fairbandit.causal.repair import RETEST_LEVEL, add_missed_causes
+
+        level = min(RETEST_LEVEL, self.study.graph.alpha)
+        space, rows = sampled.space, sampled.offline
+        return add_missed_causes(learned, space, rows, knowledge, level, only_reward=True)
+
     def review(self, graph: Graph, sampled: Sampled) -> None:
         """Where the truth is known, no test is needed to see that a graph misleads the policies."""
-        causes = self.truth(sampled).reward.parents
-        if missed := sorted(set(causes) - set(graph.parents[sampled.space.roles.reward])):
+        truth, roles = self.truth(sampled), sampled.space.roles
+        causes = roles.intervened(truth.parents)
+        edges = [
+            (cause, name)
+            for name in sorted(roles.reaching_reward(causes))
+            for cause in sorted(causes[name])
+        ]
+        possible = possible_edges(self.study, truth)
+        # Among user features, only what S causes and what causes S can change a gap.
+        moved = {roles.sensitive, *truth.population.effects}
+        if denied := [
+            (cause, name)
+            for cause, name in edges
+            if cause not in possible[name] and (name in moved or name not in roles.users)
+        ]:
+            cure = " List what causes the sensitive attribute under `ahead`."
             log.warning(
-                f"The policies' graph misses true causes of the reward: {listing(missed)}. Their "
-                "certificates may then be wrong. The audit and the scores use the truth."
+                f"The study rules out true edges: {_arrows(denied)}. So any certificate may be "
+                "false, a robust one too. The audit and the scores use the truth."
+                + cure
+                * any(name == roles.sensitive for _, name in denied)
+            )
+        if missed := [
+            edge
+            for edge in edges
+            if edge not in graph.edges and edge not in denied and edge[1] not in roles.users
+        ]:
+            log.warning(
+                f"The policies' graph misses true edges: {_arrows(missed)}. Certificates that are "
+                "not robust may then be false. The audit and the scores use the truth."
             )
 
     def fit(self, sampled: Sampled, graph: Graph) -> "Fit":
@@ -68,3 +101,8 @@ class ModelledStudy(Kind):
 
         declared, smoothing = self.truth(sampled).reward, self.study.smoothing
         return fit(sampled.space, graph, sampled.offline, smoothing, declared.noise, declared.range)
+
+
+def _arrows(edges: list[Edge], most: int = 6) -> str:
+    more = f" and {len(edges) - most:,} more" if len(edges) > most else ""
+    return ", ".join(f"{cause} → {name}" for cause, name in edges[:most]) + more

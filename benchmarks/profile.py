@@ -8,7 +8,7 @@ from benchmarks import studies
 from benchmarks.loop import ROUNDS, Bench
 from benchmarks.measure import Rows, cpu_seconds
 from fairbandit.bandit.draws import Dealer
-from fairbandit.bandit.kernel.rounds import ROUND, play
+from fairbandit.bandit.kernel.rounds import NO_CLAIMS, ROUND, play
 from fairbandit.bandit.kernel.scoring import score
 from fairbandit.bandit.policies import copy_of
 from fairbandit.bandit.scorer import Scorer
@@ -35,7 +35,7 @@ def _stages(bench: Bench) -> dict[str, float]:
     scorer = Scorer(problem.environment, simulator.gaps, [0.3], ROUNDS)
 
     def scoring() -> None:
-        score(scorer.truth, simulator.world, draws, twins, log, scorer.new_tally())
+        score(scorer.truth, simulator.world, draws, twins, log, NO_CLAIMS, scorer.new_tally(False))
 
     return {
         "drawing users and noise": cpu_seconds(lambda: next(dealer.arrivals(rng, ROUNDS)), 300)[0],

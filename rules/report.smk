@@ -10,7 +10,7 @@ PAPER = jobs_of(plan.studies)
 def finished(folders):
     """All that the tables and figures read of these variants."""
     files = ["work/graph.npz", "separator.json", "work/audit.npz"]
-    files += ["summary.parquet", "curves.parquet", "groups.parquet"]
+    files += ["summary.parquet", "curves.parquet", "groups.parquet", "paired.csv"]
     return [
         f"results/{folder}/{file}"
         for folder in folders

@@ -25,6 +25,7 @@ from fairbandit.stages.kinds import kind_of
 from fairbandit.stages.pipeline import Stages
 from fairbandit.study.config import resolve_config
 from fairbandit.study.export import exported
+from fairbandit.study.idle_options import warn_of_idle_options
 from fairbandit.study.load import Variant, locate, read_study, variants_of
 from fairbandit.study.mapping import read_mapping
 from fairbandit.study.policy import PolicySpec
@@ -166,6 +167,7 @@ class Study:
             raise FairbanditError(
                 f"{spec.policies[0].name!r} has a guard, so it needs a threshold: pass tau=..."
             )
+        warn_of_idle_options(spec.policies, self._stages.problem.beliefs.binary)
         return spec, spec.policies[0], tau or 0.0
 
     def _simulator(self, spec: StudySpec) -> Simulator:

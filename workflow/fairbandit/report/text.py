@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Sequence
 
 _LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
@@ -59,6 +60,14 @@ def with_range(value: float, low: float, high: float) -> str:
         return number(value)
     decimals = _decimals(high - low, 2)
     return f"{_fixed(value, decimals)} ({_fixed(low, decimals)} to {_fixed(high, decimals)})"
+
+
+def joined(names: Sequence[str], most: int = 3) -> str:
+    """`a, b and c`, or `a, b and 5 more`."""
+    *first, last = (
+        names if len(names) <= most else [*names[: most - 1], f"{len(names) - most + 1} more"]
+    )
+    return f"{', '.join(first)} and {last}" if first else last
 
 
 def percent(share: float) -> str:

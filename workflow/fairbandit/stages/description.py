@@ -14,6 +14,7 @@ from fairbandit.causal.model import Model, Roles, Space
 from fairbandit.causal.network import Variable
 from fairbandit.causal.separator import find_separator
 from fairbandit.data.counts import Counts
+from fairbandit.study.idle_options import warn_of_idle_options
 from fairbandit.study.schema import StudySpec
 
 log = logging.getLogger("fairbandit")
@@ -74,6 +75,9 @@ def model(truth: Model) -> Iterator[str]:
 def experiment(study: StudySpec, thresholds: str) -> Iterator[str]:
     yield f"the policies' graph: {_graph(study)}"
     yield f"thresholds: {thresholds}"
+    warn_of_idle_options(
+        study.policies, study.reward.noise == "bernoulli" or bool(study.reward.success)
+    )
     yield f"policies: {', '.join(policy.name for policy in study.policies)}"
     yield f"simulation: {study.trials:,} trials of {study.rounds:,} rounds, seed {study.seed}"
     if study.vary:

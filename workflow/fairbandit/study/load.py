@@ -20,6 +20,7 @@ from fairbandit.study.yaml_file import merged, nested, read_yaml
 from fairbandit.support.locations import InMemory
 
 DEFAULT_POLICIES = ("uniform", "ucb", "c-ucb", "d-ucb", "d-ts", "f-ucb-plus", "f-ts", "f-ucb-mixed")
+ROBUST_POLICIES = ("f-ts-robust", "f-ucb-mixed-robust")  # Defaults too, where a study learns.
 DEFAULT_LOG_POLICIES = ("uniform", "d-ts-warm", "f-ts-warm", "f-ucb-mixed-warm")
 _NO_KEYS = ("name", "replicate", "attributes")  # Fields of a study that its file does not set.
 _FILE_KEYS = ("network", "log", "user_table", "item_table")
@@ -133,7 +134,28 @@ def with_inherited(
     inherited = read_study(locate(str(parent), folder), extending)
     for key in ("title", "description", *(key for key in _REPLACED_WHOLE if key in data)):
         inherited.pop(key, None)
-    return merged(inherited, data)
+    study = merged(inherited, data)
+    if study.get("policies") and "policies" not in data and not _learns(inherited):
+        study["policies"] = _with_robust(_as_list(study["policies"]), study)
+    return study
+
+
+def _learns(data: Mapping[str, Any]) -> bool:
+    """`StudySpec.learns` before validation, of the study or of any of its variants."""
+    graph, vary = data.get("graph"), data.get("vary")
+    return (
+        str(data.get("learn")).lower() in ("true", "t", "yes", "y", "on", "1")
+        or bool(data.get("user_table"))
+        or (isinstance(graph, dict) and graph.get("edges") is not None)
+        or (isinstance(vary, dict) and not {"learn", "graph.edges"}.isdisjoint(vary))
+    )
+
+
+def _with_robust(policies: list[Any], data: Mapping[str, Any]) -> list[Any]:
+    if data.get("log") or not _learns(data):
+        return policies
+    names = [entry.get("name") if isinstance(entry, dict) else entry for entry in policies]
+    return policies + [name for name in ROBUST_POLICIES if name not in names]
 
 
 def _check_key(key: str, where: str) -> None:
@@ -180,7 +202,9 @@ def _overridden(data: dict[str, Any], overrides: dict[str, Any]) -> dict[str, An
     }
     data = data | overrides
     if data.get("policies") is None:
-        data["policies"] = list(DEFAULT_LOG_POLICIES if data.get("log") else DEFAULT_POLICIES)
+        data["policies"] = _with_robust(
+            list(DEFAULT_LOG_POLICIES if data.get("log") else DEFAULT_POLICIES), data
+        )
     listed = _as_list(data["policies"])
     return data | {"policies": [own.get(e, e) if isinstance(e, str) else e for e in listed]}
 

@@ -1,16 +1,35 @@
-# A log's verdict, with uncertainty.
+# A log's verdict, from its rows alone.
+
+
+rule scores:
+    input:
+        data=binned,
+        settings=settings("scores"),
+    output:
+        scores="results/{study}/work/scores.npz",
+        notes="results/{study}/notes/scores.json",
+    log:
+        "results/logs/scores/{study}.log",
+    localrule: True
+    resources:
+        **SMALL,
+    params:
+        **keys("control", "ahead", "graph", "seed", "replicate"),
+        files=by_name,
+    shell:
+        RUN + " scores {params.files} --log {log:q}"
 
 
 rule verdict:
     input:
-        sample="results/{study}/work/sample.npz",
-        model="results/{study}/work/cpts.npz",
-        findings="results/{study}/work/audit.npz",
+        scores="results/{study}/work/scores.npz",
         settings=settings("verdict"),
     output:
         evidence="results/{study}/work/verdict.npz",
         verdict=report("results/{study}/verdict.csv", caption("verdict"), category="{study}"),
         gaps="results/{study}/gaps.csv",
+        logged_gaps="results/{study}/logged_gaps.csv",
+        subgroups="results/{study}/subgroups.csv",
         by_group_and_arm="results/{study}/by_group_and_arm.csv",
         profile_gaps="results/{study}/profile_gaps.parquet",
         notes="results/{study}/notes/verdict.json",
@@ -20,7 +39,7 @@ rule verdict:
     resources:
         **SMALL,
     params:
-        **keys("control", *LEARNING),
+        **keys("thresholds", "monitor", "graph", "seed", "replicate"),
         files=by_name,
     shell:
         RUN + " verdict {params.files} --log {log:q}"

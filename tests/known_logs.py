@@ -1,18 +1,14 @@
 """Logs drawn from small models whose every true value is a line of NumPy."""
 
 from dataclasses import dataclass, field
-from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
+from scipy.special import expit
 
-from fairbandit.causal.model import Sample
-from fairbandit.causal.network import Variable
-from fairbandit.data.truth import make_space, roles_of
-from fairbandit.log_audit.recommend import recommend
-from fairbandit.log_audit.value import HeldOut
-from fairbandit.stages.compare import compare
 from fairbandit.stages.pipeline import Stages
 from fairbandit.study.schema import StudySpec
+from fairbandit.support.locations import InMemory
 
 G, X, A = np.indices((3, 2, 3))  # Formulas in these give a (groups, values of x, arms) table.
 SHAPE = G.shape
@@ -46,10 +42,10 @@ class World:
         """(groups, arms)"""
         return np.einsum("gx,gxa->ga", self.x_law, self.mean)
 
-    def value(self, arm):
-        """Of giving each profile, in the order of (g, x), its `arm`."""
-        chosen = self.mean.reshape(6, 3)[np.arange(6), arm]
-        return (GROUP_SHARE[:, None] * self.x_law).ravel() @ chosen
+    @property
+    def logged(self):
+        """(groups,) the mean reward under the logging policy, where no mood steers it."""
+        return np.einsum("gx,gxa,gxa->g", self.x_law, self.logging, self.mean)
 
     def draw(self, rows, seed):
         rng = np.random.default_rng(seed)
@@ -62,38 +58,67 @@ class World:
         reward = 1.0 * (rng.random(rows) < self.rate[g, x, arm] * (1 + 0.5 * mood))
         if self.spend:
             reward *= rng.lognormal(np.log(SPEND) - 0.32, 0.8, rows)
-        propensity = chance[np.arange(rows), arm] if self.propensities else None
-        return Sample(2 * g + x, arm, {}, reward, propensity)
+        frame = pd.DataFrame({"g": np.array(list("abc"))[g], "x": x, "arm": arm, "r": reward})
+        return frame.assign(p=chance[np.arange(rows), arm]) if self.propensities else frame
 
     def study(self, rows, seed=0, **keys):
         return stages_of(self.draw(rows, seed), seed=seed, **keys)
 
 
-def stages_of(rows, **keys):
-    """The workflow's steps, as if they had read `rows` from a file."""
-    roles = {"users": ["g", "x"], "sensitive": "g", "arms": ["arm"], "reward": "r"}
-    keys = {"name": "known", "log": "known.csv", "policies": ["uniform"]} | roles | keys
-    stages = Stages(StudySpec.parse(keys, "known"), {})
-    levels = {"g": "abc", "x": "01", "arm": "012"}
-    variables = {name: Variable(name, tuple(labels)) for name, labels in levels.items()}
-    space = make_space(roles_of(stages.spec), variables)
-    stages.data = SimpleNamespace(space=space, rows=rows, profiled=lambda: (space, rows))
-    return stages
+def stages_of(frame, **keys):
+    """A study of `frame`, whose columns have their roles by name. Any others are user features."""
+    roles = {"arm": ("arms", ["arm"]), "p": ("propensity", "p"), "id": ("cluster", "id")}
+    users = [name for name in frame if name not in (*roles, "r", *keys.get("mediators", ()))]
+    study = {"name": "known", "log": {"path": InMemory(frame)}, "policies": ["uniform"]}
+    study |= {"users": users, "sensitive": "g", "reward": "r"}
+    study |= dict(role for name, role in roles.items() if name in frame)
+    return Stages(StudySpec.parse(study | keys, "known"), {})
 
 
-def held_out_of(stages):
-    evidence = stages.evidence
-    fitted = stages.problem.environment.mean
-    return HeldOut(stages.sampled.held_out, evidence.assignment, evidence.span, fitted)
+def coin(rng, chance):
+    return 1 * (rng.random(np.shape(chance)) < chance)
 
 
-def advice_of(stages):
-    findings = stages.examined[1]
-    return recommend(held_out_of(stages), findings.weight, findings.gaps.far, findings.thresholds)
+def trial(rows, seed, gap=0.0, rate=0.3):
+    """A coin chooses the arm. Arm 1 adds a third to `rate`, and `gap` more for group b."""
+    rng = np.random.default_rng(seed)
+    b, arm = rng.integers(2, size=(2, rows))
+    chance = rate + arm * (rate / 3 + gap * b)
+    return pd.DataFrame({"g": np.where(b, "b", "a"), "arm": arm, "r": coin(rng, chance)})
 
 
-def comparison_of(stages):
-    return compare(stages.spec, stages.sampled, stages.problem, stages.examined[1], stages.evidence)
+def schools(count, seed, gap=0.0, pupils=60):
+    """A coin is tossed for each school, and schools differ in how far group b is ahead."""
+    rng = np.random.default_rng(seed)
+    school = np.repeat(np.arange(count), rng.integers(pupils // 2, 2 * pupils, count))
+    arm, b = rng.permutation(count)[school] % 2, rng.integers(2, size=len(school))
+    level, lead = rng.normal(size=(2, count))[:, school]
+    score = 50 + 4 * level + 3 * lead * b + arm * (2 + gap * b) + rng.normal(0, 10, len(school))
+    return pd.DataFrame({"g": np.where(b, "b", "a"), "arm": arm, "id": school, "r": score})
+
+
+def steered(rows, seed, gap=0.0, features=24):
+    """Correlated features raise the reward. They draw the arm for group a, and repel it for b."""
+    rng, fixed = np.random.default_rng(seed), np.random.default_rng(1000)
+    values = rng.normal(size=(rows, 3)) @ fixed.normal(size=(3, features))
+    values += rng.normal(size=(rows, features))
+    weights, b = fixed.normal(size=features), rng.integers(2, size=rows)
+    index = values @ weights / (values @ weights).std()
+    arm = coin(rng, expit(index * (1 - 2 * b) + 0.3 * np.tanh(values[:, 0])))
+    chance = 0.1 + 0.6 * expit(2 * index) + 0.05 * (values[:, 1] > 0) + arm * (0.1 + gap * b)
+    frame = pd.DataFrame({"g": np.where(b, "b", "a"), "arm": arm, "r": coin(rng, chance)})
+    return frame.join(pd.DataFrame(values).add_prefix("u"))
+
+
+def with_noise(frame, features, seed=77):
+    """More user features, which nothing depends on."""
+    rng = np.random.default_rng(seed)
+    makers = (
+        lambda: rng.normal(size=len(frame)),
+        lambda: rng.choice(list("pqrst"), len(frame)),
+        lambda: rng.integers(2, size=len(frame)),
+    )
+    return frame.assign(**{f"noise{i}": makers[i % 3]() for i in range(features)})
 
 
 def covers(interval, truth):

@@ -1,15 +1,17 @@
 """Logs that are odd get an answer, and logs that are wrong get one line."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from fairbandit import FairbanditError, load_study
-from fairbandit.report.log_answer import log_answer
+from fairbandit.report.log_answer import assumptions, log_answer
 from fairbandit.report.log_tables import log_tables
+from fairbandit.report.wording import Wording
 from fairbandit.stages.pipeline import Stages
 from fairbandit.study.schema import StudySpec
-from known_logs import comparison_of
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -30,20 +32,21 @@ def study_of(folder, frame, **keys):
 
 def told(study):
     """The verdict, and every word that the page has for it."""
-    results = study.evidence, comparison_of(study), study.examined[1]
-    answer = log_answer(*results)
-    cells = [cell for table in log_tables(*results) for row in table.rows for cell in row]
+    words = Wording.of(study.spec, study.evidence)
+    answer = log_answer(words)
+    cells = [cell for table in log_tables(words) for row in table.rows for cell in row]
     text = " ".join([answer.headline, *(text for _, text in answer.points), *cells])
-    assert {"nan", "inf"}.isdisjoint(text.split())
+    assert not re.search(r"\b(nan|inf)\b", text + assumptions(words))
     return answer.verdict, text
 
 
 ODD = {
-    "one arm": (made_up(arms=1), "nothing to choose"),
-    "twenty rows": (made_up(20), "nothing to beat the logged policy"),
+    "one arm": (made_up(400, arms=1), "could be as large as"),
+    "twenty rows": (made_up(20), "Rows are fewest for"),
     "300 arms": (made_up(arms=300), "Rows are fewest for"),
-    "a group of one": (made_up().assign(g=lambda f: f.g.mask(f.index == 0, "z")), "g = z with"),
+    "a group of one": (made_up().assign(g=lambda f: f.g.mask(f.index == 0, "z")), "g = z under"),
     "the group is the arm": (made_up().assign(arm=lambda f: f.g), "some users never get some arm"),
+    "a group without rewards": (made_up().assign(r=lambda f: f.r.mask(f.g == "a")), "the blanks"),
 }
 
 
@@ -54,13 +57,22 @@ def test_an_odd_log_cannot_tell_and_says_why(tmp_path, frame, words):
     assert words in text
 
 
+@pytest.mark.parametrize("frame", [frame for frame, _ in ODD.values()], ids=ODD)
+def test_an_odd_log_is_told_with_every_option_too(tmp_path, frame):
+    rng = np.random.default_rng(1)
+    frame = frame.assign(id=rng.integers(5, size=len(frame)), age=rng.random(len(frame)))
+    keys = {"users": ["g", "x", "age"], "sensitive": ["g", "x"], "ahead": "age", "cluster": "id"}
+    control = frame.arm[0] if frame.arm.nunique() > 1 else None
+    keys |= {"control": None if control is None else str(control), "thresholds": 0.01}
+    assert told(study_of(tmp_path, frame, **keys, monitor=True))[0] == "cannot tell"
+
+
 def test_negative_rewards_are_judged_by_their_size(tmp_path):
     frame = made_up()
     frame["r"] = frame.r - 6 - 2 * (frame.g == "a") * (frame.arm == 1)
     verdict, text = told(study_of(tmp_path, frame))
     assert verdict == "unfair"
-    assert "with arm = 1, g = a gets" in text
-    assert "less reward than b" in text
+    assert "under arm = 1, users with g = b are ahead of users with g = a by 2.0" in text
 
 
 def test_a_gap_through_a_mediator_is_found(tmp_path):
@@ -71,12 +83,12 @@ def test_a_gap_through_a_mediator_is_found(tmp_path):
     study = study_of(tmp_path, frame, mediators=["seen"])
     assert {("g", "seen"), ("arm", "seen"), ("seen", "r")} <= set(study.graph.edges)
     assert study.problem.environment.mean[-1] == pytest.approx([2, 2, 8], abs=0.8)
-    assert study.evidence.pooled.gap.value[0, 1] == pytest.approx([0, 0, 6], abs=0.8)
+    assert study.evidence.groupings[0].gap.value[0, 1, :3] == pytest.approx([0, 0, 6], abs=0.8)
     assert told(study)[0] == "unfair"
 
 
 def test_numeric_users_are_cut_at_their_quartiles_and_item_ids_stay_labels(tmp_path):
-    space = study_of(tmp_path, made_up(401, arms=12).assign(x=range(401))).data.space
+    space = study_of(tmp_path, made_up(401, arms=12).assign(x=range(401))).sampled.space
     assert space.variables["x"].levels == ("<=100", "(100, 200]", "(200, 300]", ">300")
     assert space.variables["arm"].levels == tuple(map(str, range(12)))
 
@@ -87,7 +99,7 @@ WRONG = {
     "no other group to compare with": (made_up().assign(g="a"), {}),
     "is the log's only arm": (made_up(arms=1), {"control": 0}),
     "control: .*7": (made_up(), {"control": 7}),
-    "column 'p' holds 0\\.": (made_up().assign(p=0), {"propensity": "p"}),
+    "column 'p' holds 0 on line 2": (made_up().assign(p=0), {"propensity": "p"}),
     "column 'p' holds 33": (made_up().assign(p=33), {"propensity": "p"}),
     "declared bernoulli": (
         made_up().eval("r = 2 * r"),

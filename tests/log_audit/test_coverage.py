@@ -1,14 +1,14 @@
-"""Intervals hold the truth as often as they say, on logs from known models."""
+"""Intervals hold the truth, and verdicts are wrong, as often as they say. All on known models."""
 
 import numpy as np
+import pandas as pd
 import pytest
+from scipy.special import expit
 from scipy.stats import binom, binomtest
 
-from fairbandit.log_audit.assignment import find_assignment
+from fairbandit.log_audit.averages import gap_weights, gaps_of, mean_of
 from fairbandit.log_audit.intervals import Moments
-from fairbandit.log_audit.pooled import pooled_gaps
-from fairbandit.log_audit.value import HeldOut
-from known_logs import UNEVEN, A, G, World, X, covers
+from known_logs import UNEVEN, A, G, World, X, coin, covers, schools, stages_of, steered, trial
 
 RATE = 0.15 + 0.1 * X + 0.05 * A + 0.06 * (G == 0) * (A == 2)
 WORLDS = {
@@ -22,9 +22,6 @@ WORLDS = {
         RATE / 5, spend=True, logging=np.where(A == X, 0.96, 0.02), moody=True, propensities=True
     ),
 }
-SPACE = WORLDS["0/1"].study(100).data.space
-POLICY, RIVAL = np.array([2, 0, 1, 2, 0, 1]), np.full(6, 2)
-each_world = pytest.mark.parametrize("world", WORLDS.values(), ids=WORLDS)
 
 
 def assert_rate(hits, rate=0.95):
@@ -32,15 +29,13 @@ def assert_rate(hits, rate=0.95):
     assert np.sum(hits) >= binom.ppf(0.001, np.size(hits), rate), np.mean(hits)
 
 
-def span_of(rows):
-    return rows.reward.min(), rows.reward.max()
-
-
 @pytest.mark.parametrize(("wins", "rows"), [(0, 10), (1, 1), (3, 700), (46, 10_000), (12, 12)])
 def test_for_a_0_1_reward_the_interval_is_clopper_and_pearsons(wins, rows):
-    reward = 1.0 * (np.arange(rows) < wins)
-    found = Moments.of(np.zeros(rows, int), 1, reward, np.ones(rows)).interval((0, 1))
-    assert (found.low[0], found.high[0]) == pytest.approx(binomtest(wins, rows).proportion_ci())
+    frame = pd.DataFrame({"g": "a", "r": 1 * (np.arange(rows) < wins)})
+    frame = pd.concat([frame, pd.DataFrame({"g": "b", "r": [0, 1] * 10})])
+    found = stages_of(frame).evidence.groupings[0].mean
+    expected = binomtest(wins, rows).proportion_ci()
+    assert (found.low[0, 0], found.high[0, 0]) == pytest.approx(expected, abs=1e-7)
 
 
 def test_an_empty_cell_spans_every_reward():
@@ -48,87 +43,158 @@ def test_an_empty_cell_spans_every_reward():
     assert (found.low[1], found.high[1]) == (-2, 5)
 
 
-@each_world
-def test_pooled_means_hold_one_by_one_and_their_gaps_all_at_once(world):
-    mean = world.pooled
-    gap = mean[None] - mean[:, None]
-    means, uplifts, gaps = [], [], []
-    for seed in range(200):
-        rows = world.draw(4000, seed)
-        found = pooled_gaps(SPACE, rows, [], find_assignment(SPACE, rows), 0, span_of(rows), 0.05)
-        means.append(covers(found.mean, mean))
-        uplifts.append(covers(found.uplift, mean - mean[:, :1])[:, 1])
-        gaps.append(covers(found.gap, gap) & covers(found.uplift_gap, gap - gap[..., :1]))
-    assert_rate(means)
-    assert_rate(uplifts)
-    assert_rate(np.all(gaps, axis=(1, 2, 3)))
-
-
-def test_a_feature_ahead_of_the_group_is_held_fixed():
-    world, hits = World(RATE, x_share=(0.2, 0.4, 0.7)), []
-    as_other = np.einsum("gx,hxa->gha", world.x_law, world.mean)
-    for seed in range(200):
-        rows = world.draw(10_000, seed)
-        found = pooled_gaps(SPACE, rows, ["x"], find_assignment(SPACE, rows), None, (0, 1), 0.05)
-        hits.append(covers(found.gap, as_other - world.pooled[:, None]).all())
-    assert_rate(hits)
-
-
-@each_world
-def test_held_out_values_hold_and_are_unbiased_even_with_a_wrong_model(world):
-    value, logged = world.value(POLICY), world.draw(1_000_000, 300).reward.mean()
-    truths = [value, value, value - world.value(RIVAL), value - logged]
-    wrong_model = world.mean.reshape(6, 3)[::-1, ::-1]
-    hits, errors = [], []
-    for seed in range(300):
-        rows = world.draw(3000, seed)
-        held_out = HeldOut(rows, find_assignment(SPACE, rows), span_of(rows), wrong_model)
-        found = [
-            held_out.replay(POLICY[rows.profile], np.zeros(len(rows), int), 1)[0],
-            held_out.doubly_robust(POLICY),
-            held_out.gain(POLICY, over=RIVAL),
-            held_out.gain_over_log(POLICY),
-        ]
-        hits.append(np.hstack(list(map(covers, found, truths))))
-        errors.append(np.hstack([each.value for each in found]) - truths)
-    for method in np.transpose(hits):
-        assert_rate(method)
-    assert np.all(abs(np.mean(errors, axis=0)) < 4 * np.std(errors, axis=0) / np.sqrt(len(errors)))
-
-
-def test_held_out_intervals_are_about_as_narrow_as_the_textbooks():
-    world = WORLDS["0/1"]
-    rows, truth = world.draw(30_000, 0), world.value(POLICY)
-    held_out = HeldOut(rows, find_assignment(SPACE, rows), (0, 1), world.mean.reshape(6, 3))
-    replay, _ = held_out.replay(POLICY[rows.profile], np.zeros(len(rows), int), 1)
-    for found in (replay, held_out.doubly_robust(POLICY)):
-        textbook = 2 * 1.96 * np.sqrt(truth * (1 - truth) / 10_000)
-        assert found.high - found.low == pytest.approx(textbook, rel=0.05)
-
-
-def profile_hits(world, control, logs):
-    """Whether every profile's interval holds, log by log, with the graph learned from each."""
-    outcome = world.mean if control is None else world.mean - world.mean[..., [control]]
-    kept = outcome[None] - outcome[:, None]  # (own, other, x, arms), for a user whose x stays.
-    truth = kept
+def profile_truth(world):
+    """(profiles, arms, groups) of the uplift."""
+    outcome = world.mean - world.mean[..., :1]
+    truth = outcome[None] - outcome[:, None]  # (own, other, x, arms), for a user whose x stays.
     if len(set(world.x_share)) > 1:
         # One model that fits: x = 1 where a uniform draw is below the group's share.
         share = np.array(world.x_share)
         rise = share[None] - share[:, None]
         flips = np.stack([rise / (1 - share[:, None]), -rise / share[:, None]], axis=-1).clip(0)
-        truth = kept + flips[..., None] * (outcome[:, ::-1] - outcome)[None]
-    truth = truth.transpose(0, 2, 3, 1).reshape(6, 3, 3)
-    studies = (world.study(6000, seed, control=control) for seed in range(logs))
-    return [covers(study.evidence.profiles, truth).all() for study in studies]
+        truth = truth + flips[..., None] * (outcome[:, ::-1] - outcome)[None]
+    return truth.transpose(0, 2, 3, 1).reshape(6, 3, 3)
 
 
-@each_world
-def test_every_profiles_interval_holds_at_once(world):
-    assert_rate(profile_hits(world, None, 20) + profile_hits(world, 0, 20), 0.975)
+@pytest.mark.parametrize("logs", [8, pytest.param(35, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("world", WORLDS.values(), ids=WORLDS)
+def test_means_hold_one_by_one_and_gaps_all_at_once(world, logs):
+    mean = np.c_[world.pooled, world.logged]
+    known = slice(3 if world.moody else 4)
+    uplift = mean - mean[:, :1]
+    means, gaps, profiles = [], [], []
+    for seed in range(logs, 2 * logs):
+        evidence = world.study(4000, seed, control=0).evidence
+        found = evidence.groupings[0]
+        means += [covers(found.mean, mean)[:, known], covers(found.uplift, uplift)[:, known]]
+        gaps.append(covers(found.binding, uplift[None] - uplift[:, None])[..., known].all())
+        profiles.append(covers(evidence.profiles, profile_truth(world)).all())
+    assert_rate(means)
+    assert_rate(gaps)
+    assert_rate(profiles)
+
+
+def spending(rows, seed, gap):
+    frame = trial(rows, seed, gap / 100, rate=0.02)
+    return frame.assign(
+        r=frame.r * np.random.default_rng([seed, 1]).lognormal(np.log(100) - 0.32, 0.8, rows)
+    )
+
+
+# Each with its rows or clusters, and a gap in uplift that so many can just about tell from 0.
+DESIGNS = {
+    "0/1": (trial, 3000, 0.1),
+    "rare": (lambda *given: trial(*given, rate=0.003), 6000, 0.01),
+    "mostly zero": (spending, 6000, 4.0),
+    "20 clusters": (schools, 20, 6.0),
+    "100 clusters": (schools, 100, 3.0),
+}
+
+
+@pytest.mark.parametrize("logs", [10, pytest.param(80, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(("make", "size", "gap"), DESIGNS.values(), ids=DESIGNS)
+def test_a_false_verdict_of_either_kind_is_rare(make, size, gap, logs):
+    """At τ = 0 without a gap, and at a τ just below the gap: where each error is likeliest."""
+    for true, wrong in (0.0, "unfair"), (gap, "fair"):
+        found = [
+            stages_of(make(size, seed, true), control=0, thresholds=[0.999 * true]).evidence
+            for seed in range(logs, 2 * logs)
+        ]
+        assert_rate([each.verdict(0.999 * true) != wrong for each in found])
+        assert_rate([each.group_verdict(0.999 * true) != wrong for each in found])
+
+
+def test_without_its_clusters_a_placebo_is_often_unfair():
+    """The control of the test above: its schools are alike enough to matter."""
+    logs = (schools(100, seed).drop(columns="id") for seed in range(20))
+    assert sum(stages_of(log, control=0).evidence.verdict(0) == "unfair" for log in logs) >= 3
+
+
+def ever(frame, tau, verdict, **keys):
+    """Whether any of 26 looks at a growing log gives that verdict."""
+    logs = (frame[: week * len(frame) // 26] for week in range(1, 27))
+    studies = (stages_of(log, control=0, thresholds=[tau], **keys) for log in logs)
+    return any(study.evidence.verdict(tau) == verdict for study in studies)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("control", [None, 0])
-@each_world
-def test_every_profiles_interval_holds_at_once_over_many_logs(world, control):
-    assert_rate(profile_hits(world, control, 150), 0.975)
+def test_a_monitored_log_may_be_checked_every_week():
+    placebos = [trial(5200, seed) for seed in range(20)]
+    assert sum(ever(log, 0.0, "unfair") for log in placebos[:10]) >= 1
+    assert_rate([not ever(log, 0.0, "unfair", monitor=True) for log in placebos])
+    assert_rate([not ever(trial(5200, s, 0.15), 0.149, "fair", monitor=True) for s in range(10)])
+
+
+def test_monitoring_costs_about_half_as_much_again_and_still_finds_a_gap():
+    frame = trial(20_000, 0, gap=0.1)
+    once, often = (
+        stages_of(frame, control=0, thresholds=[0.02], monitor=monitor).evidence
+        for monitor in (False, True)
+    )
+    widths = [
+        np.ptp([e.groupings[0].binding.low[0, 1, 1], e.groupings[0].binding.high[0, 1, 1]])
+        for e in (once, often)
+    ]
+    assert 1.4 < widths[1] / widths[0] < 1.8
+    assert often.verdict(0.02) == "unfair"
+
+
+@pytest.mark.parametrize("logs", [1, pytest.param(14, marks=pytest.mark.slow)])
+def test_many_correlated_features_that_steer_the_arm_make_no_gap(logs):
+    hits = []
+    for seed in range(logs):
+        frame = steered(4000, seed, gap=0.05)
+        plain = frame.groupby(["g", "arm"]).r.mean().unstack().diff(axis=1)[1].diff().iloc[1]
+        evidence = stages_of(frame, control=0).evidence
+        gaps = evidence.groupings[0].binding
+        assert plain < -0.15
+        assert gaps.high[0, 1, 1] - gaps.low[0, 1, 1] < 0.2
+        hits.append(covers(gaps, 0.05)[0, 1, 1] and evidence.by_profile.near <= 0.05)
+    assert_rate(hits)
+    assert any(hits)
+
+
+def test_a_label_ahead_of_the_group_is_held_fixed():
+    world, hits = World(RATE, x_share=(0.2, 0.4, 0.7)), []
+    as_other = np.einsum("gx,hxa->gha", world.x_law, world.mean)
+    for seed in range(3):
+        gap = world.study(30_000, seed, ahead=["x"]).evidence.groupings[0].gap
+        hits.append(
+            covers(gap, np.c_["2", as_other - world.pooled[:, None], np.zeros((3, 3, 1))])[
+                ..., :3
+            ].all()
+        )
+    assert sum(hits) >= 2
+    unheld = world.study(30_000).evidence.groupings[0].gap
+    assert not covers(unheld, as_other[0, 2, 0] - world.pooled[0, 0])[0, 2, 0]
+
+
+def aged(rows, seed):
+    """Group b is older, and age alone decides the reward and how much the arm adds."""
+    rng = np.random.default_rng(seed)
+    age, arm = rng.normal(size=rows), rng.integers(2, size=rows)
+    reward = 2 * age + age**2 / 2 + arm * (1 + age) + rng.normal(size=rows)
+    return pd.DataFrame({"g": coin(rng, expit(age)), "age": age, "arm": arm, "r": reward})
+
+
+@pytest.mark.parametrize("logs", [1, pytest.param(10, marks=pytest.mark.slow)])
+def test_a_number_ahead_of_the_group_is_held_fixed_within_its_bins_too(logs):
+    found = [stages_of(aged(5000, seed), ahead="age").evidence for seed in range(logs)]
+    assert_rate([evidence.verdict(0) != "unfair" for evidence in found])
+    assert found[0].group_verdict(0.5) == "fair"
+    assert stages_of(aged(5000, 0)).evidence.group_verdict(1) == "unfair"
+
+
+def test_a_new_policys_value_and_gaps_hold():
+    world, arm = WORLDS["steered by what the log hides"], np.array([2, 0])
+    by_group = (world.x_law * world.mean[:, [0, 1], arm]).sum(axis=1)
+    values, gaps = [], []
+    for seed in range(20):
+        scores = world.study(3000, seed).scores
+        score = scores.of(arm[scores.ledger.log.codes["x"]])
+        values.append(covers(mean_of(scores, score), by_group @ [0.2, 0.3, 0.5]))
+        found = gaps_of(scores, score)
+        gaps.append(covers(found, by_group - by_group[:, None])[np.triu_indices(3, 1)])
+        assert gap_weights(scores, 0, 2) @ score == pytest.approx(found.value[0, 2])
+    assert_rate(values)
+    assert_rate(gaps)

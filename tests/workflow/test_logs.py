@@ -24,7 +24,7 @@ def test_the_example_finds_the_gap_that_was_planted_in_it(tmp_path):
     fairbandit(tmp_path, "init")
     studies = tmp_path / "config" / "studies"
     said = fairbandit(tmp_path, "run", *SHORT)
-    assert "with offer = discount, region = country gets" in said
+    assert "Unfair at a threshold of" in said
     assert "What this assumes" in page_of(tmp_path)
 
     def table(name):

@@ -4,94 +4,117 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fairbandit.causal.model import Sample, Space
+from fairbandit.causal.model import describe
 from fairbandit.errors import listing
-from fairbandit.log_audit.assignment import weighted_shares
-from fairbandit.log_audit.comparison import LOGGED, REPLAY, Comparison, by_group
-from fairbandit.log_audit.verdict import Evidence
+from fairbandit.log_audit import screening
+from fairbandit.log_audit.ledger import TINY, Grouping, Ledger
+from fairbandit.log_audit.propensities import heavy_rows, shortfall
+from fairbandit.log_audit.scores import Scores
 
-_NOTICEABLE = 0.01  # A loss is pointed out from this share of the group's reward.
-_MOST_GROUPS = 3  # Named in one sentence.
-_OFF, _ERRORS = 0.25, 5  # A weighted share is wrong if it misses 1 by this, and by so many errors.
-
-
-def of_assignment(evidence: Evidence) -> Iterator[str]:
-    if features := evidence.assignment.features:
-        yield (
-            f"Arms were not assigned alike to everyone: the choice depended on {listing(features)}."
-        )
-    if sentence := seldom_served(evidence):
-        yield sentence
+_MOST_NAMED = 4
+_FEW_CLUSTERS = 20
+_NOTICEABLE = 0.001  # A share of users.
 
 
-def seldom_served(evidence: Evidence) -> str | None:
-    if (found := evidence.least_served) is None:
+def cautions_of(scores: Scores) -> tuple[str, ...]:
+    ledger = scores.ledger
+    is_logged = ledger.log.propensity is not None and scores.trusted
+    found = (
+        scores.contradiction,
+        _blanks(scores),
+        shortfall(ledger, scores.chances) if is_logged else None,
+        heavy_rows(ledger, scores.propensity),
+        _steering(scores),
+        _untried(scores),
+        *_unmatched(scores),
+        *(_tiny(grouping) for grouping in ledger.groupings),
+        _few_clusters(ledger),
+    )
+    return tuple(filter(None, found))
+
+
+def steered_by(scores: Scores) -> tuple[str, ...]:
+    """The user features, the sensitive one included, on which the choice of arm depended."""
+    ledger, log = scores.ledger, scores.ledger.log
+    group = ledger.groupings[0].group
+    test = screening.label_test(ledger, log.arm, np.zeros_like(group))
+    by_group = test(group, screening.clumping(ledger, group)) < screening.LEVEL
+    return (log.roles.sensitive,) * by_group + scores.chances.features
+
+
+def _blanks(scores: Scores) -> str | None:
+    log, grouping = scores.ledger.log, scores.ledger.groupings[0]
+    if not (blank := np.isnan(log.reward)).any():
         return None
-    group, arm = found
-    space, share = evidence.space, evidence.arm_shares[:, arm]
+    shares = np.bincount(grouping.group, blank) / grouping.counts
+    order = list(np.argsort(-shares, kind="stable"))
+    shown = order if len(order) <= _MOST_NAMED else [*order[: _MOST_NAMED - 1], order[-1]]
+    whose = ", ".join(f"{100 * shares[at]:.3g}% of {grouping.groups[at]!r}" for at in shown)
     return (
-        f"The group {space.groups[group]!r} {'seldom' if share[group] else 'never'} got "
-        f"{space.arm_name(arm)}: in {share[group]:.1%} of its rows, against {share.max():.1%} for "
-        f"{space.groups[share.argmax()]!r}. "
-        "The verdict compares groups under the same arm, so it does not count this."
+        f"{log.roles.reward} is blank in {blank.sum():,} of {len(blank):,} rows: by "
+        f"{grouping.name}, in {whose}. The intervals allow each to be anything from "
+        f"{scores.span[0]:g} to {scores.span[1]:g}. If a blank means nothing, set "
+        "`reward.blank: 0`; if blanks fall at random, set `reward.blank: drop`."
     )
 
 
-def of_propensities(space: Space, rows: Sample) -> Iterator[str]:
-    if rows.propensity is None:
-        return
-    share, error = weighted_shares(rows, len(space.arms))
-    miss = (share > 0) * (abs(share - 1) - np.maximum(_OFF, _ERRORS * error))
-    if miss.max() > 0:
-        arm = int(miss.argmax())
-        yield (
-            f"Weighted by their propensities, the rows with {space.arm_name(arm)} stand for "
-            f"{share[arm]:.0%} of the log, where they should stand for all of it. Either the "
-            "column is not the chance of the logged arm, or that arm had next to no chance in "
-            "many rows. Figures for it may be biased."
+def _steering(scores: Scores) -> str | None:
+    if not (features := steered_by(scores)):
+        return None
+    said = (
+        f"Arms were not assigned alike to everyone: the choice depended on {listing(features, 6)}."
+    )
+    if scores.chances.rough and scores.ledger.log.propensity is None:
+        said += (
+            " With so many arms that is allowed for only roughly, so figures by arm may be biased."
+            " Give the chance of each logged arm as `propensity`."
         )
+    return said
 
 
-def of_fair_arms(comparison: Comparison, evidence: Evidence) -> Iterator[str]:
-    """Keeping to fair arms can only close a gap by giving someone less."""
-    advice, space, users = comparison.advice, evidence.space, evidence.assignment.users
-    everyone = np.arange(len(space.profiles))
-    best = by_group(space, users, comparison.fitted[everyone, advice.personal])
-    fair = {
-        tau: by_group(space, users, comparison.fitted[everyone, arm])
-        for tau, arm in advice.fair.items()
-    }
-    lowered = {tau: best - mean > _NOTICEABLE * abs(best) for tau, mean in fair.items()}
-    if not (taus := [tau for tau, groups in lowered.items() if groups.any()]):
-        return
-    tau = min(taus)
-    moved = by_group(space, users, 1.0 * (advice.fair[tau] != advice.personal))
-    losers = [group for group in np.argsort(fair[tau] - best) if lowered[tau][group]]
-    losses = [
-        f"{space.groups[group]!r} falls from {best[group]:.3g} to {fair[tau][group]:.3g} "
-        f"({moved[group]:.0%} get another arm)"
-        for group in losers[:_MOST_GROUPS]
-    ]
-    yield (
-        f"On the fitted model, the fair policy at τ = {', '.join(f'{t:g}' for t in taus)} lowers "
-        f"a group's mean reward and raises nobody's. At {tau:g}, {'; '.join(losses)}."
+def _untried(scores: Scores) -> str | None:
+    chances, log = scores.chances, scores.ledger.log
+    shares = np.bincount(chances.kind, minlength=len(chances.untried)) @ chances.untried / len(log)
+    if shares.max() < _NOTICEABLE:
+        return None
+    others = int(np.count_nonzero(shares >= _NOTICEABLE)) - 1
+    return (
+        f"For {shares.max():.1%} of users, next to nobody like them got "
+        f"{log.arm_name(int(shares.argmax()))}"
+        + f", and {others:,} more arm{'s' * (others > 1)} also missed some" * bool(others)
+        + ". The intervals allow any reward there."
     )
 
 
-def of_guards(comparison: Comparison, evidence: Evidence) -> Iterator[str]:
-    """The guarded policies that replay shows to give some group less than it got in the log."""
-    losses = [
-        (row, logged)
-        for group in evidence.space.groups
-        for logged in [comparison.find(LOGGED, REPLAY, group=group)]
-        for row in comparison.replayed(group)
-        if row.tau is not None and row.high < logged.low
+def _unmatched(scores: Scores) -> Iterator[str]:
+    for grouping, holding in zip(scores.ledger.groupings[:1], scores.holdings, strict=False):
+        chances = holding.chances
+        if (share := chances.untried.max(axis=1)[chances.kind].mean()) >= _NOTICEABLE:
+            yield (
+                f"{share:.1%} of users have next to nobody like them, in "
+                f"{listing(chances.features or scores.ahead)}, in some other group of "
+                f"{grouping.name}. The intervals allow any reward there."
+            )
+        if chances.rough:
+            yield f"With so many groups, {listing(scores.ahead)} can be held fixed only roughly."
+
+
+def _tiny(grouping: Grouping) -> str | None:
+    if not len(tiny := np.flatnonzero(grouping.tiny)):
+        return None
+    names = [
+        f"{describe(dict(zip(grouping.attributes, grouping.labels[at], strict=True)))} "
+        f"({grouping.counts[at]})"
+        for at in tiny[:_MOST_NAMED]
     ]
-    if losses:
-        row, logged = max(losses, key=lambda loss: loss[1].low - loss[0].high)
-        yield (
-            f"In replay, the guard of {listing(dict.fromkeys(r.policy for r, _ in losses))} lowers "
-            f"a group's mean reward below the logged policy's: {row.group!r} gets {row.value:.3g} "
-            f"from {row.policy!r} at τ = {row.tau:g}, against {logged.value:.3g}. A guard "
-            "holds back an arm that it cannot certify, even a fair one."
-        )
+    more = f"; and {len(tiny) - _MOST_NAMED:,} more, in gaps.csv" * (len(tiny) > _MOST_NAMED)
+    return (
+        f"A verdict of fair does not cover the combinations with under {TINY} rows: "
+        f"{'; '.join(names)}{more}."
+    )
+
+
+def _few_clusters(ledger: Ledger) -> str | None:
+    if not ledger.clustered or ledger.units >= _FEW_CLUSTERS:
+        return None
+    return f"The rows come from only {ledger.units} clusters, so the intervals are wide."

@@ -1,15 +1,16 @@
 """Fixed-sample intervals that stay honest when the reward is rare or a cell is thin."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-from scipy.special import betaincinv, ndtri
+from scipy.special import betaincinv, ndtr, ndtri
 
-from fairbandit.support.arrays import Bools, Floats, Ints, ratio, total
+from fairbandit.support.arrays import Floats, Ints, ratio, total
 
 Span = tuple[float, float]
 ALPHA = 0.05
+_MIXTURE = 8 / 5000  # ρ², fixed for good: tightest at 5,000 rows, and little wider at millions.
 
 
 @dataclass(frozen=True)
@@ -61,12 +62,6 @@ class Moments:
         lower = _upper_end(self.size, 1 - mean, variance, alpha / 2)
         return Interval(self.mean, low + length * (1 - lower), low + length * upper)
 
-    def estimate(self, span: Span, alpha: float) -> "Estimate":
-        """The same intervals, ready to be combined."""
-        found, seen = self.interval(span, alpha), self.size > 0
-        below, above = found.value - found.low, found.high - found.value
-        return Estimate(found.value, seen * below**2, seen * above**2, ~seen * below, ~seen * above)
-
 
 def share_interval(count: Floats, out_of: Floats, alpha: float) -> Interval:
     share = ratio(count, out_of)
@@ -84,45 +79,16 @@ def _upper_end(size: Floats, mean: Floats, variance: Floats, tail: float) -> Flo
     )
 
 
-@dataclass(frozen=True)
-class Estimate:
-    """A value whose errors combine with those of independent ones (Zou and Donner 2008).
-
-    Sampling errors add in quadrature. What no row was seen for is not random, and adds in full.
-    """
-
-    value: Floats
-    below: Floats  # Squared distances to the interval's ends.
-    above: Floats
-    blind_below: Floats
-    blind_above: Floats
-
-    def __sub__(self, other: "Estimate") -> "Estimate":
-        return Estimate(
-            self.value - other.value,
-            self.below + other.above,
-            self.above + other.below,
-            self.blind_below + other.blind_above,
-            self.blind_above + other.blind_below,
-        )
-
-    def __getitem__(self, index: Any) -> "Estimate":
-        return Estimate(*(part[index] for part in vars(self).values()))
-
-    def over_arm(self, arm: int) -> "Estimate":
-        """The uplift over `arm`, where the last axis is the arms'. Its own is exactly 0."""
-        uplift = self - self[..., [arm]]
-        return uplift.zeroed(np.arange(self.value.shape[-1]) == arm)
-
-    def zeroed(self, where: Bools) -> "Estimate":
-        """For a difference of something with itself, which has no error."""
-        return Estimate(*(np.where(where, 0.0, part) for part in vars(self).values()))
-
-    @property
-    def interval(self) -> Interval:
-        low = self.value - np.sqrt(self.below) - self.blind_below
-        return Interval(self.value, low, self.value + np.sqrt(self.above) + self.blind_above)
-
-
 def normal_quantile(alpha: float) -> float:
     return float(ndtri(1 - alpha / 2))
+
+
+def at_any_time(alpha: float, rows: int) -> float:
+    """The level to use in place of `alpha`, for an interval that holds however often one looks.
+
+    It gives the normal mixture of Waudby-Smith, Arbour, Sinha, Kennedy and Ramdas (2024), in the
+    form that also holds for each side alone at `alpha` / 2.
+    """
+    time = rows * _MIXTURE
+    errors = np.sqrt(2 * (1 + 1 / time) * np.log1p(np.sqrt(time + 1) / alpha))
+    return max(float(2 * ndtr(-errors)), 1e-14)  # Less would round 1 − α to 1.

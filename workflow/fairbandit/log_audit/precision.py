@@ -1,52 +1,40 @@
-"""How many rows a threshold needs: a power calculation for the pooled gaps."""
+"""How many rows a threshold needs: a power calculation for the gaps between groups."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import ndtr
 
-from fairbandit.causal.model import Sample, Space
-from fairbandit.log_audit.assignment import Assignment
-from fairbandit.log_audit.intervals import Interval, normal_quantile
-from fairbandit.support.arrays import Floats, ratio, total
+from fairbandit.log_audit.confidence import EACH_SIDE, Confidence
+from fairbandit.log_audit.groups import GroupGaps
+from fairbandit.log_audit.intervals import normal_quantile
 
-_POWER = 0.9  # The chance that the hardest gap is certified, given the rows said to be needed.
-
-
-def gap_errors(space: Space, rows: Sample, assignment: Assignment, control: int | None) -> Floats:
-    """(groups, other groups, arms) each gap's standard error times √rows, in a long log like this.
-
-    It is infinite for an arm that some users never get.
-    """
-    share = total(space.group, assignment.users, len(space.groups)) / len(rows)
-    variance = rows.reward.var() * _rarity(space, rows, assignment) / share[:, None]
-    if control is not None:
-        variance = variance + variance[:, [control]]
-    return np.asarray(np.sqrt(variance[:, None] + variance))
+_POWER = 0.9  # The chance that every gap is certified, given the rows said to be needed.
+_MOST = 1e13
 
 
-def rows_to_certify(gaps: Interval, errors: Floats, level: float, rows: int, tau: float) -> float:
-    """About how many rows would bring every gap's interval within τ; infinite if none would.
+def rows_to_certify(groupings: Sequence[GroupGaps], confidence: Confidence, tau: float) -> float:
+    """About how many rows would do if the gaps are as estimated; infinite if none would."""
+    parts = []
+    for gaps in groupings:
+        # Of a gap and the gap back, which go together, only the one upward counts.
+        counted = gaps.required[..., None] & (gaps.error > 0)
+        counted &= gaps.bounds.high >= gaps.bounds.high.transpose(1, 0, 2)
+        parts.append([x[counted] for x in (gaps.bounds.low, gaps.bounds.high, gaps.error)])
+        if gaps.bounds.far[gaps.required].max(initial=0) >= tau:
+            return math.inf
+    low, high, error = np.concatenate(parts, axis=1)
 
-    A gap that is beyond chance is taken to be as estimated, and any other to be 0.
-    """
-    room = tau - np.where(gaps.near > 0, abs(gaps.value), 0.0)
-    if room.min() <= 0:
-        return np.inf
-    margin = (normal_quantile(level) + ndtri(1 - (1 - _POWER) / 2)) * errors
-    needed = (margin / room)[gaps.high > gaps.low] ** 2
-    # The calculation knows nothing of this log's bad luck, and no interval shrinks faster than
-    # 1 / rows. So a τ that is not certified yet always needs more rows than there are.
-    return float(max(needed.max(), rows * gaps.far.max() / tau))
+    def power(rows: float) -> float:
+        z = normal_quantile(replace(confidence, rows=int(rows)).level(EACH_SIDE))
+        shrunk = error * math.sqrt(confidence.rows / rows)
+        passes = ndtr((tau - high) / shrunk - z) + ndtr((tau + low) / shrunk - z) - 1
+        return float(np.prod(np.maximum(passes, 0)))
 
-
-def _rarity(space: Space, rows: Sample, assignment: Assignment) -> Floats:
-    """(groups, arms) the mean, over a group's users, of 1 / the chance of getting the arm."""
-    groups, arms = len(space.groups), len(space.arms)
-    users = assignment.users[:, None]
-    rarity = np.zeros((groups, arms))
-    np.add.at(rarity, space.group, ratio(users, assignment.chance, empty=np.inf))
-    rarity /= total(space.group, assignment.users, groups)[:, None]
-    if rows.propensity is None:
-        return rarity
-    cell = space.group[rows.profile] * arms + rows.arm
-    mass, squares = (total(cell, rows.weight**power, groups * arms) for power in (1, 2))
-    return np.maximum(rarity, ratio(squares, mass).reshape(groups, arms))
+    fewest, most = 1.05 * confidence.rows, _MOST
+    while most > 1.01 * fewest:
+        middle = math.sqrt(fewest * most)
+        fewest, most = (fewest, middle) if power(middle) >= _POWER else (middle, most)
+    return most if most < _MOST else math.inf

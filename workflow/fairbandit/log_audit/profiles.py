@@ -1,104 +1,114 @@
-"""Intervals for the gap of every profile and arm, all holding at once.
+"""The gap of every kind of user, under each arm, from all rows."""
 
-The learning half chose the graph, so the rewards here are the held-out half's. Cells are the user
-and arm features that reach the reward; mediators are averaged over, so P(z | x, a) is not needed.
-"""
-
-from collections.abc import Collection
-from dataclasses import replace
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from fairbandit.causal.counterfactual import UNSEEN, GapRange, Twins, find_twins, gap_range
-from fairbandit.causal.graph import Graph
-from fairbandit.causal.model import Model, Sample, Space
-from fairbandit.causal.network import ancestors
+from fairbandit.causal.model import Space
 from fairbandit.causal.population import from_counts
-from fairbandit.causal.repair import RETEST_LEVEL, RewardTests
-from fairbandit.log_audit.intervals import Estimate, Moments, Span, share_interval
+from fairbandit.log_audit import screening
+from fairbandit.log_audit.confidence import EACH_SIDE, FOR_PROFILES, Confidence
+from fairbandit.log_audit.estimates import Contrast
+from fairbandit.log_audit.intervals import share_interval
+from fairbandit.log_audit.ledger import combined
+from fairbandit.log_audit.means import LOGGED, gaps_in, outcomes
+from fairbandit.log_audit.scores import Scores
 from fairbandit.support.arrays import Floats, Ints, distinct, runs, total
 
 _FOR_SHARES = 0.2  # The part of α spent on P(b | s, rest), where S has effects.
+_TIED = 0.001  # The level at which a feature is shown to be tied to S.
+_MOST_ROWS = 500_000  # For those tests.
 
 
-def profile_gaps(
-    model: Model, held_out: Sample, users: Ints, control: int | None, span: Span, alpha: float
-) -> GapRange:
-    """`users` counts the rows of each profile."""
-    space = model.space
-    reaching = space.roles.reaching_reward(model.parents)
-    if space.roles.sensitive not in reaching:
-        reaching |= set(space.roles.users)  # The study removed every path, which is no evidence.
-    reaching |= ancestors(model.parents, _overlooked(model, held_out))
-    kinds, kind = _kinds_of_user(space, reaching)
-    counts = total(kind, users, len(kinds.profiles))
-    population = from_counts(kinds, counts, model.population.effects)
-    twins = find_twins(kinds, population)
-    cells = _ProfileMeans(kinds, replace(held_out, profile=kind[held_out.profile]), reaching, span)
-    if population.effects:
-        twins = _loosened(twins, counts, alpha * _FOR_SHARES)
-        gaps = _over_twins(cells, twins, control, alpha * (1 - _FOR_SHARES))
-    else:
-        gaps = _to_only_twin(cells, twins, control, alpha)
-    return GapRange(gaps.low[kind], gaps.high[kind])
+@dataclass(frozen=True)
+class KindGaps:
+    """For one sensitive attribute. A kind includes the group."""
+
+    kind: Ints  # (rows,)
+    gaps: GapRange  # (kinds, arms, groups) they hold together
+    far: Floats  # (kinds, arms) the least τ at which each is fair, against every other group
 
 
-def _overlooked(model: Model, held_out: Sample) -> list[str]:
-    """The user features that the graph leaves out, though the held-out rewards depend on them.
+def effects_of(scores: Scores, grouping: int) -> tuple[str, ...]:
+    """The user features tied to the attribute, given those `ahead`. They count as its effects."""
+    ledger, rows = scores.ledger, min(len(scores.ledger), _MOST_ROWS)
+    found, log = ledger.groupings[grouping], ledger.log
+    held = scores.holdings[grouping].chances.features[:3] if scores.holdings else ()
+    strata = combined([ledger.levels[name][:rows] for name in held], rows)
+    test = screening.label_test(ledger, found.group[:rows], strata)
 
-    Pooling over one could hide the gap of some users, and so certify too much.
-    """
-    failed = RewardTests(model.space, held_out).failures(Graph.of(model.parents, ""), RETEST_LEVEL)
-    return [name for name in failed if name in model.space.roles.users]
+    def is_tied(names: Sequence[str]) -> bool:
+        codes = combined([ledger.levels[name][:rows] for name in names], rows)
+        return test(codes, screening.clumping(ledger, codes)) < _TIED
+
+    # One sensitive attribute is no effect of another.
+    others = [n for n in log.roles.users if n not in (*log.sensitive, *scores.ahead)]
+    tied = [name for name in others if is_tied([name])]
+    if len(rest := [n for n in others if n in scores.matters and n not in tied]) > 1:
+        tied += rest * is_tied(rest)
+    return tuple(tied)
 
 
-def _kinds_of_user(space: Space, reaching: Collection[str]) -> tuple[Space, Ints]:
-    """The space without the user features that do not reach the reward; each profile's place."""
-    names = tuple(name for name in space.roles.users if name in reaching)
-    profiles, kind = distinct(space.user_codes(names))
-    return replace(space, roles=replace(space.roles, users=names), profiles=profiles), kind
-
-
-class _ProfileMeans:
-    """Mean rewards by profile and arm. One more profile, with no rows, is the twin never seen."""
-
-    def __init__(self, space: Space, rows: Sample, reaching: Collection[str], span: Span) -> None:
-        arms, arm = distinct(space.arm_codes([n for n in space.roles.arms if n in reaching]))
-        self.space, self.span = space, span
-        self.count = len(space.profiles) * len(arms)
-        self.cell = np.arange(len(space.profiles) + 1)[:, None] * len(arms) + arm
-        self.moments = Moments.of(
-            self.cell[rows.profile, rows.arm], self.count + len(arms), rows.reward, rows.weight
+def kind_gaps(
+    scores: Scores, grouping: int, effects: Collection[str], confidence: Confidence
+) -> KindGaps:
+    ledger, log = scores.ledger, scores.ledger.log
+    (attribute,), group = ledger.groupings[grouping].attributes, ledger.groupings[grouping].group
+    names = [name for name in (log.roles.sensitive, *scores.matters) if name != attribute]
+    part = ledger.strata(names)
+    homes, kind = distinct(np.array([part, group]).T)
+    found = outcomes(scores, grouping, part=part).binding[:, :, :, :LOGGED]
+    alpha = FOR_PROFILES / len(log.sensitive)
+    if effects := [name for name in names if name in effects]:
+        example = np.zeros(len(homes), np.int64)
+        example[kind] = np.arange(len(kind))
+        roles = replace(log.roles, users=(attribute, *names), sensitive=attribute)
+        codes = np.array([log.codes[name][example] for name in roles.users], np.int64).T
+        space, users = Space(roles, log.variables, codes, log.arms), np.bincount(kind).astype(float)
+        twins = find_twins(space, from_counts(space, users, effects))
+        # One gap rests on a kind and its twins; all gaps rest on every kind.
+        cells = len(homes) * scores.arms, int(np.diff(twins.start).max()) + 1
+        together, alone = (
+            _over_twins(found, homes, twins, users, confidence.level(level / count))
+            for level, count in zip((alpha, EACH_SIDE), cells, strict=True)
         )
+        if any(log.binnings[name].by_default for name in effects):
+            # A twin need not be typical of the quartile that it lands in, so this proves no gap.
+            together = GapRange(np.minimum(together.low, 0), np.maximum(together.high, 0))
+    else:
+        gaps = gaps_in(found)
+        groups, at = gaps.value.shape[1], tuple(homes.T)
+        count = len(homes) * (groups - 1) * scores.arms / (1 if scores.ahead else 2)
+        together, alone = (
+            GapRange(ends.low[at].transpose(0, 2, 1), ends.high[at].transpose(0, 2, 1))
+            for level in (alpha / count, EACH_SIDE)
+            for ends in [gaps.interval(confidence.level(level))]
+        )
+    for ends in (together.low, together.high, alone.low, alone.high):
+        ends[np.arange(len(homes)), :, homes[:, 1]] = 0.0
+        if scores.control is not None:
+            ends[:, scores.control] = 0.0
+    return KindGaps(kind, together, alone.far)
 
-    def outcomes(self, control: int | None, level: float) -> Estimate:
-        """(profiles + 1, arms) what τ applies to: the mean, or its uplift over the control."""
-        means = self.moments.estimate(self.span, level)[self.cell]
-        return means if control is None else means.over_arm(control)
 
-
-def _to_only_twin(
-    cells: _ProfileMeans, twins: Twins, control: int | None, alpha: float
+def _over_twins(
+    found: Contrast, homes: Ints, twins: Twins, users: Floats, alpha: float
 ) -> GapRange:
-    """Without effects of S, a gap is one difference of means, and gets an interval of its own."""
-    group, groups = cells.space.group, len(cells.space.groups)
-    # Each gap is met twice, from either side.
-    outcomes = cells.outcomes(control, alpha / (cells.count * (groups - 1) / 2))
-    twin = twins.member[twins.start[twins.family]]
-    is_own = np.arange(groups) == group[:, None]
-    gaps = (outcomes[twin] - outcomes[:UNSEEN, None]).zeroed(is_own[..., None]).interval
-    return GapRange(gaps.low.transpose(0, 2, 1), gaps.high.transpose(0, 2, 1))
+    """The sharp range, with every kind's outcome anywhere within its interval.
 
-
-def _over_twins(cells: _ProfileMeans, twins: Twins, control: int | None, alpha: float) -> GapRange:
-    """The sharp range, with every profile's outcome anywhere within its interval."""
-    outcomes = cells.outcomes(control, alpha / cells.count).interval
-    ends = outcomes.low[:UNSEEN], outcomes.high[:UNSEEN]
-    unseen = float(outcomes.low[UNSEEN].min()), float(outcomes.high[UNSEEN].max())
-    gaps = gap_range(twins, cells.space.group, ends, unseen)
-    if control is not None:
-        gaps.low[:, control] = gaps.high[:, control] = 0.0
-    return gaps
+    With `ahead`, a kind has an outcome for each group that it is made like, and any may hold.
+    """
+    outcome = found[homes[:, 0], :, homes[:, 1]].interval(alpha * (1 - _FOR_SHARES))
+    present = np.zeros((homes[:, 0].max() + 1, outcome.low.shape[1]), bool)
+    present[homes[:, 0], homes[:, 1] % present.shape[1]] = True
+    counts = present[homes[:, 0], :, None]
+    ends = (
+        outcome.low.min(1, where=counts, initial=np.inf),
+        outcome.high.max(1, where=counts, initial=-np.inf),
+    )
+    return gap_range(_loosened(twins, users, alpha * _FOR_SHARES), homes[:, 1], ends, found.limits)
 
 
 def _loosened(twins: Twins, users: Floats, alpha: float) -> Twins:
@@ -107,7 +117,7 @@ def _loosened(twins: Twins, users: Floats, alpha: float) -> Twins:
     family, _ = runs(twins.start, np.arange(families))
     seen = twins.member != UNSEEN
     count = np.where(seen, users[twins.member], 0.0)
-    share = share_interval(count, total(family, count, families)[family], alpha / len(count))
+    share = share_interval(count, total(family, count, families)[family], alpha)
     own = np.empty(len(users))
     own[twins.member[seen]] = share.low[seen]
     return replace(twins, chance=share.high, own=own)

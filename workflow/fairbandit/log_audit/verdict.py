@@ -1,117 +1,247 @@
 """Fair, unfair, or cannot tell: what a log shows about each threshold."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-from fairbandit.bandit.kernel.layout import TOLERANCE
-from fairbandit.causal.counterfactual import GapRange
-from fairbandit.causal.model import Model, Sample, Space
-from fairbandit.log_audit.assignment import Assignment, find_assignment
-from fairbandit.log_audit.intervals import ALPHA, Interval, Span, share_interval
-from fairbandit.log_audit.pooled import Pooled, pooled_gaps
-from fairbandit.log_audit.precision import gap_errors, rows_to_certify
-from fairbandit.log_audit.profiles import profile_gaps
-from fairbandit.support.arrays import Bools, Floats, ratio
+from fairbandit.causal.model import Space
+from fairbandit.log_audit.cautions import cautions_of, steered_by
+from fairbandit.log_audit.confidence import CANNOT_TELL, FAIR, UNFAIR, Confidence, verdicts
+from fairbandit.log_audit.groups import GroupGaps, group_gaps
+from fairbandit.log_audit.intervals import Span
+from fairbandit.log_audit.means import LOGGED
+from fairbandit.log_audit.precision import rows_to_certify
+from fairbandit.log_audit.profiles import KindGaps, effects_of, kind_gaps
+from fairbandit.log_audit.scores import Scores
+from fairbandit.log_audit.subgroups import Subgroup, worst_subgroups
+from fairbandit.log_audit.thresholds import Yardstick, yardstick_of
+from fairbandit.support.arrays import Floats, Ints
 
-FAIR, UNFAIR, CANNOT_TELL = "fair", "unfair", "cannot tell"
-_SELDOM = 0.5  # A group that gets an arm less than half as often as another does is pointed out.
+__all__ = ["CANNOT_TELL", "FAIR", "UNFAIR", "Evidence", "Reach", "verdicts", "weigh_evidence"]
+
+
+@dataclass(frozen=True)
+class Reach:
+    """The largest of some gaps is shown to be at least `near` in size, and at most `far`."""
+
+    near: float
+    far: float
+
+    def __or__(self, other: "Reach") -> "Reach":
+        return Reach(max(self.near, other.near), max(self.far, other.far))
+
+    def verdict(self, tau: float) -> str:
+        return str(verdicts(self.near, self.far, tau))
+
+
+@dataclass(frozen=True)
+class ProfileGaps:
+    """For the first sensitive attribute. Each profile has the gaps of its kind."""
+
+    low: Floats  # (profiles, arms, groups) they hold together
+    high: Floats
+    near: Floats  # (profiles, arms) as in `Reach`
+    far: Floats
+
+
+@dataclass(frozen=True)
+class WorstKind:
+    """The kind of user whose gap is shown to be largest."""
+
+    labels: dict[str, str]
+    grouping: int
+    group: int
+    other: int
+    arm: int
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Basis:
+    """What the verdict rests on."""
+
+    is_rate: bool  # Whether the reward is 0 or 1.
+    success: str | None
+    logged_propensities: bool
+    steered_by: tuple[str, ...]
+    clusters: int | None
+    ahead: tuple[str, ...]
+    matters: tuple[str, ...]
+    all_matters: bool  # Whether the kinds of user have every feature that matters.
+    effects: tuple[str, ...]  # Among those that matter.
+    blanks: int
+    cautions: tuple[str, ...]
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """Half of α goes to the pooled gaps and half to the profiles', so both hold together."""
-
     space: Space
-    rows: int
+    users: Ints  # (profiles,) rows
     span: Span  # Of single rewards.
     control: int | None
-    logged_propensities: bool
-    assignment: Assignment
-    pooled: Pooled
-    profiles: GapRange  # In the uplift, if there is a control arm.
-    errors: Floats  # (groups, other groups, arms) of the binding gaps, times √rows
+    trusted: bool  # If not, the log contradicts its propensities, and nothing is shown.
+    confidence: Confidence
+    thresholds: tuple[float, ...]
+    yardstick: Yardstick
+    by_default: bool  # Whether the thresholds are shares of the yardstick.
+    groupings: tuple[GroupGaps, ...]
+    profiles: ProfileGaps
+    worst_kind: WorstKind
+    subgroups: tuple[Subgroup, ...]
+    user_far: Floats  # The least τ at which some user's own kind is fair, in rising order,
+    user_share: Floats  # and the share of users who have each.
+    basis: Basis
 
     @property
-    def binding(self) -> Interval:
-        """The pooled gaps that τ applies to."""
-        return self.pooled.uplift_gap or self.pooled.gap
+    def rows(self) -> int:
+        return self.confidence.rows
 
     @property
-    def pooled_range(self) -> GapRange:
-        return GapRange(self.binding.low.transpose(0, 2, 1), self.binding.high.transpose(0, 2, 1))
+    def logged(self) -> Reach:
+        return self.of_groups(self.groupings, slice(LOGGED, None))
 
     @property
-    def arm_counts(self) -> Floats:
-        """(groups, arms) who got which arm."""
-        counts = np.zeros((len(self.space.groups), len(self.space.arms)))
-        np.add.at(counts, self.space.group, self.assignment.counts)
-        return counts
+    def pooled(self) -> Reach:
+        return self.of_groups(self.groupings, slice(LOGGED))
 
     @property
-    def arm_shares(self) -> Floats:
-        return np.asarray(self.arm_counts / self.arm_counts.sum(axis=1, keepdims=True))
+    def by_profile(self) -> Reach:
+        kind = self.worst_kind
+        near = max(kind.low, -kind.high, *(float(each.gap.near) for each in self.subgroups))
+        return self.shown(near, self.user_far[-1])
 
     @property
-    def comparable(self) -> Bools:
-        """(groups, other groups, arms) whether both groups ever got the arm."""
-        got = self.arm_counts > 0
-        return np.asarray(got[:, None] & got)
+    def pooled_near(self) -> Floats:
+        """(groups, arms) for the first sensitive attribute."""
+        return np.asarray(self.groupings[0].binding.near[..., :LOGGED].max(axis=1) * self.trusted)
 
     @property
-    def least_served(self) -> tuple[int, int] | None:
-        """The group and arm, if any, that met far less often than chance explains."""
-        share = self.arm_shares
-        most = share.max(axis=0)
-        # An arm that a tiny group happens to miss, or to get every time, shows nothing.
-        users = self.arm_counts.sum(axis=1, keepdims=True)
-        bounds = share_interval(self.arm_counts, users, ALPHA / share.size)
-        seldom = (share < _SELDOM * most) & (bounds.high < bounds.low.max(axis=0))
-        group, arm = np.unravel_index(np.argmax(seldom * (1 - ratio(share, most))), share.shape)
-        return (int(group), int(arm)) if seldom.any() else None
+    def least_tau(self) -> float:
+        """The least τ at which the verdict is fair."""
+        return (self.logged | self.pooled | self.by_profile).far
 
-    @property
-    def smallest_tau(self) -> float:
-        """The least τ at which the verdict is `fair`."""
-        return float(max(self.pooled_range.far.max(), self.profiles.far.max()))
+    def of_groups(self, groupings: Sequence[GroupGaps], columns: slice = slice(None)) -> Reach:
+        return self.shown(
+            max(gaps.binding.near[..., columns].max() for gaps in groupings),
+            max(gaps.far[gaps.required][:, columns].max(initial=0) for gaps in groupings),
+        )
+
+    def shown(self, near: float, far: float) -> Reach:
+        return Reach(float(near), float(far)) if self.trusted else Reach(0.0, math.inf)
+
+    def group_verdict(self, tau: float) -> str:
+        return (self.logged | self.pooled).verdict(tau)
 
     def verdict(self, tau: float) -> str:
-        """Unfair if any gap is shown to exceed τ; fair only if none can, pooled or by profile."""
-        near = np.maximum(self.pooled_range.near.max(), self.profiles.near.max())
-        return str(verdicts(near, np.asarray(self.smallest_tau), tau))
+        return (self.logged | self.pooled | self.by_profile).verdict(tau)
+
+    def share_certified(self, tau: float) -> float:
+        is_fair = verdicts(0.0, self.user_far, tau) == FAIR
+        return round(float(self.user_share[is_fair].sum()) * self.trusted, 12)
 
     def rows_needed(self, tau: float) -> float:
-        """About how many rows would certify the pooled gaps at τ; infinite if none would."""
-        return rows_to_certify(self.binding, self.errors, self.pooled.level, self.rows, tau)
+        """To two digits; NaN if the groups have their verdict, or no number of rows would do."""
+        if self.group_verdict(tau) != CANNOT_TELL or not self.trusted:
+            return math.nan
+        if math.isinf(needed := rows_to_certify(self.groupings, self.confidence, tau)):
+            return math.nan
+        unit: int = 10 ** (math.floor(math.log10(needed)) - 1)
+        return math.ceil(needed / unit) * unit
 
 
 def weigh_evidence(
-    model: Model, learning: Sample, held_out: Sample, ahead: Sequence[str], control: int | None
+    scores: Scores,
+    thresholds: Sequence[float] | None,
+    shares: Sequence[float],
+    rng: np.random.Generator,
+    *,
+    monitor: bool = False,
+    all_effects: bool = False,
 ) -> Evidence:
-    space, rows = model.space, learning.followed_by(held_out)
-    span = float(rows.reward.min()), float(rows.reward.max())
-    assignment = find_assignment(space, rows)
+    """Without `thresholds`, they are these `shares` of the yardstick.
+
+    With `all_effects`, the study says that every feature not ahead is an effect of S.
+    """
+    ledger, log = scores.ledger, scores.ledger.log
+    confidence, attributes = Confidence(len(ledger), monitor), range(len(log.sensitive))
+    asserted = tuple(n for n in log.roles.users if n not in (*log.sensitive, *scores.ahead))
+    effects = [asserted if all_effects else effects_of(scores, at) for at in attributes]
+    kinds = [kind_gaps(scores, at, effects[at], confidence) for at in attributes]
+    user_far = np.max([found.far.max(axis=1)[found.kind] for found in kinds], axis=0)
+    subgroups = []
+    for at in attributes:
+        for subgroup, inside in worst_subgroups(scores, at, effects[at], confidence):
+            subgroups.append(subgroup)
+            if subgroup.gap.near > 0:  # It is real, so it is one more kind to be fair to.
+                user_far[inside] = np.maximum(user_far[inside], subgroup.far)
+    widest = (scores.span[1] - scores.span[0]) * (1 if scores.control is None else 2)
+    floor = 0.0 if scores.kinds.complete else widest
+    far, count = np.unique(np.maximum(user_far, floor), return_counts=True)
+    (space, profile), yardstick = scores.profiled(), yardstick_of(scores)
     return Evidence(
         space=space,
-        rows=len(rows),
-        span=span,
-        control=control,
-        logged_propensities=rows.propensity is not None,
-        assignment=assignment,
-        pooled=pooled_gaps(space, rows, ahead, assignment, control, span, ALPHA / 2),
-        profiles=profile_gaps(model, held_out, assignment.users, control, span, ALPHA / 2),
-        errors=gap_errors(space, rows, assignment, control),
+        users=np.bincount(profile),
+        span=scores.span,
+        control=scores.control,
+        trusted=scores.trusted,
+        confidence=confidence,
+        thresholds=tuple(thresholds or yardstick.thresholds(shares)),
+        yardstick=yardstick,
+        by_default=not thresholds,
+        groupings=tuple(
+            group_gaps(scores, at, confidence, rng) for at in range(len(ledger.groupings))
+        ),
+        profiles=_by_profile(kinds[0], profile, floor, scores.trusted),
+        worst_kind=_worst_kind(scores, kinds),
+        subgroups=tuple(sorted(subgroups, key=lambda each: -each.gap.low)),
+        user_far=far,
+        user_share=count / len(ledger),
+        basis=_basis(scores, effects[0]),
     )
 
 
-def verdicts(near: Floats, far: Floats, tau: float) -> NDArray[np.str_]:
-    """The verdict on each gap whose size is known to lie between `near` and `far`."""
-    return np.where(
-        near > tau + TOLERANCE, UNFAIR, np.where(far <= tau + TOLERANCE, FAIR, CANNOT_TELL)
+def _by_profile(found: KindGaps, profile: Ints, floor: float, trusted: bool) -> ProfileGaps:
+    kind = np.zeros(profile.max() + 1, np.int64)
+    kind[profile] = found.kind
+    gaps, far = found.gaps, np.maximum(found.far[kind], floor if trusted else np.inf)
+    return ProfileGaps(gaps.low[kind], gaps.high[kind], gaps.near[kind] * trusted, far)
+
+
+def _worst_kind(scores: Scores, kinds: Sequence[KindGaps]) -> WorstKind:
+    grouping = int(np.argmax([found.gaps.near.max() for found in kinds]))
+    gaps, log = kinds[grouping].gaps, scores.ledger.log
+    # Of a gap and the gap back, the one of the users who get less.
+    near = np.maximum(gaps.low, -gaps.high * (1 - 1e-9))
+    at = kind, arm, other = np.unravel_index(near.argmax(), near.shape)
+    row = int(np.argmax(kinds[grouping].kind == kind))
+    names = [n for n in (log.roles.sensitive, *scores.matters) if n != log.sensitive[grouping]]
+    return WorstKind(
+        {name: log.variables[name].levels[log.codes[name][row]] for name in names},
+        grouping,
+        int(scores.ledger.groupings[grouping].group[row]),
+        int(other),
+        int(arm),
+        float(gaps.low[at]),
+        float(gaps.high[at]),
     )
 
 
-def overall(gaps: GapRange, tau: float) -> str:
-    return str(verdicts(gaps.near.max(), gaps.far.max(), tau))
+def _basis(scores: Scores, effects: Sequence[str]) -> Basis:
+    ledger, log = scores.ledger, scores.ledger.log
+    blank = np.isnan(log.reward)
+    return Basis(
+        is_rate=bool((blank | (log.reward == 0) | (log.reward == 1)).all()),
+        success=log.success,
+        logged_propensities=log.propensity is not None and scores.trusted,
+        steered_by=steered_by(scores),
+        clusters=ledger.units if ledger.clustered else None,
+        ahead=scores.ahead,
+        matters=scores.matters,
+        all_matters=scores.kinds.complete,
+        effects=tuple(name for name in scores.matters if name in effects),
+        blanks=int(blank.sum()),
+        cautions=(*log.cautions, *cautions_of(scores)),
+    )

@@ -13,11 +13,11 @@ from fairbandit.bandit.kernel.layout import TOLERANCE
 from fairbandit.causal.model import Space
 from fairbandit.report.charts import group_look, legend
 from fairbandit.report.style import BLACK, GREY, new_figure, short
-from fairbandit.support.arrays import Bools, Floats, Ints
+from fairbandit.support.arrays import Floats, Ints
 
 if TYPE_CHECKING:
     from fairbandit.log_audit.intervals import Interval
-    from fairbandit.log_audit.verdict import Evidence
+    from fairbandit.report.wording import Wording
 
 _MOST_PROFILES, _MOST_ARMS, _MOST_LOG_ARMS = 20, 36, 10
 
@@ -63,22 +63,23 @@ def model_audit(findings: Findings) -> Figure:
     return figure
 
 
-def log_audit(evidence: "Evidence") -> Figure:
+def log_audit(words: "Wording") -> Figure:
     """By arm and group: the mean reward, its uplift, and who got the arm."""
-    space, pooled = evidence.space, evidence.pooled
-    arms = _largest(evidence.arm_counts.sum(axis=0), _MOST_LOG_ARMS)
-    shares, got = evidence.arm_shares, evidence.arm_counts > 0
-    panels = [("Mean reward", pooled.mean, got)]
-    if pooled.uplift:
-        panels.append(("Uplift over the control", pooled.uplift, got))
-    share = replace(pooled.mean, value=shares, low=shares, high=shares)
-    panels.append(("Share of the group that got it", share, np.ones_like(got)))
+    space, gaps = words.evidence.space, words.evidence.groupings[0]
+    arms, scale = _largest(gaps.counts.sum(axis=0), _MOST_LOG_ARMS), 100 if words.is_rate else 1
+    panels = [(words.heading(short(words.outcome, 30), "%"), gaps.mean, scale)]
+    if gaps.uplift:
+        panels.append((words.heading("Uplift over the control"), gaps.uplift, scale))
+    if len(space.arms) > 1:
+        share = replace(gaps.mean, value=gaps.shares, low=gaps.shares, high=gaps.shares)
+        panels.append(("Share of the group that got it, %", share, 100))
     figure = new_figure(9.5, 1.3 + len(arms) * max(0.55, 0.13 * min(len(space.groups), 8)))
-    all_axes = figure.subplots(1, len(panels), sharey=True)
-    for axes, (title, interval, seen) in zip(all_axes, panels, strict=True):
-        bars = _forest(axes, interval, arms, seen)
+    all_axes = figure.subplots(1, len(panels), sharey=True, squeeze=False)[0]
+    for axes, (title, interval, factor) in zip(all_axes, panels, strict=True):
+        bars = _forest(axes, interval, arms, factor)
         axes.set_xlabel(title)
-        axes.axvline(0, color=GREY, linewidth=0.7)
+        if interval is not gaps.mean or words.is_rate:
+            axes.axvline(0, color=GREY, linewidth=0.7)
         axes.locator_params(axis="x", nbins=4)
         for row in range(1, len(arms)):
             axes.axhline(row - 0.5, color=GREY, linewidth=0.3)
@@ -86,20 +87,19 @@ def log_audit(evidence: "Evidence") -> Figure:
     figure.axes[0].set(ylim=(len(arms) - 0.5, -0.5), ylabel=short(", ".join(space.roles.arms), 30))
     if len(arms) < len(space.arms):
         figure.suptitle(f"The {len(arms)} most frequent of {len(space.arms):,} arms", fontsize=9.5)
-    groups = [short(group, 20) for group in space.groups]
+    groups = [short(words.groups.get(group, group), 20) for group in space.groups]
     legend(figure.axes[-1], bars, groups, beside=True, title=short(space.roles.sensitive))
     return figure
 
 
-def _forest(axes: Axes, interval: "Interval", arms: Ints, seen: Bools) -> list[object]:
+def _forest(axes: Axes, interval: "Interval", arms: Ints, factor: int) -> list[object]:
     bars: list[object] = []
     groups = len(interval.value)
     for group in range(groups):
-        value, low, high = (part[group, arms] for part in vars(interval).values())
+        value, low, high = (factor * part[group, arms] for part in vars(interval).values())
         rows = np.arange(len(arms)) + 0.7 * (group + 0.5) / groups - 0.35
-        errors = np.maximum(0, [value - low, high - value])
-        shown = np.where(seen[group, arms], value, np.nan)
-        bars.append(axes.errorbar(shown, rows, xerr=errors, **group_look(group)))
+        errors = np.fmax(0, [value - low, high - value])
+        bars.append(axes.errorbar(value, rows, xerr=errors, **group_look(group)))
     return bars
 
 

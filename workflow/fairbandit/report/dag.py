@@ -13,10 +13,11 @@ from matplotlib.patches import Ellipse, FancyArrowPatch, Patch
 from fairbandit.causal.graph import Graph
 from fairbandit.causal.model import Roles
 from fairbandit.causal.network import topological_order
-from fairbandit.report.style import BLUE, VERMILION, short
+from fairbandit.report.style import BLUE, GREY, VERMILION, short
 
 Point = tuple[float, float]
 _MOST_NODES = 36
+_MOST_IDLE = 3  # User features without an edge. If there are more, none is drawn.
 _SHADE, _INK = "#F6E7B2", "#333333"
 _WIDTH, _HEIGHT = 1.15, 0.52  # Of a node, in inches.
 _ACROSS, _DOWN = 1.75, 0.85  # Between nodes.
@@ -35,9 +36,11 @@ def draw_graph(
         name: "\n".join(short(text, 18) for text in (name, label(name)) if text) for name in place
     }
     dashed = {edge for edge, why in edges.items() if why in ("rule", "kept")}
-    figure, axes = _draw(place, texts, styles, edges, dashed)
-    key = _key(with_dashes=bool(dashed))
-    figure.legend(list(key.values()), list(key), loc="lower center", ncols=4)
+    # The data show that two such user features go together, and not that one causes the other.
+    ties = {edge for edge, why in edges.items() if why == "rule" and {*edge} <= {*roles.users}}
+    figure, axes = _draw(place, texts, styles, edges, dashed - ties, ties)
+    key = _key(with_dashes=bool(dashed - ties), with_ties=bool(ties))
+    figure.legend(list(key.values()), list(key), loc="lower center", ncols=3 if ties else 4)
     if hidden := len(graph.nodes) - len(shown):
         axes.set_title(
             f"{hidden:,} more variables are not drawn; edges.csv has every edge.", y=1, pad=-12
@@ -69,7 +72,7 @@ def draw_schematic() -> Figure:
     return figure
 
 
-def _key(*, with_dashes: bool) -> dict[str, Artist]:
+def _key(*, with_dashes: bool, with_ties: bool) -> dict[str, Artist]:
     frame: dict[str, Any] = {"facecolor": "white", "linewidth": 2}
     key: dict[str, Artist] = {
         "arm feature": Patch(edgecolor=BLUE, **frame),
@@ -79,6 +82,8 @@ def _key(*, with_dashes: bool) -> dict[str, Artist]:
     if with_dashes:
         dashes = Line2D([], [], color=_INK, linestyle="--", linewidth=1)
         key["assumed, or directed by a rule"] = dashes
+    if with_ties:
+        key["related; direction unknown"] = Line2D([], [], color=GREY, linestyle=":")
     return key
 
 
@@ -97,6 +102,7 @@ def _draw(
     styles: dict[str, dict[str, Any]],
     edges: Collection[tuple[str, str]],
     dashed: Collection[tuple[str, str]],
+    ties: Collection[tuple[str, str]] = (),
 ) -> tuple[Figure, Axes]:
     """One unit is one inch, so text fits its node at any size of graph."""
     bends = {edge: _clearest_bend(*edge, place) for edge in edges}
@@ -130,11 +136,15 @@ def _draw(
             patchA=nodes[source],
             patchB=nodes[target],
             connectionstyle=f"arc3,rad={bend}",
-            arrowstyle="-|>",
+            arrowstyle="-" if (source, target) in ties else "-|>",
             mutation_scale=11,
-            color=_INK,
-            linewidth=0.9,
-            linestyle="--" if (source, target) in dashed else "-",
+            color=GREY if (source, target) in ties else _INK,
+            linewidth=1.4 if (source, target) in ties else 0.9,
+            linestyle=":"
+            if (source, target) in ties
+            else "--"
+            if (source, target) in dashed
+            else "-",
         )
         axes.add_patch(arrow)
     return figure, axes
@@ -142,12 +152,17 @@ def _draw(
 
 def _shown_nodes(graph: Graph, roles: Roles, separator: Collection[str]) -> set[str]:
     """The named variables, then the reward's causes from the nearest on, while there is room."""
-    parents = graph.parents
-    shown = list(dict.fromkeys([roles.reward, *roles.users, *roles.arms, *separator]))
+    parents, linked = graph.parents, {roles.sensitive}.union(*graph.edges)
+    idle = [name for name in roles.users if name not in linked]
+    idle *= len(idle) > _MOST_IDLE
+    users = [name for name in roles.users if name not in idle]
+    shown = list(dict.fromkeys([roles.reward, *users, *roles.arms, *separator]))
     for name in shown:
         room = max(0, _MOST_NODES - len(shown))
         shown += [cause for cause in parents[name] if cause not in shown][:room]
-    return set(graph.nodes) if len(graph.nodes) <= _MOST_NODES else set(shown)
+    return (
+        set(graph.nodes) - set(idle) if len(graph.nodes) - len(idle) <= _MOST_NODES else set(shown)
+    )
 
 
 def _layout(graph: Graph, roles: Roles) -> dict[str, Point]:

@@ -1,222 +1,189 @@
-"""A log's evidence in plain sentences."""
+"""A log's answer, fit to be forwarded: the groups first, then why, then subgroups."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+import math
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from fairbandit.bandit.findings import Findings
-from fairbandit.log_audit.cautions import seldom_served
-from fairbandit.log_audit.comparison import Comparison
-from fairbandit.log_audit.intervals import Interval
-from fairbandit.log_audit.tables import verdict_rows
-from fairbandit.log_audit.verdict import CANNOT_TELL, FAIR, UNFAIR, Evidence, overall
-from fairbandit.report import log_advice
+from fairbandit.log_audit.verdict import CANNOT_TELL, FAIR, UNFAIR, Evidence
+from fairbandit.report import log_sentences as say
 from fairbandit.report.results import Answer
-from fairbandit.report.text import between, number, with_range
+from fairbandit.report.text import number, percent
+from fairbandit.report.wording import Wording, joined, sentence
 
 _FEW = 30  # Rows of one group with one arm.
 
 
-@dataclass(frozen=True)
-class _Gap:
-    ahead: str
-    behind: str
-    arm: str
-    size: str
-
-
-def log_answer(evidence: Evidence, comparison: Comparison, findings: Findings) -> Answer:
-    thresholds = findings.thresholds
-    found = {evidence.verdict(tau) for tau in thresholds}
-    verdict = next(verdict for verdict in (UNFAIR, CANNOT_TELL, FAIR) if verdict in found)
-    headline = _headline(evidence, thresholds)
-    if not findings.has_path:
-        headline += (
-            " The study removed every path from the sensitive attribute; the verdict does not "
-            "rely on that, but the fitted model does."
-        )
-    tau = _threshold_to_show(evidence, findings)
-    points = (
-        ("Who, and by how much?", _who(evidence)),
-        ("Is the gap the campaign's doing?", _doing(evidence)),
-        ("Who got which arm?", _served(evidence)),
-        ("What can these data certify?", _certifiable(evidence, thresholds)),
-        ("What should we send to whom?", log_advice.recommendation(comparison, evidence)),
-        ("What would keeping to fair arms cost?", log_advice.cost(comparison, evidence, tau)),
-        ("Would a policy that keeps learning do better?", log_advice.learners(comparison, tau)),
+def log_answer(words: Wording) -> Answer:
+    evidence = words.evidence
+    headline = [say.no_uplift(words), say.lead(words), *_verdicts(words)]
+    points = {
+        "Is that the campaign's doing?": say.doing(words),
+        "And by each attribute?": _by_attribute(words),
+        "Is some subgroup worse off?": say.subgroups(words),
+        "How large can the gap be?": _how_large(words),
+        "Where do the thresholds come from?": _thresholds(words),
+    }
+    return Answer(
+        _badge(evidence),
+        " ".join(filter(None, headline)),
+        tuple((question, text) for question, text in points.items() if text),
     )
-    return Answer(verdict, headline, points)
 
 
-def _threshold_to_show(evidence: Evidence, findings: Findings) -> float:
-    """The loosest τ that is shown to be broken; failing that, the figures'."""
-    thresholds = findings.thresholds
-    broken = [tau for tau in thresholds if evidence.verdict(tau) == UNFAIR]
-    return max(broken, default=findings.focus.tau)
-
-
-def assumptions(evidence: Evidence) -> str:
-    bias = "at the rates seen; anything else that steered them would bias every figure."
-    if evidence.logged_propensities:
+def assumptions(words: Wording) -> str:
+    evidence, basis = words.evidence, words.evidence.basis
+    bias = "anything else that steered them would bias the figures."
+    if len(evidence.space.arms) == 1:
+        how = ""
+    elif basis.logged_propensities:
         how = (
             "Each arm was drawn with its logged propensity, and every arm that a kind of user "
             "ever got had some chance in each of their rows."
         )
-    elif features := ", ".join(evidence.assignment.features):
-        how = (
-            "The log has no propensities. Arms are taken to be assigned at random given "
-            f"{features}, {bias}"
-        )
+    elif basis.steered_by:
+        how = f"Arms were assigned at random given the listed features; {bias}"
     else:
-        how = (
-            "The log has no propensities, and the arms do not depend on the listed user features. "
-            f"They are taken to be assigned at random, {bias}"
-        )
-    low, high = map(number, evidence.span)
+        how = f"Arms were assigned at random, and no listed feature says otherwise; {bias}"
+    rows = f"The {basis.clusters:,} clusters" if basis.clusters else "The rows"
+    attributes = joined(gaps.name for gaps in evidence.groupings if len(gaps.attributes) == 1)
+    fixed = f"Apart from {say.named(words, basis.ahead)}, any" if basis.ahead else "Any"
+    looks = "however often the log is checked" if evidence.confidence.monitor else "for one look"
+    low, high = evidence.span
     return (
-        f"{how} Rows are taken to be independent, the world not to change over the log, and no "
-        f"unlisted cause to act on both {evidence.space.roles.sensitive} and the reward. "
-        f"Rewards are taken to lie between {low} and {high}, as all logged ones do."
-    )
+        f"{how} {rows} are independent, the world did not change over the log, and no unlisted "
+        f"cause acts on both {attributes} and the reward. {fixed} feature that is tied to the "
+        f"group counts as an effect of the group. Rewards lie between {low:g} and "
+        f"{high:g}. The ranges in brackets are 95% intervals, which hold {looks}."
+    ).strip()
 
 
-def _headline(evidence: Evidence, thresholds: tuple[float, ...]) -> str:
-    def taus(verdict: str) -> list[float]:
-        return [tau for tau in thresholds if evidence.verdict(tau) == verdict]
+def _badge(evidence: Evidence) -> str:
+    """The groups lead, but a subgroup that is treated unfairly is never hidden behind them."""
+    whole = {evidence.verdict(tau) for tau in evidence.thresholds}
+    if UNFAIR in whole or whole == {FAIR}:
+        return UNFAIR if UNFAIR in whole else FAIR
+    groups = {evidence.group_verdict(tau) for tau in evidence.thresholds}
+    return "fair on average" if groups == {FAIR} else CANNOT_TELL
 
-    subject = "the reward" if evidence.control is None else "the campaign's uplift"
-    sentences = []
-    if unfair := taus(UNFAIR):
-        pooled = overall(evidence.pooled_range, max(unfair)) == UNFAIR
-        reason = _pooled_gap(evidence) if pooled else _profile_gap(evidence)
-        sentences.append(f"Unfair at τ = {_listed(unfair)}: {reason}.")
-    if open_ := taus(CANNOT_TELL):
-        sentences.append(f"The data cannot tell whether {subject} is fair at τ = {_listed(open_)}.")
-    if averages := [tau for tau in open_ if overall(evidence.pooled_range, tau) == FAIR]:
-        sentences.append(f"On average, though, the groups are within τ = {_listed(averages)}.")
-    if fair := taus(FAIR):
-        sentences.append(f"Fair at τ = {_listed(fair)}: every gap in {subject} is within it.")
-    if existing := _existing_gap(evidence):
-        sentences.append(existing)
+
+def _verdicts(words: Wording) -> Iterator[str]:
+    evidence = words.evidence
+    if not evidence.trusted:
+        yield "There is no verdict, because the propensity column contradicts the log."
+        return
+    groups = evidence.logged | evidence.pooled
+    gap = "gap" if evidence.control is None else "gap in uplift"
+
+    def where(verdict_at: Callable[[float], str], verdict: str) -> list[float]:
+        return [tau for tau in evidence.thresholds if verdict_at(tau) == verdict]
+
+    if unfair := where(groups.verdict, UNFAIR):
+        yield f"Unfair at a threshold of {words.sizes(unfair)}{say.reason(words, max(unfair))}."
+    if open_ := where(groups.verdict, CANNOT_TELL):
+        yield (
+            f"The data cannot tell whether it is fair at a threshold of {words.sizes(open_)}: "
+            f"the {gap} could be as large as {words.size(groups.far)}."
+        )
+    if fair := where(groups.verdict, FAIR):
+        whom = "for every kind of user" if evidence.verdict(fair[0]) == FAIR else "on average"
+        but = ", tiny combinations aside" * any(gaps.tiny.any() for gaps in evidence.groupings)
+        yield f"Fair {whom} at a threshold of {words.sizes(fair)}{but}: no {gap} is that large."
+    if hidden := [tau for tau in where(evidence.by_profile.verdict, UNFAIR) if tau not in unfair]:
+        yield f"But it is unfair to a subgroup at {words.sizes(hidden)}: {say.worst_off(words)}."
+
+
+def _by_attribute(words: Wording) -> str | None:
+    evidence, sentences = words.evidence, []
+    if len(evidence.groupings) == 1:
+        return None
+    for at, gaps in enumerate(evidence.groupings):
+        reach = evidence.of_groups([gaps])
+        if reach.near > 0:
+            text = say.clearest(words, [at], slice(None))
+        elif gaps.required.any() and evidence.trusted:
+            text = f"no gap is beyond chance, and none is over {words.size(reach.far)}"
+        else:
+            text = "nothing can be shown"
+        sentences.append(f"By {gaps.name}: {text}.")
     return " ".join(sentences)
 
 
-def _who(evidence: Evidence) -> str:
-    if evidence.binding.near.max() > 0:
-        text = f"On average, {_pooled_gap(evidence)}."
+def _how_large(words: Wording) -> str | None:
+    evidence, basis = words.evidence, words.evidence.basis
+    if not evidence.trusted:
+        return None
+    gap = "gap" if evidence.control is None else "gap in uplift"
+    most = f"at most {words.size(evidence.logged.far)}"
+    if len(evidence.space.arms) > 1:
+        most += f" as the campaign was run, and {words.size(evidence.pooled.far)} under any one arm"
+    sentences = [f"With {evidence.rows:,} rows, the {gap} between groups is {most}."]
+    if not basis.all_matters:
+        sentences.append("Too many features matter for single kinds of user to be certified.")
+    elif len(evidence.space.roles.users) > 1:
+        sentences.append(_for_kinds(words))
+    return " ".join([*sentences, *_thinnest(words), *_needed(words)])
+
+
+def _for_kinds(words: Wording) -> str:
+    evidence, matters = words.evidence, words.evidence.basis.matters
+    kinds = f"kind of user, told by {say.named(words, matters)}," if matters else "subgroup"
+    if (far := evidence.by_profile.far) < (evidence.span[1] - evidence.span[0]) / 2:
+        text = f"For any one {kinds} it is at most {words.size(far)}."
     else:
-        text = f"No gap in {_outcome(evidence)} between the groups' averages is beyond chance."
-    if evidence.profiles.near.max() > 0:
-        text += f" The clearest gap for one kind of user: {_profile_gap(evidence)}."
+        text = f"For any one {kinds} there may be too few rows to say."
+    if 0 < (share := evidence.share_certified(tau := evidence.thresholds[-1])) < 1:
+        text += (
+            f" For {percent(share)} of {words.people} it is shown to be within {words.size(tau)}."
+        )
     return text
 
 
-def _doing(evidence: Evidence) -> str:
-    if evidence.control is None:
-        return (
-            "That cannot be said without a control arm. If one arm means doing nothing, name it "
-            "as `control` in the study."
-        )
-    control = evidence.space.arm_name(evidence.control)
-    before = _existing_gap(evidence) or f"With {control}, no gap is beyond chance."
-    if evidence.binding.near.max() > 0:
-        return f"{before} The campaign lifts some groups more than others."
-    return f"{before} The groups' uplifts over the control do not differ beyond chance."
-
-
-def _served(evidence: Evidence) -> str:
-    if sentence := seldom_served(evidence):
-        return sentence
-    if features := ", ".join(evidence.assignment.features):
-        return f"The choice of arm depended on {features}; a table below has each group's shares."
-    return "The choice of arm shows no dependence on the group, nor on any other user feature."
-
-
-def _certifiable(evidence: Evidence, thresholds: tuple[float, ...]) -> str:
-    sentences = [
-        f"With {evidence.rows:,} rows, the smallest τ that can be certified is "
-        f"{number(evidence.pooled_range.far.max())} for the groups' averages, "
-        f"and {number(evidence.smallest_tau)} for every kind of user.",
-        _thinnest(evidence),
-    ]
-    rows = [r for r in verdict_rows(evidence, thresholds) if r["pooled_verdict"] == CANNOT_TELL]
-    if needs := [
-        f"about {number(row['rows_needed'])} rows at τ = {row['tau']:g}"
-        for row in rows
-        if np.isfinite(row["rows_needed"])
-    ]:
-        sentences.append(
-            f"To certify the averages would take {', '.join(needs)}, and more if there is a gap "
-            "that does not show yet."
-        )
-    if hopeless := [row["tau"] for row in rows if np.isnan(row["rows_needed"])]:
-        never = np.isinf(evidence.errors).any()
-        why = "some users never get some arm" if never else "a gap is estimated to be larger"
-        sentences.append(
-            f"More rows like these are unlikely to certify τ = {_listed(hopeless)}, since {why}."
-        )
-    return " ".join(filter(None, sentences))
-
-
-def _thinnest(evidence: Evidence) -> str | None:
+def _thinnest(words: Wording) -> Iterator[str]:
     """One small group, or one rare arm, holds up the whole verdict."""
-    counts, space = evidence.arm_counts, evidence.space
-    group, arm = np.unravel_index(counts.argmin(), counts.shape)
-    if counts[group, arm] >= _FEW:
+    singles = [gaps for gaps in words.evidence.groupings if len(gaps.attributes) == 1]
+    at, gaps = min(enumerate(singles), key=lambda pair: pair[1].counts.min())
+    group, arm = map(int, np.unravel_index(gaps.counts.argmin(), gaps.counts.shape))
+    if (rows := gaps.counts[group, arm]) < _FEW:
+        under = f" under {words.arm(arm)}" * (gaps.counts.shape[1] > 1)
+        yield f"Rows are fewest for {words.group(group, at)}{under}: {rows}."
+
+
+def _needed(words: Wording) -> Iterator[str]:
+    evidence = words.evidence
+    open_ = [tau for tau in evidence.thresholds if evidence.group_verdict(tau) == CANNOT_TELL]
+    needs = {tau: evidence.rows_needed(tau) for tau in open_}
+    if found := [
+        f"about {number(rows)} rows for {words.size(tau)}"
+        for tau, rows in needs.items()
+        if math.isfinite(rows)
+    ]:
+        yield f"If the gaps are as they look, showing it fair would take {joined(found)}."
+    if hopeless := [tau for tau, rows in needs.items() if math.isnan(rows)]:
+        if evidence.basis.blanks:
+            why = "the gap seen, with what the blanks could hide, is larger"
+        elif any((gaps.bounds.high > gaps.bounds.low).any() for gaps in evidence.groupings):
+            why = "some users never get some arm, or have no like in another group"
+        else:
+            why = "the gap seen is larger"
+        yield sentence(
+            f"more rows like these are unlikely to show it fair at {words.sizes(hopeless)}, "
+            f"since {why}"
+        )
+
+
+def _thresholds(words: Wording) -> str | None:
+    evidence, yardstick = words.evidence, words.evidence.yardstick
+    if not evidence.by_default:
         return None
+    shares = joined(f"{tau / yardstick.size:.0%}" for tau in evidence.thresholds)
+    if yardstick.arm is None:
+        what = (
+            f"the overall {'rate' if words.is_rate else 'mean size'}, {words.level(yardstick.size)}"
+        )
+    else:
+        what = f"the average uplift of {words.arm(yardstick.arm)}, {words.size(yardstick.size)}"
     return (
-        f"Rows are fewest for {space.roles.sensitive} = {space.groups[group]} with "
-        f"{space.arm_name(int(arm))}: {counts[group, arm]:.0f}, of {counts[group].sum():,.0f} in "
-        "that group."
+        f"A threshold is the largest gap that counts as fair. These are {shares} of {what}. "
+        "Set your own with `thresholds`."
     )
-
-
-def _pooled_gap(evidence: Evidence) -> str:
-    gap, sensitive = _clearest(evidence, evidence.binding), evidence.space.roles.sensitive
-    return (
-        f"with {gap.arm}, {sensitive} = {gap.behind} gets {gap.size} less {_outcome(evidence)} "
-        f"than {gap.ahead}"
-    )
-
-
-def _profile_gap(evidence: Evidence) -> str:
-    space, gaps = evidence.space, evidence.profiles
-    near = np.maximum(gaps.low, -gaps.high)
-    at = profile, arm, other = np.unravel_index(near.argmax(), near.shape)
-    low, high = sorted((abs(gaps.low[at]), abs(gaps.high[at])))
-    return (
-        f"a user with {space.profile_name(int(profile))} who gets {space.arm_name(int(arm))} "
-        f"would have {between(low, high)} {'more' if gaps.low[at] > 0 else 'less'} "
-        f"{_outcome(evidence)} had {space.roles.sensitive} been {space.groups[other]}"
-    )
-
-
-def _existing_gap(evidence: Evidence) -> str | None:
-    control = evidence.control
-    if control is None or evidence.pooled.gap.near[..., control].max() <= 0:
-        return None
-    gap = _clearest(evidence, evidence.pooled.gap, only=control)
-    return (
-        f"A gap is there without the campaign: with {gap.arm}, {gap.ahead} is ahead of "
-        f"{gap.behind} by {gap.size}."
-    )
-
-
-def _clearest(evidence: Evidence, gaps: Interval, only: int | None = None) -> _Gap:
-    """The gap that is furthest from 0 at its near end, of `only` one arm or of any."""
-    space, near = evidence.space, gaps.near
-    if only is not None:
-        near = np.where(np.arange(len(space.arms)) == only, near, -np.inf)
-    at = own, other, arm = np.unravel_index(near.argmax(), near.shape)
-    ahead, behind = (other, own) if gaps.low[at] > 0 else (own, other)
-    size = with_range(abs(gaps.value[at]), near[at], gaps.far[at])
-    return _Gap(space.groups[ahead], space.groups[behind], space.arm_name(int(arm)), size)
-
-
-def _outcome(evidence: Evidence) -> str:
-    return "reward" if evidence.control is None else "uplift"
-
-
-def _listed(thresholds: Iterable[float]) -> str:
-    return ", ".join(f"{tau:g}" for tau in thresholds)

@@ -1,138 +1,145 @@
 """A log's tables for readers."""
 
-from collections.abc import Sequence
+from itertools import combinations
 
 import numpy as np
 
-from fairbandit.bandit.findings import Findings
-from fairbandit.log_audit.comparison import FITTED, REPLAY, ROBUST, Comparison
-from fairbandit.log_audit.intervals import Interval
-from fairbandit.log_audit.tables import recommendation_rows, verdict_rows
-from fairbandit.log_audit.verdict import Evidence
+from fairbandit.log_audit.means import LOGGED
+from fairbandit.log_audit.tables import verdict_rows
 from fairbandit.report.table import Table
-from fairbandit.report.text import between, number, percent, with_range
+from fairbandit.report.text import number, percent
+from fairbandit.report.wording import Wording
 
 _MOST_ROWS = 30
 
 
-def log_tables(evidence: Evidence, comparison: Comparison, findings: Findings) -> list[Table]:
-    return [
-        _verdict_table(evidence, findings.thresholds),
-        _gap_table(evidence),
-        _group_arm_table(evidence),
-        _comparison_table(comparison),
-        _recommendation_table(comparison, evidence, findings.focus.tau),
-    ]
+def log_tables(words: Wording) -> list[Table]:
+    tables = [_verdict_table(words), _logged_table(words)]
+    if len(words.evidence.space.arms) > 1:
+        tables += [_gap_table(words), _group_arm_table(words)]
+    return [table for table in (*tables, _subgroup_table(words)) if table.rows]
 
 
-def _verdict_table(evidence: Evidence, thresholds: Sequence[float]) -> Table:
-    rows = tuple(
-        (f"{row['tau']:g}", row["verdict"], row["pooled_verdict"], row["profile_verdict"])
-        for row in verdict_rows(evidence, thresholds)
-    )
-    caption = "The verdict at each threshold, from intervals that all hold together at 95%."
-    header = ("τ", "Verdict", "For the groups' averages", "For each kind of user")
-    return Table(caption, header, rows, 4)
-
-
-def _gap_table(evidence: Evidence) -> Table:
-    """Each pair of groups once, from the side that is clearer, or else that gets less."""
-    space, pooled, seen = evidence.space, evidence.pooled, evidence.comparable
-    gaps = [gap for gap in (pooled.gap, pooled.uplift_gap) if gap]
-    near = np.max([np.where(gap.low < gap.high, gap.near, -np.inf) for gap in gaps], axis=0)
-    rank = np.round(near, 12) + 1e-13 * (pooled.gap.value > 0)
-    pairs = [
-        max((own, other, arm), (other, own, arm), key=lambda at: rank[at])
-        for own, other, arm in np.ndindex(near.shape)
-        if own < other
-    ]
-    clearest = sorted(pairs, key=lambda at: -rank[at])[:_MOST_ROWS]
+def _verdict_table(words: Wording) -> Table:
+    columns = {
+        "For the groups": "group_verdict",
+        "As it was run": "logged_verdict",
+        "Under the same arm": "pooled_verdict",
+        "For each kind of user": "profile_verdict",
+    }
+    if len(words.evidence.space.arms) == 1:
+        del columns["As it was run"], columns["Under the same arm"]
     rows = tuple(
         (
-            space.arm_name(at[2]),
-            space.groups[at[0]],
-            space.groups[at[1]],
-            *(_cell(gap, at, seen[at]) for gap in gaps),
+            words.size(row["tau"]),
+            *(row[key] for key in columns.values()),
+            percent(row["share_certified"]),
         )
-        for at in sorted(clearest, key=lambda at: (at[2], at))
+        for row in verdict_rows(words.evidence)
+    )
+    header = ("Threshold τ", *columns, "Users shown to be within it")
+    return Table("The verdict at each threshold.", header, rows, len(header) - 1)
+
+
+def _clearest_pairs(words: Wording, columns: range) -> tuple[list[tuple[int, ...]], int]:
+    """Each pair of groups once, from the side that gets less; and how many there are in all."""
+    found = []
+    for grouping, gaps in enumerate(words.evidence.groupings):
+        near = np.where(gaps.binding.low < gaps.binding.high, gaps.binding.near, gaps.gap.near)
+        value = np.where(gaps.binding.low < gaps.binding.high, gaps.binding.value, gaps.gap.value)
+        for own, other in combinations(range(len(gaps.labels)), 2):
+            for column in columns:
+                pair = (other, own) if value[own, other, column] < 0 else (own, other)
+                found.append((-near[(*pair, column)], (grouping, column, *pair)))
+    return sorted(at for _, at in sorted(found)[:_MOST_ROWS]), len(found)
+
+
+def _logged_table(words: Wording) -> Table:
+    evidence, (pairs, count) = words.evidence, _clearest_pairs(words, range(LOGGED, 0))
+    has_arms = len(evidence.space.arms) > 1
+    rows = tuple(
+        (
+            words.group(own, grouping),
+            words.group(other, grouping),
+            words.cell(gaps.binding, (own, other, LOGGED)),
+            *[words.bare(gaps.from_allocation[own, other])] * has_arms,
+        )
+        for grouping, _, own, other in pairs
+        for gaps in [evidence.groupings[grouping]]
+    )
+    what = "reward" if evidence.control is None else "uplift"
+    caption = f"How much more {what} a group would have had as the other group"
+    caption += ", with the arms that the other group got." if has_arms else "."
+    caption += _cut(len(rows), count, "clearest", "logged_gaps.csv")
+    header = ("Group", "As", words.heading("Gap"), words.heading("From who got which arm"))
+    return Table(caption, header[: 3 + has_arms], rows, 2)
+
+
+def _gap_table(words: Wording) -> Table:
+    evidence = words.evidence
+    pairs, count = _clearest_pairs(words, range(len(evidence.space.arms)))
+    shown = 1 + (evidence.control is not None)
+    rows = tuple(
+        (
+            words.arm(arm),
+            words.group(own, grouping),
+            words.group(other, grouping),
+            *(words.cell(gap, (own, other, arm)) for gap in (gaps.gap, gaps.binding)[:shown]),
+        )
+        for grouping, arm, own, other in pairs
+        for gaps in [evidence.groupings[grouping]]
     )
     caption = "How much more a group would get as the other group, under the same arm."
-    caption += _cut(len(rows), len(pairs), "clearest", "gaps.csv")
-    header = ("Arm", "Group", "As", *("Gap in reward", "Gap in uplift")[: len(gaps)])
-    return Table(caption, header, rows, 3)
+    caption += _cut(len(rows), count, "clearest", "gaps.csv")
+    gaps = words.heading("Gap in reward"), words.heading("Gap in uplift")
+    return Table(caption, ("Arm", "Group", "As", *gaps[:shown]), rows, 3)
 
 
-def _group_arm_table(evidence: Evidence) -> Table:
-    space, counts, shares = evidence.space, evidence.arm_counts, evidence.arm_shares
-    means = [mean for mean in (evidence.pooled.mean, evidence.pooled.uplift) if mean]
+def _group_arm_table(words: Wording) -> Table:
+    gaps, space = words.evidence.groupings[0], words.evidence.space
+    means = [mean for mean in (gaps.mean, gaps.uplift) if mean]
     most = max(1, _MOST_ROWS // len(space.groups))
-    arms = sorted(np.argsort(-counts.sum(axis=0), kind="stable")[:most])
+    arms = sorted(np.argsort(-gaps.counts.sum(axis=0), kind="stable")[:most])
     rows = tuple(
         (
-            space.arm_name(arm),
-            name,
-            number(counts[group, arm], 1),
-            percent(shares[group, arm]),
-            *(_cell(mean, (group, arm), counts[group, arm] > 0) for mean in means),
+            words.arm(arm),
+            words.group(group),
+            number(gaps.counts[group, arm], 1),
+            percent(gaps.shares[group, arm]),
+            *(words.cell(mean, (group, arm)) for mean in means),
         )
         for arm in arms
-        for group, name in enumerate(space.groups)
+        for group in range(len(space.groups))
     )
-    caption = "Who got which arm, and with what result (95% intervals)."
+    caption = "Who got which arm, and with what result."
     caption += _cut(len(arms), len(space.arms), "most frequent arms", "by_group_and_arm.csv")
-    header = ("Arm", "Group", "Rows", "Share of the group", "Mean reward", "Uplift")
-    return Table(caption, header[: 4 + len(means)], rows, 2)
-
-
-def _comparison_table(comparison: Comparison) -> Table:
-    cells: dict[tuple[str, float | None], dict[str, str]] = {}
-    for row in comparison.rows:
-        if row.group is None:
-            # The trials' interval says how long we simulated, not how well the model fits.
-            fitted = row.method == FITTED
-            text = number(row.value) if fitted else with_range(row.value, row.low, row.high)
-            cells.setdefault((row.policy, row.tau), {})[row.method] = text
-    rows = tuple(
-        (
-            policy,
-            "" if tau is None else f"{tau:g}",
-            *(found.get(method, "–") for method in (FITTED, REPLAY, ROBUST)),
-        )
-        for (policy, tau), found in cells.items()
-    )
-    caption = (
-        "Mean reward of each policy. The fitted model flatters policies that learned from the "
-        "same half. Replay and the doubly robust estimate use the other half (95% intervals)."
-    )
-    header = ("Policy", "τ", "Fitted model", "Replay, held out", "Doubly robust, held out")
+    results = words.heading(words.outcome, "%"), words.heading("Uplift")
+    header = ("Arm", "Group", "Rows", "Share of the group", *results[: len(means)])
     return Table(caption, header, rows, 2)
 
 
-def _recommendation_table(comparison: Comparison, evidence: Evidence, tau: float) -> Table:
-    space, arm = evidence.space, comparison.advice.arm
-    found = [row for row in recommendation_rows(comparison, evidence) if row["tau"] == tau]
-    common = sorted(np.argsort(-evidence.assignment.users, kind="stable")[: _MOST_ROWS * 2 // 3])
+def _subgroup_table(words: Wording) -> Table:
+    has_arms = len(words.evidence.space.arms) > 1
     rows = tuple(
         (
-            " · ".join(space.profile_labels(profile).values()),
-            " · ".join(space.arm_labels(arm[profile]).values()),
-            found[profile]["verdict"],
-            percent(found[profile]["share"]),
-            number(found[profile]["expected_reward"]),
-            between(found[profile]["gap_low"], found[profile]["gap_high"]),
+            found.words + " *" * found.moved,
+            *[words.arm(found.arm)] * has_arms,
+            words.group(found.group, found.grouping),
+            words.group(found.other, found.grouping),
+            percent(found.share),
+            words.cell(found.gap, ()),
         )
-        for profile in common
+        for found in words.evidence.subgroups
     )
-    caption = "The recommendation, with the range of each user's gap under the recommended arm."
-    caption += _cut(len(rows), len(found), "most common profiles", "recommendation.csv")
-    users, arms = (" · ".join(names) for names in (space.roles.users, space.roles.arms))
-    gap = "Gap in reward" if evidence.control is None else "Gap in uplift"
-    header = (users, arms, f"At τ = {tau:g}", "Share of users", "Expected reward", gap)
-    return Table(caption, header, rows, 3)
-
-
-def _cell(interval: Interval, at: tuple[int, ...], seen: bool) -> str:
-    return with_range(interval.value[at], interval.low[at], interval.high[at]) if seen else "–"
+    caption = (
+        "The subgroups that looked worst off on some rows, and their gaps on the other rows. "
+        "One whose interval holds 0 may be chance."
+    )
+    if any(found.moved for found in words.evidence.subgroups):
+        caption += " * Told by a feature that is tied to the group, which widens the interval."
+    what = "Gap" if words.evidence.control is None else "Gap in uplift"
+    header = ("Subgroup", *["Arm"] * has_arms, "Group", "As", "Share of users", words.heading(what))
+    return Table(caption, header, rows, len(header) - 2)
 
 
 def _cut(shown: int, count: int, which: str, file: str) -> str:

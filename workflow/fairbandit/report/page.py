@@ -5,7 +5,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jinja2
 
@@ -17,6 +17,14 @@ from fairbandit.report.table import Table
 from fairbandit.report.text import one_line
 
 _FOLDER = RESOURCES / "report"
+# What these steps warn of bears on the answer itself, and not only on the simulated policies.
+_ON_THE_DATA = ("fetch", "binarize", "scores", "verdict", "recommend")
+
+
+class Note(NamedTuple):
+    step: str
+    is_warning: bool
+    text: str
 
 
 @dataclass(frozen=True)
@@ -26,7 +34,11 @@ class Section:
     name: str
     title: str
     description: str | None
+    cautions: Sequence[str]  # The warnings on the data, which come before the answer.
     answer: Answer
+    advice_points: Sequence[tuple[str, str]]
+    advice_tables: Sequence[Table]
+    is_fitted: bool  # Whether the graph and the policies rest on a fit, and not on a known model.
     separator: str
     assumptions: str | None
     audit_tables: Sequence[Table]
@@ -46,15 +58,21 @@ def section_of(
     figures: Mapping[str, Path],
     variant_tables: Sequence[Table],
     paper_tables: Sequence[Table],
-    notes: Sequence[tuple[str, str]],
+    notes: Sequence[Note],
 ) -> Section:
     spec, space = results.spec, results.findings.space
     cells = math.prod(space.sizes(results.separator))
+    warnings = [note for note in notes if note.is_warning]
+    cautions = dict.fromkeys(note.text for note in warnings if note.step in _ON_THE_DATA)
     return Section(
         name=spec.name,
         title=results.title,
         description=spec.description,
+        cautions=list(cautions),
         answer=results.answer(),
+        advice_points=results.advice_points(),
+        advice_tables=results.advice_tables(),
+        is_fitted=not results.knows_truth,
         separator=f"W = {{{', '.join(results.separator)}}}, with {cells:,} cells.",
         assumptions=results.assumptions(),
         audit_tables=results.audit_tables(),
@@ -64,8 +82,8 @@ def section_of(
         variant_tables=variant_tables,
         paper_tables=paper_tables,
         figures={name: (_embedded(path), _caption(name)) for name, path in figures.items()},
-        warnings=list(dict.fromkeys(text for level, text in notes if level == "WARNING")),
-        notes=list(dict.fromkeys(text for level, text in notes if level != "WARNING")),
+        warnings=list(dict.fromkeys(note.text for note in warnings if note.text not in cautions)),
+        notes=list(dict.fromkeys(note.text for note in notes if not note.is_warning)),
     )
 
 
@@ -87,9 +105,12 @@ def closing_summary(sections: Sequence[Section], about_sources: Sequence[str]) -
     """Warnings `about_sources` are said once, however many studies read them."""
     lines = [f"warning: {text}" for text in about_sources]
     for section in sections:
-        lines.append(f"{section.name}: {section.answer.headline}")
-        lines += [f"  {text}" for text in section.answer.advice]
-        lines += [f"  warning: {text}" for text in section.warnings if text not in about_sources]
+        name, answer = section.name, section.answer
+        lines += [f"warning: {name}: {t}" for t in section.cautions if t not in about_sources]
+        lines.append(f"{name}: {answer.headline}")
+        advice = replace(answer, points=(*answer.points, *section.advice_points)).advice
+        lines += [f"  {text}" for text in advice]
+        lines += [f"  warning: {text}" for text in section.warnings]
     return "\n".join(map(one_line, lines)) + "\n"
 
 

@@ -5,7 +5,7 @@ import logging
 from pathlib import Path
 
 from fairbandit.report.artifacts import buildable
-from fairbandit.report.page import closing_summary, over_models, render, section_of
+from fairbandit.report.page import Note, closing_summary, over_models, render, section_of
 from fairbandit.report.paper import paper_table
 from fairbandit.report.reading import files_in, read_results
 from fairbandit.runner.job import Job
@@ -13,7 +13,6 @@ from fairbandit.support.archive import load
 from fairbandit.support.atomic import write_text
 
 log = logging.getLogger("fairbandit")
-Note = tuple[str, str]  # A level, "INFO" or "WARNING", and a sentence.
 
 
 def run(job: Job) -> None:
@@ -36,7 +35,7 @@ def run(job: Job) -> None:
             section = over_models(section, *load(path))
         sections.append(section)
     write_text(job.output.page, render(sections, json.loads(given.provenance.read_bytes())))
-    warned = [text for level, text in _said(given.source_notes) if level == "WARNING"]
+    warned = [note.text for note in _said(given.source_notes) if note.is_warning]
     write_text(job.output.summary, closing_summary(sections, warned))
     log.info(f"The report covers {len(sections)} studies.")
 
@@ -50,12 +49,14 @@ def _notes(job: Job, study: str) -> list[Note]:
     for folder, variant in job.variants.items():
         if variant.spec.name == study and variant.changes and not variant.spec.replicate:
             said = _said(files_in(folder, job.input.notes, "notes"))
-            warnings = [note for note in said if note[0] == "WARNING" and note not in notes]
-            notes += [(level, f"With {variant.setting}: {text}") for level, text in warnings]
+            warnings = [note for note in said if note.is_warning and note not in notes]
+            notes += [n._replace(text=f"With {variant.setting}: {n.text}") for n in warnings]
     return notes
 
 
 def _said(files: list[Path]) -> list[Note]:
     return [
-        (level, text) for file in files for level, text in json.loads(file.read_bytes())["said"]
+        Note(notes["step"], level == "WARNING", text)
+        for notes in (json.loads(file.read_bytes()) for file in files)
+        for level, text in notes["said"]
     ]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fairbandit.causal.graph import Graph, Knowledge
-from fairbandit.causal.model import Model, Noise, Space
+from fairbandit.causal.model import Model, Noise, Roles, Sample, Space
 from fairbandit.causal.population import from_counts
 from fairbandit.data.logged import Log
 from fairbandit.data.sources import Origin
@@ -20,6 +20,7 @@ from fairbandit.support.arrays import Floats, distinct, ratio, total
 
 if TYPE_CHECKING:
     from fairbandit.causal.estimation import Fit
+    from fairbandit.log_audit.scores import Scores
 
 log = logging.getLogger("fairbandit")
 _POOL = 10_000  # Rewards kept on each side of the mean, to draw a log's noise from.
@@ -27,7 +28,7 @@ _POOL = 10_000  # Rewards kept on each side of the mean, to draw a log's noise f
 
 class LogStudy(Kind):
     knows_truth = False
-    own_steps = ("binarize", "verdict", "compare")
+    own_steps = ("binarize", "scores", "verdict", "recommend", "compare")
 
     def binarize(self, origins: Mapping[str, Origin]) -> Log:
         from fairbandit.data.log import read_log
@@ -40,20 +41,56 @@ class LogStudy(Kind):
         if data is None:
             yield from description.without_data(self.study, roles_of(self.study))
             return
-        space, rows = data.profiled()
+        space = Space(data.roles, data.variables, data.users.codes, data.arms)
         yield from description.space(self.study, space, data)
-        name, reward = space.roles.reward, rows.reward
+        name, reward = data.roles.reward, data.reward[~np.isnan(data.reward)]
         yield f"reward: {name}, mean {reward.mean():.4g}, from {reward.min():g} to {reward.max():g}"
 
-    def sample(self, data: Log, rng: np.random.Generator) -> Sampled:
-        # In random order, so that any leading rows are a fair sample too.
-        space, rows = data.profiled()
-        learning, held_out = np.array_split(rng.permutation(len(rows)), 2)
+    def prepare(self, data: Log) -> "Scores":
+        from fairbandit.stages.verdict import score_log
+
+        return score_log(self.study, data)
+
+    def sample(self, data: "Scores", rng: np.random.Generator) -> Sampled:
+        """The rows are in random order already, and each half has whole clusters."""
+        from fairbandit.log_audit.propensities import SMALLEST
+        from fairbandit.log_audit.thresholds import yardstick_of
+
+        (space, profile), found = data.profiled(), data.ledger.log
+        mediators = {name: found.codes[name].astype(np.int32) for name in space.roles.mediators}
+        is_logged = found.propensity is not None and data.trusted
+        propensity = np.maximum(found.propensity, SMALLEST) if is_logged else None  # type: ignore[arg-type]
+        rows = Sample(profile, found.arm, mediators, found.reward, propensity)
+        half = np.where(np.isnan(found.reward), -1, data.ledger.unit % 2)
+        learning, held_out = rows.take(half == 0), rows.take(half == 1)
+        if not (len(learning) and len(held_out)):
+            raise FairbanditError(
+                "too few clusters, or rows with a reward, to learn on one half of the log and test "
+                "on the other. `fairbandit verdict` needs no such split."
+            )
         log.info(
-            f"The log is split at random: {len(learning):,} rows to learn from, "
-            f"{len(held_out):,} held out."
+            f"For the graph and the policies, the log is split at random: {len(learning):,} rows "
+            f"to learn from, {len(held_out):,} held out. The verdict uses all."
         )
-        return Sampled(space, rows.take(learning), held_out=rows.take(held_out))
+        return Sampled(
+            space,
+            learning,
+            held_out=held_out,
+            modelled=data.kinds.modelled,
+            yardstick=yardstick_of(data).size,
+        )
+
+    def searched(self, sampled: Sampled) -> Sampled:
+        """Only the user features that matter to the reward."""
+        space, names = sampled.space, sampled.modelled
+        profiles, profile = distinct(space.user_codes(names))
+        roles = replace(space.roles, users=names)
+        variables = {name: space.variables[name] for name in roles.features}
+        rows = replace(sampled.offline, profile=profile[sampled.offline.profile])
+        return Sampled(Space(roles, variables, profiles, space.arms), rows)
+
+    def optional_features(self, roles: Roles) -> int:
+        return len(roles.users) - 1
 
     def truth(self, sampled: Sampled, believed: Model | None = None) -> Model:
         assert believed is not None
@@ -77,24 +114,24 @@ class LogStudy(Kind):
             np.concatenate([rows.profile, sampled.held_out.profile]), minlength=len(space.profiles)
         )
         model = result.model
-        population = replace(model.population, weight=from_counts(space, users, ()).weight)
+        ignored = tuple(name for name in space.roles.users if name not in sampled.modelled)
+        weight = from_counts(space, users, ()).weight
+        population = replace(model.population, weight=weight, ignored=ignored)
         reward = replace(model.reward, mean=np.asarray(np.clip(model.reward.mean, *span)))
         return replace(result, model=replace(model, population=population, reward=reward))
 
     def thresholds(self, sampled: Sampled) -> tuple[float, ...]:
-        if self.study.thresholds:
-            return self.study.thresholds
-        assert sampled.held_out is not None
-        scale = np.mean(abs(np.concatenate([sampled.offline.reward, sampled.held_out.reward])))
-        return tuple(float(f"{share * scale:.4g}") for share in self.study.default_thresholds)
+        from fairbandit.log_audit.thresholds import Yardstick
+
+        shares = self.study.default_thresholds
+        return self.study.thresholds or Yardstick(sampled.yardstick).thresholds(shares)
 
     def describe_thresholds(self) -> str:
+        if self.study.thresholds:
+            return super().describe_thresholds()
         shares = ", ".join(f"{share:.0%}" for share in self.study.default_thresholds)
-        return (
-            super().describe_thresholds()
-            if self.study.thresholds
-            else f"{shares} of the mean reward"
-        )
+        whole = "mean reward" if self.study.control is None else "largest average uplift"
+        return f"{shares} of the {whole}"
 
     def drawn_from_users(self, space: Space) -> tuple[str, ...]:
         return space.roles.users

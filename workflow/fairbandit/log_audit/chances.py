@@ -1,0 +1,149 @@
+"""Each user's chance of each arm, or of being in each group, as far as the log shows it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fairbandit.data.table import narrow
+from fairbandit.log_audit import screening
+from fairbandit.log_audit.fits import FEW, Design, Matrix, fitted_chances
+from fairbandit.log_audit.ledger import Ledger, combined, in_bins
+from fairbandit.support.arrays import Bools, Floats, Ints, distinct, ratio, total
+
+_EXPECTED = 10  # Rows that a label's overall rate predicts, from which having none is no accident.
+_ROWS_A_CELL = 25  # On average, for shares to be counted by stratum rather than fitted.
+_NEVER = 0.01  # A fitted chance counts as none below this part of the label's overall rate,
+_SEEN = 20  # unless so many rows with a lower one had the label.
+
+
+@dataclass(frozen=True)
+class Chances:
+    """Users of one `kind` share a row of the tables."""
+
+    features: tuple[str, ...]  # Those that the label was seen to depend on.
+    doubtful: bool  # Whether there was any sign of such a dependence, even one not modelled.
+    rough: bool  # Whether it is modelled only in part, for there are too many labels.
+    kind: Ints  # (rows,)
+    untried: Bools  # (kinds, labels) no such user ever had it
+    shares: Floats | None  # (kinds, labels) counted,
+    fitted: Matrix | None  # or else (rows, labels) predicted
+
+    def of(self, label: Ints | int) -> Floats:
+        """(rows,)"""
+        if self.fitted is None:
+            assert self.shares is not None
+            return np.asarray(self.shares[self.kind, label])
+        chance = self.fitted[np.arange(len(self.kind)), label].astype(np.float64)
+        return np.asarray(chance * ~self.untried[self.kind, label])
+
+
+def chances_of(
+    ledger: Ledger,
+    target: Ints,
+    block: Ints,
+    names: Sequence[str],
+    prognosis: Floats | None,
+    *,
+    are_logged: bool = False,
+) -> Chances:
+    """The chances of `target` within each `block`, given the features `names`.
+
+    Where a few labelled features decide them, they are the plain shares. `prognosis` guesses each
+    row's reward: a faint pull of many features shows in it, in just the direction that would bias.
+    If the chances `are_logged`, a label that some kind happens to miss does not count as untried.
+    """
+    labels = int(target.max()) + 1
+    if labels == 1 or not names:
+        return _counted(ledger, target, block, (), False, False, are_logged)
+
+    def strata(chosen: Sequence[str], rows: int = len(ledger)) -> Ints:
+        return combined([block[:rows], *(ledger.levels[name][:rows] for name in chosen)], rows)
+
+    def has_room(chosen: Sequence[str]) -> bool:
+        if labels > FEW:
+            return bool((strata(chosen).max() + 1) * labels <= 2**22)
+        return all(_is_whole(ledger, name) for name in chosen) and bool(
+            (strata(chosen).max() + 1) * labels * _ROWS_A_CELL <= len(ledger)
+        )
+
+    found = screening.select(
+        ledger,
+        names,
+        lambda chosen, rows: screening.label_test(ledger, target[:rows], strata(chosen, rows)),
+        has_room,
+    )
+    kind, complete = strata(found.names), found.complete
+    if complete and prognosis is not None and len(found.names) < len(names):
+        bins = in_bins(prognosis)
+        test = screening.label_test(ledger, target, kind)
+        complete = test(bins, screening.clumping(ledger, bins)) >= screening.LEVEL
+    if not complete and labels <= FEW:
+        suspects = tuple(name for name in names if name in (*found.names, *found.suspects))
+        fitted = fitted_chances(Design(ledger, suspects, prognosis), target, block)
+        counted = _counted(ledger, target, kind, found.names, True, False, are_logged)
+        if not _predicts_better(ledger, fitted[np.arange(len(target)), target], counted, target):
+            return counted
+        features = tuple(dict.fromkeys((*found.names, *found.suspects))) or tuple(names)
+        kinds, kind = distinct(_untried(ledger, target, block, suspects, fitted))
+        return Chances(features, True, False, narrow(kind, len(kinds)), kinds > 0, None, fitted)
+    rough = not complete or not all(_is_whole(ledger, name) for name in found.names)
+    return _counted(
+        ledger, target, kind, found.names, bool(found.names) or rough, rough, are_logged
+    )
+
+
+def _is_whole(ledger: Ledger, name: str) -> bool:
+    """Whether the levels that are tested tell all that there is to the feature."""
+    return ledger.amounts(name) is None and ledger.levels[name] is ledger.log.codes[name]
+
+
+def _counts(kind: Ints, target: Ints) -> Floats:
+    kinds, labels = int(kind.max()) + 1, int(target.max()) + 1
+    cell = kind.astype(np.int64) * labels + target
+    return np.bincount(cell, minlength=kinds * labels).reshape(kinds, labels).astype(np.float64)
+
+
+def _withheld(ledger: Ledger, counts: Floats, target: Ints) -> Bools:
+    expected = counts.sum(axis=1, keepdims=True) * counts.sum(axis=0) / len(ledger)
+    effect = screening.design_effect(ledger, len(ledger), screening.clumping(ledger, target))
+    return np.asarray((counts == 0) & (expected >= _EXPECTED * effect))
+
+
+def _counted(
+    ledger: Ledger,
+    target: Ints,
+    kind: Ints,
+    features: tuple[str, ...],
+    doubtful: bool,
+    rough: bool,
+    are_logged: bool,
+) -> Chances:
+    counts = _counts(kind, target)
+    untried = _withheld(ledger, counts, target) if are_logged else counts == 0
+    shares = ratio(counts, counts.sum(axis=1, keepdims=True))
+    return Chances(features, doubtful, rough, narrow(kind, len(counts)), untried, shares, None)
+
+
+def _predicts_better(ledger: Ledger, own: Matrix, counted: Chances, target: Ints) -> bool:
+    """By more than a standard error. If not, the fit would only add noise to the weights."""
+    gain = np.log(np.maximum(own, 1e-3) / np.maximum(counted.of(target), 1e-3))
+    by_unit = total(ledger.unit, gain - gain.mean(), ledger.units)
+    return bool(gain.sum() > np.linalg.norm(by_unit))
+
+
+def _untried(
+    ledger: Ledger, target: Ints, block: Ints, names: Sequence[str], fitted: Matrix
+) -> Ints:
+    """(rows, labels) 1 where the fit gives next to no chance, or no row of some level had it."""
+    counts = _counts(block, target)
+    floor = _NEVER * ratio(counts, counts.sum(axis=1, keepdims=True))[block].astype(np.float32)
+    for label in range(fitted.shape[1]):
+        had = np.sort(fitted[target == label, label])
+        floor[:, label] = np.minimum(floor[:, label], had[min(_SEEN, len(had)) - 1] * 0.999)
+    untried = (fitted <= floor) | (counts == 0)[block]
+    for name in names:
+        kind = combined([block, ledger.levels[name]], len(ledger))
+        if (withheld := _withheld(ledger, _counts(kind, target), target)).any():
+            untried |= withheld[kind]
+    return np.asarray(untried, np.int8)

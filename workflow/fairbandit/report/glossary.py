@@ -38,5 +38,6 @@ def describe_policy(policy: PolicySpec) -> str:
         index = _INDICES[policy.index].format(cells=_CELLS[policy.cells])
         sentences = [index, _INTERVALS[policy.intervals], _GUARDS[policy.guard]]
     sentences += ["It bounds each gap as a whole."] * policy.joint
+    sentences += ["Its certificates take nothing that was learned for true."] * policy.robust
     sentences += ["It starts from the offline sample."] * policy.warm
     return " ".join(sentences)

@@ -75,7 +75,8 @@ def test_a_mixtures_certificate_is_not_that_of_the_arm_drawn(study):
 
 
 def test_no_guard_and_a_fallback_carry_no_certificate(study):
-    plain, stuck = study.policy("d-ts").select(USER), study.policy("f-ucb", tau=0.1).select(USER)
+    plain, email = study.policy("d-ts").select(USER), fairbandit.load_study("email-campaign")
+    stuck = email.policy("f-ucb", tau=0.1).select({"X1": 1, "X2": 1, "X3": 1})
     assert (plain.certified, plain.fallback, plain.bound) == (False, False, None)
     assert (stuck.certified, stuck.fallback, stuck.bound) == (False, True, math.inf)
 

@@ -159,5 +159,8 @@ def _intake_of_format_1(spec: PolicySpec, beliefs: Beliefs) -> Intake:
     matters = space.roles.users
     if not pooling.law.names and "linear" not in spec.index and (beliefs.twins.own == 1).all():
         matters = tuple(n for n in matters if n in pooling.names or n == space.roles.sensitive)
-    found = {name: binning_of(space.variables[name], Feature()) for name in space.roles.users}
+    found = {
+        name: binning_of(space.variables[name], Feature.model_validate({}))
+        for name in space.roles.users
+    }
     return Intake(matters, {name: binning for name, binning in found.items() if binning.cuts})

@@ -1,59 +1,114 @@
-"""What to do about a log, in plain sentences. Every figure here is from the held-out half."""
+"""What to do about a log, in plain sentences and tables."""
 
 import math
+from itertools import groupby
+from typing import Protocol
 
-import numpy as np
-
-from fairbandit.log_audit.comparison import BEST_FAIR, LOGGED, REPLAY, ROBUST, Comparison, Valuation
-from fairbandit.log_audit.recommend import Recommendation
-from fairbandit.log_audit.value import Value
-from fairbandit.log_audit.verdict import UNFAIR, Evidence
+from fairbandit.advice.comparison import FITTED, REPLAY, ROBUST, Comparison
+from fairbandit.advice.document import Bounded
+from fairbandit.advice.summary import CERTIFIED, NONE_FOUND, Advice, FairAdvice
+from fairbandit.advice.wording import instructions, shown
+from fairbandit.log_audit.verdict import UNFAIR
+from fairbandit.report.table import Table
 from fairbandit.report.text import number, percent, with_range
+from fairbandit.report.wording import Wording, joined
+
+_GROUPS_NAMED = 4
 
 
-def recommendation(comparison: Comparison, evidence: Evidence) -> str:
-    advice, space = comparison.advice, evidence.space
-    if len(space.arms) == 1:
-        return f"The log has only {space.arm_name(0)}, so there is nothing to choose."
-    single = space.arm_name(int(advice.single[0]))
-    choice = "the arms in recommendation.csv" if advice.personalise else f"{single} to everyone"
-    doubt = "The data show nothing to beat the logged policy. The best guess is to send"
-    sentences = [
-        f"{'Send' if advice.improvement.low > 0 else doubt} {choice}.",
-        f"On held-out rows that earns {_shown(advice.value)} by the doubly robust estimate, "
-        f"against {number(comparison.find(LOGGED, REPLAY).value)} as logged.",
-        _personalising(advice, single),
+class Advised(Protocol):
+    @property
+    def advice(self) -> Advice: ...
+    @property
+    def comparison(self) -> Comparison: ...
+    @property
+    def wording(self) -> Wording: ...
+    @property
+    def focus(self) -> float: ...
+
+
+def advice_questions(results: Advised) -> list[tuple[str, str]]:
+    advice, words = results.advice, results.wording
+    if advice.arms == 1:
+        return [("What would fairness cost?", _without_a_choice(advice, words))]
+    return [
+        ("What should we send to whom?", recommendation(advice)),
+        ("Is it worth personalising?", personalising(advice)),
+        *fairness(advice, words),
+        ("Would a policy that keeps learning do better?", learners(results)),
     ]
-    users, chance = evidence.assignment.users, evidence.assignment.chance
-    if untried := users[chance[np.arange(len(users)), advice.arm] == 0].sum() / users.sum():
-        sentences.append(
-            f"For {percent(untried)} of users the log never tried that arm on their kind, so the "
-            "interval allows any reward for them."
-        )
-    if (tau := _broken(advice, evidence)) is not None:
-        sentences.append(
-            f"This goes by reward alone, and uses an arm that is unfair at τ = {tau:g}."
-        )
-    return " ".join(sentences)
 
 
-def cost(comparison: Comparison, evidence: Evidence, tau: float) -> str:
-    advice = comparison.advice
-    lead = "" if evidence.verdict(tau) == UNFAIR else "No arm is shown to be unfair. "
-    if (advice.fair[tau] == advice.personal).all():
-        return (
-            f"{lead}On the fitted model, which is an estimate and not a verdict, each user's best "
-            f"arm is within τ = {tau:g} or as near to it as any, so nothing would change."
-        )
-    return (
-        f"{lead}Giving each user the best arm that the fitted model puts within τ = {tau:g}, or "
-        f"else the nearest, earns {_shown(comparison.find(BEST_FAIR, ROBUST, tau))}, against "
-        f"{number(advice.value.value)} for the recommendation. recommendation.csv has these arms "
-        "too; they rest on an estimate, not on a verdict."
+def advice_tables(results: Advised) -> list[Table]:
+    if results.advice.arms == 1:
+        return []
+    return [_fair_table(results.advice, results.wording), _comparison_table(results.comparison)]
+
+
+def recommendation(advice: Advice) -> str:
+    lines = list(map(str.strip, instructions(advice.document, with_figures=True)))
+    if advice.improvement.low <= 0:
+        lines.insert(0, "No rules are shown to beat what the log did. This is the best guess.")
+    earned = f"earns {shown(advice.standing.value)} a user"
+    lines.append(
+        f"On rows that did not choose it, that {earned}{' after costs' * advice.has_cost}, against "
+        f"{number(advice.logged.value.value)} as logged."
     )
+    if not advice.has_cost:
+        lines.append("The arms were taken to be free; `recommend.cost` gives them a price.")
+    if advice.budget is not None:
+        lines.append(
+            f"It costs {number(advice.standing.cost)} a user, of a budget of {advice.budget:g}."
+        )
+    if advice.untried:
+        lines.append(
+            f"For {percent(advice.untried)} of users the log never tried that arm on their kind, "
+            "so the interval allows any reward for them."
+        )
+    if advice.sensitive_read and advice.blind_price:
+        lines.append(
+            f"The rules read {' and '.join(advice.sensitive_read)}, which is sensitive. Keeping it "
+            f"out with `recommend.blind` would cost {shown(advice.blind_price)} a user."
+        )
+    if broken := [fair.tau for fair in advice.fair if advice.standing.gap.low > fair.tau]:
+        lines.append(f"They go by value alone, and look unfair at τ = {max(broken):g}.")
+    return " ".join(lines)
 
 
-def learners(comparison: Comparison, tau: float) -> str:
+def personalising(advice: Advice) -> str:
+    single = f"the best choice for everyone alike, {advice.single}"
+    if advice.personal_gain is None:
+        return f"No kind of user was found to do better with another arm than with {single}."
+    gain = f"{shown(advice.personal_gain)} a user"
+    if advice.personalises:
+        return f"Yes. The rules gain {gain} over {single}."
+    return f"It is not shown to be. Against {single}, the best tree changes the value by {gain}."
+
+
+def fairness(advice: Advice, words: Wording) -> list[tuple[str, str]]:
+    """How the recommended rules stand; then an answer for each run of thresholds that agree."""
+    gap, benefit = advice.standing.gap, "uplift" if advice.has_control else "reward"
+    lines = [
+        f"Under the recommended rules, the widest gap in {benefit} between two groups is "
+        f"{_size(gap, words)}."
+    ]
+    if any(gap.value <= fair.tau and not fair.is_recommended for fair in advice.fair):
+        lines.append(
+            "Where that is within τ, what follows is the cost of proving fairness on half of this "
+            "log. More rows would lower it."
+        )
+    if not advice.trusted:
+        lines.append("The log contradicts its propensities, so nothing is certified.")
+    points = [("What would fairness cost?", " ".join(lines))]
+    for _, run in groupby(advice.fair, lambda fair: (fair.status, instructions(fair.document))):
+        fairs = list(run)
+        taus = ", ".join(f"{fair.tau:g}" for fair in fairs)
+        points.append((f"At τ = {taus}?", _fair(fairs[-1], words)))
+    return points
+
+
+def learners(results: Advised) -> str:
+    comparison, tau = results.comparison, results.focus
     rows = [row for row in comparison.replayed() if math.isfinite(row.value)]
     kinds = {
         "without a guard": [row for row in rows if row.tau is None],
@@ -61,27 +116,116 @@ def learners(comparison: Comparison, tau: float) -> str:
     }
     best = {kind: max(found, key=lambda row: row.low) for kind, found in kinds.items() if found}
     if not best:
-        return "Too few logged arms match the policies' choices to tell."
-    beats = any(row.low > comparison.advice.value.high for row in best.values())
-    scores = "; ".join(f"{kind}, {row.policy} earns {_shown(row)}" for kind, row in best.items())
-    return f"{'Yes' if beats else 'Replay does not show it'}: {scores}."
+        return comparison.withheld or "Too few logged arms match the policies' choices to tell."
+    reward = results.advice.reward
+    beats = any(row.low > reward.high for row in best.values())
+    scores = "; ".join(
+        f"{kind}, {row.policy} gets {with_range(row.value, row.low, row.high)}"
+        for kind, row in best.items()
+    )
+    lead = "In reward, yes" if beats else "Replay does not show it"
+    lines = [f"{lead}. The rules' mean reward is {shown(reward)}; {scores}."]
+    lines += ["These policies take no account of costs."] * results.advice.has_cost
+    return " ".join(filter(None, [*lines, comparison.withheld]))
 
 
-def _personalising(advice: Recommendation, single: str) -> str:
-    if advice.personalise:
-        return f"It gains {_shown(advice.gain)} over the best single arm, {single}."
-    if (advice.personal == advice.single).all():
-        return "No kind of user was seen to do better with another arm."
-    return f"Personalising is not shown to be better: it changes that by {_shown(advice.gain)}."
+def _without_a_choice(advice: Advice, words: Wording) -> str:
+    taus = (fair.tau for fair in advice.fair)
+    unfair = ", ".join(f"{tau:g}" for tau in taus if words.evidence.group_verdict(tau) == UNFAIR)
+    nothing = f" Nothing is fair at τ = {unfair}." if unfair else ""
+    return f"The log has no choice of arm, so no rules can change the gap between groups.{nothing}"
 
 
-def _broken(advice: Recommendation, evidence: Evidence) -> float | None:
-    """The loosest τ at which a recommended arm is shown to be unfair to a user or their group."""
-    group = evidence.space.group
-    by_profile = evidence.profiles.near[np.arange(len(group)), advice.arm]
-    near = max(by_profile.max(), evidence.pooled_range.near[group, advice.arm].max())
-    return max((tau for tau in advice.fair if near > tau), default=None)
+def _fair(fair: FairAdvice, words: Wording) -> str:
+    gap = _size(fair.standing.gap, words)
+    if fair.status == NONE_FOUND:
+        return f"No fair rules were found. The closest leave a gap of {gap}."
+    if fair.is_recommended:
+        if fair.status == CERTIFIED:
+            return "The recommended rules are certified fair, so fairness costs nothing."
+        return "The recommended rules look fair, but the log cannot certify them, or any others."
+    price = f"That costs {shown(fair.price)} a user."
+    if fair.price.value <= 0:
+        price = f"That is not shown to cost anything: the loss is {shown(fair.price)} a user."
+    if fair.helps_nobody:
+        claim = "shown" if fair.status == CERTIFIED else "estimated"
+        return f"The only rules {claim} to be fair help nobody: all get the control. {price}"
+    claim = "are certified fair" if fair.status == CERTIFIED else "look fair, but are not certified"
+    lines = [
+        *map(str.strip, instructions(fair.document)),
+        f"These rules {claim}: the gap is {gap}.",
+    ]
+    if fair.sensitive_read:
+        lines.append(f"They read {' and '.join(fair.sensitive_read)}, which is sensitive.")
+    return " ".join([*lines, price, _effects(fair, words)])
 
 
-def _shown(found: Value | Valuation) -> str:
-    return with_range(found.value, found.low, found.high)
+def _effects(fair: FairAdvice, words: Wording) -> str:
+    moved = sorted(fair.groups, key=lambda effect: -abs(effect.change.value))
+    changes = {
+        "falls": [effect for effect in moved if effect.change.high < 0][:_GROUPS_NAMED],
+        "rises": [effect for effect in moved if effect.change.low > 0][:_GROUPS_NAMED],
+    }
+    said = [
+        f"{verb} by "
+        + joined(f"{words.size(abs(e.change.value))} for {words.group(*e.at)}" for e in found)
+        for verb, found in changes.items()
+        if found
+    ]
+    if not said:
+        return "No group's reward is shown to change."
+    return (
+        f"The reward {'; it '.join(said)}.{' No group is shown to gain.' * (not changes['rises'])}"
+    )
+
+
+def _size(found: Bounded, words: Wording) -> str:
+    return words.ranged(found.value, found.low, found.high)
+
+
+def _fair_table(advice: Advice, words: Wording) -> Table:
+    rows = tuple(
+        (
+            *((f"{fair.tau:g}", fair.status) if at == 0 else ("", "")),
+            effect.group,
+            _size(effect.benefit, words),
+            _size(effect.change, words) if effect.change.low < effect.change.high else "none",
+            shown(fair.price) if at == 0 else "",
+        )
+        for fair in advice.fair
+        for at, effect in enumerate(fair.groups)
+    )
+    caption = (
+        "What each group gets under the fair rules, and how that differs from the recommended "
+        "ones, on the half of the log that did not choose them (95% intervals). Where none were "
+        "found, the figures are for the closest."
+    )
+    benefit = "Uplift" if advice.has_control else "Reward"
+    return Table(caption, ("τ", "Fair rules", "Group", benefit, "Change", "Cost a user"), rows, 3)
+
+
+def _comparison_table(comparison: Comparison) -> Table:
+    cells: dict[tuple[str, float | None], dict[str, str]] = {}
+    for row in comparison.rows:
+        if row.group is None:
+            # The trials' interval says how long we simulated, not how well the model fits.
+            fitted = row.method == FITTED
+            text = number(row.value) if fitted else with_range(row.value, row.low, row.high)
+            withheld = row.method == REPLAY and math.isnan(row.low)
+            cells.setdefault((row.policy, row.tau), {})[row.method] = (
+                "withheld" if withheld else text
+            )
+    rows = tuple(
+        (
+            policy,
+            "" if tau is None else f"{tau:g}",
+            *(found.get(method, "–") for method in (FITTED, REPLAY, ROBUST)),
+        )
+        for (policy, tau), found in cells.items()
+    )
+    caption = (
+        "Mean reward of each policy, before costs. The fitted model flatters policies that learned "
+        "from the same rows. Replay and the doubly robust estimate use others (95% intervals)."
+    )
+    header = ("Policy", "τ", "Fitted model", "Replay, held out", "Doubly robust, held out")
+    return Table(caption, header, rows, 2)

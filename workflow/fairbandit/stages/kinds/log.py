@@ -41,6 +41,11 @@ class LogStudy(Kind):
         if data is None:
             yield from description.without_data(self.study, roles_of(self.study))
             return
+        if self.study.recommend.model_fields_set:
+            from fairbandit.advice.costs import arm_costs
+            from fairbandit.stages.verdict import control_in
+
+            arm_costs(self.study.recommend, data, control_in(self.study, data))
         space = Space(data.roles, data.variables, data.users.codes, data.arms)
         yield from description.space(self.study, space, data)
         name, reward = data.roles.reward, data.reward[~np.isnan(data.reward)]

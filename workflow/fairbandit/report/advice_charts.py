@@ -1,0 +1,105 @@
+"""A log's rules as a picture, and the price of their fairness."""
+
+import textwrap
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from fairbandit.advice.document import Rule
+from fairbandit.advice.summary import CERTIFIED, NONE_FOUND, Advice, Standing
+from fairbandit.advice.wording import shown, whom
+from fairbandit.causal.model import describe
+from fairbandit.report.style import BLACK, BLUE, GREY, GROUP_COLOURS, VERMILION, new_figure, short
+from fairbandit.report.text import percent
+
+_LINE = 34  # Characters.
+
+
+def draw_rules(advice: Advice) -> Figure:
+    """A row for each rule: who, how many, what they get, and what that gains."""
+    document = advice.document
+    entries = [(tree, rule) for tree in document.trees for rule in tree.rules]
+    figure = new_figure(8.4, 0.9 + 0.62 * len(entries))
+    shares, gains = figure.subplots(1, 2, sharey=True, width_ratios=(3, 2))
+    arms = list(dict.fromkeys(_arm(rule) for _, rule in entries))
+    labels = []
+    for row, (tree, rule) in enumerate(entries):
+        drawn = [f"{percent(tree.chance)} at random"] * (tree.chance < 1)
+        users = [whom(rule, tree, document)] * (len(tree.rules) > 1 or not drawn)
+        labels.append(textwrap.fill(short(": ".join(drawn + users), 3 * _LINE), _LINE))
+        share = tree.chance * (rule.share or 0)
+        colour = GROUP_COLOURS[arms.index(_arm(rule)) % len(GROUP_COLOURS)]
+        shares.barh(row + 0.14, share, 0.3, color=colour)
+        shares.text(0.01, row - 0.08, f"{percent(share)} get {short(_arm(rule), 40)}")
+        if gain := rule.gain:
+            error = [[gain.value - gain.low], [gain.high - gain.value]]
+            gains.errorbar(gain.value, row + 0.14, xerr=error, fmt="o", color=colour, capsize=3)
+            gains.annotate(
+                shown(gain),
+                (0.5, row - 0.08),
+                xycoords=("axes fraction", "data"),
+                ha="center",
+                backgroundcolor="white",
+            )
+    shares.set_yticks(range(len(entries)), labels)
+    shares.set(xlim=(0, 1), ylim=(len(entries) - 0.5, -0.5), xlabel="Share of users")
+    shares.xaxis.set_major_formatter("{x:.0%}")
+    gains.axvline(0, color=GREY, linewidth=0.8)
+    gains.set_xlabel(f"Gain per user, over {short(document.gain_over, 30)}")
+    gains.locator_params("x", nbins=5)
+    gains.spines["left"].set_visible(False)
+    for axes in (shares, gains):
+        axes.tick_params(left=False)
+    return figure
+
+
+def draw_fair_rules(advice: Advice) -> Figure:
+    """Value against the widest gap between the groups' benefits."""
+    figure = new_figure(6.6, 3.9)
+    axes = figure.subplots()
+    _mark(axes, advice.logged, "As logged", color=BLACK, marker="s")
+    if advice.arms > 1:
+        _mark(axes, advice.standing, "Recommended", color=VERMILION, marker="D")
+    for fair, marker in zip(advice.fair, "o^vPX<>" * len(advice.fair), strict=False):
+        axes.axvline(fair.tau, color=GREY, linestyle=":", linewidth=0.8)
+        axes.annotate(
+            f"τ = {fair.tau:g}",
+            (fair.tau, 1),
+            (-2, -2),
+            ("data", "axes fraction"),
+            "offset points",
+            rotation=90,
+            ha="right",
+            va="top",
+            fontsize=8,
+            color=GREY,
+        )
+        if fair.status != NONE_FOUND and advice.arms > 1:
+            face = BLUE if fair.status == CERTIFIED else "white"
+            label = f"τ = {fair.tau:g}, {fair.status}"
+            _mark(axes, fair.standing, label, color=BLUE, marker=marker, markerfacecolor=face)
+    benefit = "uplift" if advice.has_control else "reward"
+    axes.set_xlabel(f"Widest gap in {benefit} between two groups")
+    is_plain = advice.worth == 1 and not advice.has_cost
+    axes.set_ylabel("Mean reward" if is_plain else "Worth × reward − cost, per user")
+    figure.legend(loc="outside right upper")
+    return figure
+
+
+def _mark(axes: Axes, standing: Standing, label: str, **look: str) -> None:
+    gap, value = standing.gap, standing.value
+    across, up = ([[max(0, x.value - x.low)], [max(0, x.high - x.value)]] for x in (gap, value))
+    axes.errorbar(
+        gap.value,
+        value.value,
+        up,
+        across,
+        linestyle="",
+        elinewidth=0.7,
+        label=label,
+        **look,  # type: ignore[arg-type]
+    )
+
+
+def _arm(rule: Rule) -> str:
+    return describe(rule.arm) or "no arm"

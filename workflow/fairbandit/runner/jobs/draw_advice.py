@@ -1,0 +1,15 @@
+"""Draw a log's rules, and what their fairness costs."""
+
+from fairbandit.advice.wording import sentences
+from fairbandit.report.advice_charts import draw_fair_rules, draw_rules
+from fairbandit.report.style import drawing, save
+from fairbandit.runner.job import Job
+from fairbandit.support.archive import load
+
+
+def run(job: Job) -> None:
+    advice = load(job.input.advice)
+    with drawing(sentences(advice.document)):
+        figures = {"rules": draw_rules(advice), "fair_rules": draw_fair_rules(advice)}
+        for svg, png in zip(job.output.svg, job.output.png, strict=True):
+            save(figures[svg.stem], [svg, png])

@@ -6,6 +6,11 @@ def binned(wildcards):
     return f"results/{folder}/work/data.npz" if folder else []
 
 
+def sampled_from(wildcards):
+    is_scored = "scores" in plan.own_steps(wildcards.study)
+    return f"results/{wildcards.study}/work/scores.npz" if is_scored else binned(wildcards)
+
+
 rule fetch:
     input:
         settings=settings("fetch", about=lambda wildcards: []),
@@ -60,7 +65,7 @@ rule binarize:
 
 rule sample:
     input:
-        data=binned,
+        data=sampled_from,
         own_files=wiring.own_files,
         settings=settings("sample"),
     output:

@@ -25,6 +25,7 @@ def notes():
     for folder in plan.variants:
         steps[folder] = steps.get(folder, []) + steps_of(folder)
         steps[folder] += ["figures"] * (folder in plan.studies) + ["ablation"] * (folder in ABLATED)
+        steps[folder] += ["draw_advice"] * (folder in ADVISED)
         steps[folder] += ["combine_models"] * (folder in RANDOM)
     return [f"results/{folder}/notes/{step}.json" for folder in steps for step in steps[folder]]
 
@@ -166,6 +167,7 @@ rule page:
         results=finished(plan.studies),
         figures=expand("results/{study}/figures/{name}.svg", study=plan.studies, name=FIGURES)
         + expand("results/{study}/figures/ablation.svg", study=ABLATED)
+        + expand(rules.draw_advice.output.svg, study=ADVISED)
         + expand(rules.combine_models.output.svg, study=RANDOM),
         overviews=expand(rules.combine_models.output.overview, study=RANDOM),
         ablations=expand("results/{study}/work/ablation.npz", study=ABLATED),

@@ -81,6 +81,7 @@ rule verdicts:
 rule recommendations:
     """Say what the logs recommend."""
     input:
+        made_by(rules.recommend, LOGS),
         made_by(rules.compare, LOGS),
     localrule: True
 
@@ -89,6 +90,7 @@ rule plots:
     """Draw the figures."""
     input:
         made_by(rules.figures, plan.studies),
+        made_by(rules.draw_advice, ADVISED),
         made_by(rules.ablation, ABLATED),
         made_by(rules.combine_models, RANDOM),
     localrule: True

@@ -9,7 +9,7 @@ from fairbandit.support import fingerprint
 
 # From the lowest up. A module imports only from its own layer and from lower ones.
 LAYERS = ["errors", "limits", "paths", "support", "causal", "study", "data", "bandit", "log_audit"]
-LAYERS += ["stages", "report", "runner", "api", "cli", "__main__"]
+LAYERS += ["advice", "stages", "report", "runner", "api", "cli", "__main__"]
 
 
 def imports_of(module):

@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from fairbandit.advice.rules import Rules, load_rules
     from fairbandit.api import Study, load_study
     from fairbandit.bandit.choice import Choice
     from fairbandit.bandit.stepping import Policy, load_policy
@@ -17,9 +18,11 @@ __all__ = [
     "Choice",
     "FairbanditError",
     "Policy",
+    "Rules",
     "Separator",
     "Study",
     "load_policy",
+    "load_rules",
     "load_study",
 ]
 
@@ -28,10 +31,12 @@ _HOMES = {
     "Choice": "bandit.choice",
     "FairbanditError": "errors",
     "Policy": "bandit.stepping",
+    "Rules": "advice.rules",
     "SNAKEFILE": "paths",
     "Separator": "causal.separator",
     "Study": "api",
     "load_policy": "bandit.stepping",
+    "load_rules": "advice.rules",
     "load_study": "api",
 }
 

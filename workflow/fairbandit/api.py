@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from fairbandit.advice.rules import Rules
 from fairbandit.bandit.batches import blocks
 from fairbandit.bandit.simulation import Experiment, Simulator, is_guarded
 from fairbandit.bandit.stepping import Policy
@@ -18,11 +19,13 @@ from fairbandit.bandit.users import intake_of
 from fairbandit.causal.columns import label_columns, pair_columns
 from fairbandit.causal.separator import Separator
 from fairbandit.errors import FairbanditError
-from fairbandit.log_audit.tables import verdict_rows
+from fairbandit.log_audit import tables
+from fairbandit.log_audit.verdict import Evidence
 from fairbandit.stages.aggregate import aggregate
 from fairbandit.stages.audit import audit_rows
 from fairbandit.stages.kinds import kind_of
 from fairbandit.stages.pipeline import Stages
+from fairbandit.stages.recommend import rules_of
 from fairbandit.study.config import resolve_config
 from fairbandit.study.export import exported
 from fairbandit.study.idle_options import warn_of_idle_options
@@ -55,7 +58,7 @@ class Study:
 
     @property
     def thresholds(self) -> tuple[float, ...]:
-        return self._stages.examined[1].thresholds
+        return kind_of(self._stages.spec).thresholds(self._stages.sampled)
 
     def replicate(self, number: int) -> "Study":
         """The study with its sample redrawn, and for a `random` one, another model."""
@@ -82,11 +85,24 @@ class Study:
 
     def verdict(self) -> pd.DataFrame:
         """For a log, the rows of `verdict.csv`."""
-        if kind_of(self._stages.spec).knows_truth:
-            raise FairbanditError(
-                f"{self.name} is not a log. Its model is known, so `audit()` is exact."
-            )
-        return pd.DataFrame(verdict_rows(self._stages.evidence, self.thresholds))
+        return pd.DataFrame(tables.verdict_rows(self._evidence))
+
+    def gaps(self) -> pd.DataFrame:
+        """For a log, the rows of `gaps.csv`."""
+        return pd.DataFrame(tables.gap_rows(self._evidence))
+
+    def logged_gaps(self) -> pd.DataFrame:
+        """For a log, the rows of `logged_gaps.csv`."""
+        return pd.DataFrame(tables.logged_rows(self._evidence))
+
+    def subgroups(self) -> pd.DataFrame:
+        """For a log, the rows of `subgroups.csv`."""
+        header = tables.subgroup_header(self._evidence)
+        return pd.DataFrame(tables.subgroup_rows(self._evidence), columns=header)
+
+    def recommend(self, tau: float | None = None) -> Rules:
+        """For a log, the best rules; or with `tau`, the best whose gap in benefit is within it."""
+        return rules_of(self._of_a_log.adviser, tau)
 
     def simulate(
         self,
@@ -146,6 +162,18 @@ class Study:
             spec, chosen, self._stages.fit.model, beliefs, data.users.binnings if data else ()
         )
         return Policy(chosen, beliefs, state, simulator.policy_stream(chosen, trial), intake)
+
+    @property
+    def _evidence(self) -> Evidence:
+        return self._of_a_log.evidence
+
+    @property
+    def _of_a_log(self) -> Stages:
+        if kind_of(self._stages.spec).knows_truth:
+            raise FairbanditError(
+                f"{self.name} is not a log. Its model is known, so `audit()` is exact."
+            )
+        return self._stages
 
     def _spec(self, **changes: object) -> StudySpec:
         return self._variant(**changes).spec

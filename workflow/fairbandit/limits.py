@@ -21,6 +21,7 @@ _COARSER = "Use fewer features, or fewer levels for each."
 
 PROFILES = Limit("profiles", 2**18, _COARSER)
 PAIRS = Limit("profiles × arms × other groups", 2**23, _COARSER)
+GAPS = Limit("groups × other groups × arms", 2**23, "Merge some groups, or some arms.")
 CELLS = Limit("cells", 2**22, _COARSER)
 INFERENCE = Limit(
     "entries in one table of exact inference",
@@ -48,3 +49,5 @@ SAVED_HEADER = Limit("bytes for its header", 2**26, _NOT_SAVED)
 SAVED_PACKED = Limit(
     "bytes when unpacked", 2**28, "Load it as `Policy.save` wrote it, uncompressed."
 )
+RULES_SEARCH = Limit("sums over pairs of questions", 2**27, "List fewer features, or merge groups.")
+RULES_FILE = Limit("bytes", 2**24, "Is it a file of rules?")

@@ -7,11 +7,15 @@ import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING, TextIO
 
 from fairbandit import __version__
-from fairbandit.cli import export
+from fairbandit.cli import apply, export
 from fairbandit.errors import FairbanditError
 from fairbandit.paths import RESOURCES, WORKFLOW
+
+if TYPE_CHECKING:
+    from fairbandit.runner.plan import Plan
 
 CONFIG = Path("config/config.yaml")
 _RUN_HELP = """\
@@ -32,13 +36,17 @@ Everything from the first option on goes to Snakemake, for example:
 def main(arguments: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if arguments is None else arguments)
     cut = next((i for i, word in enumerate(words) if word.startswith("-")), len(words))
-    passes_on = words[:1] in (["run"], ["check"]) and not {"-h", "--help"} & set(words)
+    passes_on = words[:1] in (["run"], ["check"], ["verdict"]) and not {"-h", "--help"} & set(words)
     given = _parser().parse_args(words[:cut] if passes_on else words)
     try:
         if given.command == "run":
             return _run(given.studies, words[cut:])
+        if given.command == "apply":
+            return apply.apply(given)
         if given.command == "export":
             return export.export(given, CONFIG if CONFIG.is_file() else None)
+        if given.command == "verdict":
+            return _verdict(given.studies, words[cut:])
         return _check(given.studies, words[cut:]) if given.command == "check" else _init()
     except BrokenPipeError:  # As in `fairbandit check | head`.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -69,13 +77,19 @@ def _parser() -> argparse.ArgumentParser:
         help="check studies and say what they mean, without running them",
         usage="fairbandit check [STUDY.yaml ...] [--config KEY=VALUE ...] [--configfile FILE]",
     )
-    for command in (run, check):
+    verdict = commands.add_parser(
+        "verdict",
+        help="print a log's answer, without Snakemake or any simulation",
+        usage="fairbandit verdict [STUDY.yaml ...] [--config KEY=VALUE ...] [--configfile FILE]",
+    )
+    for command in (run, check, verdict):
         command.add_argument(
             "studies",
             nargs="*",
             metavar="STUDY.yaml",
             help="a study file, or a bundled study's name",
         )
+    apply.add_arguments(commands.add_parser("apply", help="give new users the arms of some rules"))
     export.add_arguments(commands.add_parser("export", help="write a random model as a study"))
     commands.add_parser("init", help="write a config and an example study into the current folder")
     return parser
@@ -91,19 +105,35 @@ def _run(studies: list[str], options: list[str]) -> int:
 
 
 def _check(studies: list[str], options: list[str]) -> int:
-    from fairbandit.cli.snakemake_options import gather_config
     from fairbandit.runner.check import check
-    from fairbandit.runner.plan import Plan
 
-    logging.basicConfig(format="warning: %(message)s", level=logging.WARNING)
-    config, rest = gather_config(studies, options, CONFIG if CONFIG.is_file() else None)
-    if rest:
-        raise FairbanditError(f"`check` takes --config and --configfile, not {rest[0]}.")
-    if isinstance(sys.stdout, io.TextIOWrapper):  # The terminal's encoding may lack a letter.
-        sys.stdout.reconfigure(errors="backslashreplace")
-    for name, lines in check(Plan(config), thorough=True).items():
+    for name, lines in check(_plan("check", studies, options), thorough=True).items():
         print(f"{name}: ready to run", *lines, sep="\n  ")
     return 0
+
+
+def _verdict(studies: list[str], options: list[str]) -> int:
+    from fairbandit.cli.verdict import answers
+
+    # The warnings are part of the answer, and must not be lost when it is saved or piped.
+    for number, text in enumerate(answers(_plan("verdict", studies, options, sys.stdout))):
+        print("\n" * bool(number) + text)
+    return 0
+
+
+def _plan(
+    command: str, studies: list[str], options: list[str], warn_to: TextIO | None = None
+) -> "Plan":
+    from fairbandit.cli.snakemake_options import gather_config
+    from fairbandit.runner.plan import Plan
+
+    logging.basicConfig(format="warning: %(message)s", level=logging.WARNING, stream=warn_to)
+    config, rest = gather_config(studies, options, CONFIG if CONFIG.is_file() else None)
+    if rest:
+        raise FairbanditError(f"`{command}` takes --config and --configfile, not {rest[0]}.")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # The terminal's encoding may lack a letter.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    return Plan(config)
 
 
 def _init() -> int:

@@ -14,6 +14,7 @@ from fairbandit.causal.model import Model, Roles, Space
 from fairbandit.causal.network import Variable
 from fairbandit.causal.separator import find_separator
 from fairbandit.data.counts import Counts
+from fairbandit.stages.kinds import kind_of
 from fairbandit.study.idle_options import warn_of_idle_options
 from fairbandit.study.schema import StudySpec
 
@@ -93,7 +94,8 @@ def _check_graph(study: StudySpec, roles: Roles) -> None:
         given_graph(roles, graph.edges)
     elif study.learns:
         knowledge_of(roles, study.ahead, graph.require, graph.forbid)
-        limits.SEARCH[graph.method].check(len(roles.features) + 1, "learning the graph")
+        searched = len(roles.features) - kind_of(study).optional_features(roles)
+        limits.SEARCH[graph.method].check(searched + 1, "learning the graph")
 
 
 def _graph(study: StudySpec) -> str:

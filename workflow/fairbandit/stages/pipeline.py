@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
+from fairbandit.advice.adviser import Adviser
+from fairbandit.advice.summary import Advice
 from fairbandit.bandit.audit import Audit
 from fairbandit.bandit.findings import Findings
 from fairbandit.bandit.problem import Problem
@@ -13,6 +15,7 @@ from fairbandit.causal.separator import Separator
 from fairbandit.data.bundled import can_serve
 from fairbandit.data.fetch import fetch
 from fairbandit.data.sources import file_name
+from fairbandit.log_audit.scores import Scores
 from fairbandit.log_audit.verdict import Evidence
 from fairbandit.paths import slug, user_cache
 from fairbandit.stages.audit import examine
@@ -21,6 +24,7 @@ from fairbandit.stages.cpts import estimate
 from fairbandit.stages.graph import settle_graph
 from fairbandit.stages.kinds import kind_of
 from fairbandit.stages.kinds.base import Sampled
+from fairbandit.stages.recommend import adviser_of, recommend
 from fairbandit.stages.sample import draw
 from fairbandit.stages.separator import separate
 from fairbandit.stages.verdict import weigh
@@ -46,8 +50,17 @@ class Stages:
         return kind_of(self.spec).binarize(fetched)
 
     @cached_property
+    def prepared(self) -> Any:
+        return kind_of(self.spec).prepare(self.data)
+
+    @property
+    def scores(self) -> Scores:
+        """Of a log."""
+        return self.prepared  # type: ignore[no-any-return]
+
+    @cached_property
     def sampled(self) -> Sampled:
-        return draw(self.spec, self.data)
+        return draw(self.spec, self.prepared)
 
     @cached_property
     def graph(self) -> Graph:
@@ -71,4 +84,12 @@ class Stages:
 
     @cached_property
     def evidence(self) -> Evidence:
-        return weigh(self.spec, self.sampled, self.fit.model)
+        return weigh(self.spec, self.scores)
+
+    @cached_property
+    def adviser(self) -> Adviser:
+        return adviser_of(self.spec, self.scores)
+
+    @cached_property
+    def advice(self) -> Advice:
+        return recommend(self.spec, self.adviser, self.evidence.thresholds)

@@ -11,8 +11,10 @@ from fairbandit.errors import suggest
 from fairbandit.study.parts import Feature, Features, GraphSpec, RewardSpec, Safe, SafeEntry
 from fairbandit.study.policy import Intervals, PolicyEntry
 from fairbandit.study.random_spec import DrawsOf, RandomSpec, with_random_names
+from fairbandit.study.recommend import RecommendSpec
 from fairbandit.study.spec import Several, Spec, short_form
 from fairbandit.study.table import NetworkSpec, TableSpec
+from fairbandit.study.words import WordsSpec
 
 FORMAT = 1
 KindName = Literal["written", "network", "tables", "log", "random"]
@@ -34,6 +36,7 @@ class StudySpec(Spec):
     format: int = FORMAT
     title: str | None = None
     description: str | None = None
+    words: WordsSpec = Field(default_factory=WordsSpec)
 
     log: TableEntry | None = None
     network: Annotated[NetworkSpec, short_form("path")] | None = None
@@ -64,6 +67,8 @@ class StudySpec(Spec):
     seed: Seed = 0
     draws: DrawsOf | None = None
     thresholds: Thresholds | None = None
+    monitor: bool = False
+    recommend: RecommendSpec = Field(default_factory=lambda: RecommendSpec.model_validate({}))
     policies: Several[PolicyEntry] = Field(min_length=1)
     intervals: Intervals | None = None
 
@@ -108,7 +113,7 @@ class StudySpec(Spec):
 
     @property
     def default_thresholds(self) -> tuple[float, ...]:
-        """For a log, these are shares of its mean reward."""
+        """For a log, these are shares of its largest uplift, or else of its mean reward."""
         return (0.1, 0.25, 0.5) if self.log else (0.1, 0.2, 0.3, 0.4, 0.5)
 
     def slice(self, keys: Iterable[str]) -> dict[str, Any]:
@@ -151,6 +156,7 @@ class StudySpec(Spec):
         _check_origin(self)
         _check_features(self)
         _check_reward(self)
+        _check_monitor(self)
         return self
 
 
@@ -184,6 +190,8 @@ def _check_origin(study: StudySpec) -> None:
         raise ValueError("`user_table` and `item_table` go together.")
     if not study.log:
         _refuse_keys_of_a_log(study)
+    if study.recommend.model_fields_set and not study.log:
+        raise ValueError("`recommend` is for the rules of a `log`, and there is none.")
     if study.network and study.mediators:
         raise ValueError("mediators: in a network, every other node is one. Leave the key out.")
     if not study.learns and (study.graph.model_fields_set or study.ahead):
@@ -214,6 +222,13 @@ def _check_features(study: StudySpec) -> None:
         if feature.has_probabilities and (not written or name in study.arms):
             origin = "chosen by the policy" if name in study.arms else "read from data"
             raise ValueError(f"{name!r} is {origin}, so it takes no probabilities.")
+
+
+def _check_monitor(study: StudySpec) -> None:
+    if study.monitor and not study.log:
+        raise ValueError("`monitor` is for a `log` that grows, and there is none.")
+    if study.monitor and not study.thresholds:
+        raise ValueError("`monitor` needs `thresholds`: the defaults would move as the log grows.")
 
 
 def _check_reward(study: StudySpec) -> None:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from fairbandit.causal.graph import Graph, Knowledge
-from fairbandit.causal.model import Model, Sample, Space
+from fairbandit.causal.model import Model, Roles, Sample, Space
 from fairbandit.data.sources import Origin
 from fairbandit.study.schema import StudySpec
 from fairbandit.support.arrays import Ints
@@ -26,6 +26,8 @@ class Sampled:
     truth: Model | None = None  # Unknown for a log.
     online: Ints | None = None  # The profiles of the users set aside to arrive.
     held_out: Sample | None = None  # The half of a log that nothing is learned from.
+    modelled: tuple[str, ...] = ()  # The user features of a log that its graph is made of.
+    yardstick: float = 1.0  # What a log's default thresholds are shares of.
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,7 @@ class Kind(ABC):
 
     # Whether the audit and the scores come from a true model, or only from a fitted one.
     knows_truth: ClassVar[bool]
-    # The rules that only some kinds have: `binarize`, and a log's `verdict` and `compare`.
+    # The rules that only some kinds have: `binarize`, and a log's `scores`, `verdict` and so on.
     own_steps: ClassVar[tuple[str, ...]] = ()
     # The rule that combines its variants and replicates.
     combined_by: ClassVar[str] = "ablation"
@@ -47,12 +49,24 @@ class Kind(ABC):
     def describe(self, data: Any) -> Iterator[str]:
         """Check the study, and say what it is. `data` is None if it is not at hand yet."""
 
+    def prepare(self, data: Any) -> Any:
+        """What the sample is drawn from."""
+        return data
+
     @abstractmethod
     def sample(self, data: Any, rng: np.random.Generator) -> Sampled: ...
 
     @abstractmethod
     def truth(self, sampled: Sampled, believed: Model | None = None) -> Model:
         """What draws and scores the rounds."""
+
+    def searched(self, sampled: Sampled) -> Sampled:
+        """The features among which a graph is sought. The others get no edge."""
+        return sampled
+
+    def optional_features(self, roles: Roles) -> int:
+        """How many features the search may leave out."""
+        return 0
 
     def repair(self, learned: Graph, sampled: Sampled, knowledge: Knowledge) -> Graph:
         """The graph to use in place of the one that the search found."""

@@ -121,6 +121,8 @@ def test_a_brand_called_total_keeps_its_last_row(read):
         ["1234567890123456781", "1234567890123456782", "2234567890123456781"],
         ["1234567890123456", "2234567890123457"],
         ["007", "07", "7"],
+        [f"{number:02}" for number in range(12)],
+        ["1 234 567 890 123 456 781", "1 234 567 890 123 456 782"],
         [str(number) for number in range(1, 51)],
     ],
 )
@@ -137,7 +139,7 @@ def test_keep_tells_long_ids_apart(read):
 
 
 def test_default_bins_of_a_sensitive_attribute_are_named(read):
-    log = read(FRAME.assign(age=FRAME.age + 0.5), sensitive=["group", "age"])
+    log = read(FRAME, sensitive=["group", "age"])
     assert log.sensitive == ("group", "age")
     assert f"its quartiles: {', '.join(log.variables['age'].levels)}." in log.cautions[0]
 

@@ -225,6 +225,25 @@ def test_code_pages_that_show_late(read, encoding, towns):
     )
 
 
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_numbers_in_utf_16_without_a_mark(read, encoding):
+    table = read(('"age"\t"id"\n' + '"25"\t"729"\n' * 30).encode(encoding), {"x": WANTED["age"]})
+    assert (values(table), table.cautions) == ({"x": [25] * 30}, [])
+
+
+def test_a_code_page_is_named_unless_the_study_gives_it(read):
+    content = (HEADER + "1,Kadın,2,x\n2,Erkek,3,y\n" * 20).encode("cp1254")
+    assert "is read as windows-1254" in read(content).cautions[0]
+    assert read(content).columns["town"].labels == ("Erkek", "Kadın")
+    assert read(content, encoding="cp1252").columns["town"].labels == ("Erkek", "Kadýn")
+    assert not read(content, encoding="cp1254").cautions
+
+
+def test_stray_quotes_that_pair_up_are_reported(read):
+    (caution,) = read(CSV.replace(",a", ',"a').replace(",d", ',d"')).cautions
+    assert "quotes around lines that look like rows" in caution
+
+
 def test_given_encoding_and_delimiter(read):
     table = read(CSV.replace(",", "~").encode("cp850"), encoding="cp850", delimiter="~")
     assert values(table) == EXPECTED
@@ -338,7 +357,7 @@ REFUSALS = {
     "open quote": (CSV.replace(",b", ',"b'), {}, "line 3: a quote"),
     "open last quote": (CSV.replace(",d", ',"d'), {}, "line 5: a quote"),
     "two stray quotes": (CSV.replace(",b", ',"b').replace(",d", ',"d'), {}, "line 3: a quote"),
-    "wrong encoding": (CSV.encode("cp1252"), {"encoding": "utf-8"}, "not valid utf-8"),
+    "wrong encoding": (CSV.encode("cp1252"), {"encoding": "utf-8"}, "is not utf-8. Set `encoding`"),
     "no such encoding": (CSV, {"encoding": "utf-9"}, "not an encoding"),
     "bad delimiter": (CSV, {"delimiter": "::"}, "Set `delimiter`"),
     "line of a bad cell": (

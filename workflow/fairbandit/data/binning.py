@@ -13,7 +13,7 @@ from itertools import pairwise
 import numpy as np
 
 from fairbandit.causal.network import Variable
-from fairbandit.data.table import MOST_CODES, Cautions, Column, Labels, Numbers, Wanted, narrow
+from fairbandit.data.table import FEW, MOST_CODES, Cautions, Column, Labels, Numbers, Wanted, narrow
 from fairbandit.errors import FairbanditError, listing, suggest
 from fairbandit.study.parts import Feature
 from fairbandit.study.written import written_variable
@@ -21,8 +21,6 @@ from fairbandit.support.arrays import Floats, Ints
 
 log = logging.getLogger("fairbandit")
 
-# Without a rule, a numeric column keeps up to this many values; more are cut at the quartiles.
-FEW = 10
 MISSING = "(missing)"  # The level of an empty cell.
 _EXACT = 2**53  # Whole numbers below this are exact as floats.
 
@@ -92,11 +90,11 @@ def wanted(name: str, feature: Feature, *, numbers_are_labels: bool = False) -> 
 
 
 def binned(
-    name: str, feature: Feature, column: Column, cautions: Cautions, *, sensitive: bool = False
+    name: str, feature: Feature, column: Column, cautions: Cautions, *, of_groups: bool = False
 ) -> tuple[Binning, Ints]:
     """The binning, with the levels that occur, and each row's code. Empty cells come last."""
     if isinstance(column, Numbers):
-        rule = _for_numbers(name, feature, column.values[~column.missing], sensitive)
+        rule = _for_numbers(name, feature, column.values[~column.missing], of_groups)
     elif feature.groups or feature.values:
         rule = _for_groups(name, feature, column, cautions)
     else:
@@ -147,7 +145,7 @@ def bare(label: str) -> str:
     return re.sub(r"(?<=[^\W\d])[-_\s]+(?=[^\W\d])", " ", text.strip("'\" ").rstrip(".,;!* "))
 
 
-def _for_numbers(name: str, feature: Feature, values: Floats, sensitive: bool) -> Binning:
+def _for_numbers(name: str, feature: Feature, values: Floats, of_groups: bool) -> Binning:
     if not len(values):
         return Binning(Variable(name, ()))
     if feature.above is not None:
@@ -156,9 +154,9 @@ def _for_numbers(name: str, feature: Feature, values: Floats, sensitive: bool) -
     elif feature.cuts or feature.quantiles:
         cuts = list(feature.cuts or _quantiles(values, feature.quantiles or 0))
     else:
-        seen = np.unique(values)
-        are_codes = sensitive and len(seen) <= MOST_CODES and (seen == seen.round()).all()
-        if len(seen) <= FEW or are_codes:
+        top = np.unique(values[:1000])  # It mostly shows already that the values are many.
+        seen = top if len(top) > MOST_CODES else np.unique(values)
+        if len(seen) <= FEW or (of_groups and _are_codes(seen)):
             levels = _shown(seen.tolist(), 15)
             members = dict(zip(map(_in_full, seen), levels, strict=True))
             return Binning(Variable(name, levels, tuple(seen.tolist())), members=members)
@@ -167,6 +165,12 @@ def _for_numbers(name: str, feature: Feature, values: Floats, sensitive: bool) -
     ruled = wanted(name, feature).kind == "numbers"
     ends = tuple(map(float, cuts))
     return Binning(_ranked(name, _intervals(ends)), ends, by_default=not ruled, ruled=ruled)
+
+
+def _are_codes(seen: Floats) -> bool:
+    """A few dozen whole numbers stand for groups, unless they look like the ages of adults."""
+    are_ages = len(seen) > 36 and 10 < seen[0] < 30 and seen[-1] < 120
+    return len(seen) <= MOST_CODES and bool((seen == seen.round()).all()) and not are_ages
 
 
 def _quantiles(values: Floats, parts: int) -> Floats:

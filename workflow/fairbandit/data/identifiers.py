@@ -4,11 +4,10 @@ import re
 
 import numpy as np
 
-from fairbandit.data.binning import FEW
-from fairbandit.data.table import MOST_CODES, Column, Labels
+from fairbandit.data.table import FEW, MOST_CODES, Column, Labels
 from fairbandit.support.arrays import Floats
 
-_SAMPLE = 200_000  # Rows that are enough to tell.
+_SAMPLE = 50_000  # Rows that are enough to tell.
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid))$|[a-z](Id|ID)$")
 _DATE = re.compile(r"\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{2,4}\b|\d\d?:\d\d:\d\d")
 _EPOCH = (9e8, 2.2e9)  # Seconds since 1970, from 1998 to 2039.

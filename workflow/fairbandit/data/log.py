@@ -27,6 +27,9 @@ def log_columns(study: StudySpec) -> dict[str, Wanted]:
     columns = {
         n: wanted(n, f, numbers_are_labels=n in study.arms) for n, f in study.features.items()
     }
+    for name in study.attributes:
+        if columns[name].kind == "either":
+            columns[name] = replace(columns[name], kind="groups")
     reward = study.reward
     is_label = reward.success is not None
     columns[reward.name] = Wanted((reward.name,), "outcomes" if is_label else "numbers")

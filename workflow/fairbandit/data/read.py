@@ -27,6 +27,7 @@ from fairbandit.errors import FairbanditError
 from fairbandit.support.locations import InMemory, Location, files_at, name_of
 
 _DETECTED = Layout()
+_JSON = re.compile(r'([#/`].*\n)*\s*\{\s*"[^"\n]*"\s*:')  # Remarks above it are refused by line.
 
 
 def read_table(
@@ -50,7 +51,8 @@ def read_whole(
     source: Any, wanted: Mapping[str, Wanted], layout: Layout = _DETECTED
 ) -> tuple[RawTable, Any]:
     """The same, and an Arrow table of the same rows with every column as text."""
-    table = _read(_location(source), Collector(wanted, layout, whole=(parts := list[Any]())))
+    into = Collector(wanted, layout, whole=True)
+    table, parts = _read(_location(source), into), into.tables
     differ = any(part.schema != parts[0].schema for part in parts)
     whole = pa.concat_tables(parts, promote_options="default" if differ else "none")
     texts = (pc.replace_substring(pc.utf8_rtrim(c, STORED), "\r", "\n") for c in whole.columns)
@@ -111,6 +113,6 @@ def _read_file(file: OpenFile, into: Collector) -> str:
         return read_workbook(file, into)
     texts = text_of(file, into.layout.encoding, into.cautions, taken := ["utf-8"])
     first = next(texts, "")
-    read = read_json_lines if re.match(r'\s*\{\s*"[^"\n]*"\s*:', first) else read_delimited
+    read = read_json_lines if _JSON.match(first) else read_delimited
     form = read(chain([first], texts), file.name, into)
     return f"{taken[-1].upper().removesuffix('-SIG')} {form}"

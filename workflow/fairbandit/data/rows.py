@@ -87,7 +87,7 @@ class Sieve:
         where, table = name_of(self._source), self._remainder()
         binnings, codes, losses = {}, {}, list[Loss]()
         for name, feature in features.items():
-            binnings[name], codes[name] = _bin(where, name, feature, table, self._sensitive)
+            binnings[name], codes[name] = _bin(where, name, feature, table, self._asked[name])
             if not binnings[name].ruled and (
                 sentence := identifier_caution(name, table.columns[name], is_arm=name in arms)
             ):
@@ -140,7 +140,7 @@ def check_columns(
     if whole.any() and not spec.keep:  # `keep` may drop the very labels that no rule expects.
         table = replace(table, columns={name: table.columns[name].take(whole) for name in features})
         for name, feature in features.items():
-            _bin(name_of(source), name, feature, table, ())
+            _bin(name_of(source), name, feature, table, columns[name])
 
 
 def layout_of(spec: TableSpec) -> Layout:
@@ -161,11 +161,11 @@ def report_rows(name: str, kept: int, dropped: Mapping[str, int]) -> None:
 
 
 def _bin(
-    where: str, name: str, feature: Feature, table: RawTable, sensitive: Collection[str]
+    where: str, name: str, feature: Feature, table: RawTable, asked: Wanted
 ) -> tuple[Binning, Ints]:
-    column = table.columns[name]
+    column, of_groups = table.columns[name], asked.kind == "groups"
     return explained(
-        lambda: binned(name, feature, column, table.cautions, sensitive=name in sensitive), where
+        lambda: binned(name, feature, column, table.cautions, of_groups=of_groups), where
     )
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from fairbandit.support.arrays import Bools, Floats, Ints
 
+FEW = 10  # Without a rule, a numeric column keeps up to this many values; more are cut.
 # Up to this many whole numbers may be codes that stand for groups, and not amounts.
 MOST_CODES = 64
 FOOTER = "a last row of totals"  # Or a note below the table; a cause for dropping a row.
@@ -22,11 +23,11 @@ class Wanted:
     `kind` says how: as `numbers`; as `labels`, ignoring letter case and padding; as `outcomes`,
     which are labels among which `NA` is missing; as `ids`, which are labels told apart by case, or
     `sorted ids`, whose codes do not depend on the order of the rows; or `either`, which is numbers
-    if the column holds them.
+    if the column holds them; `groups` is the same, for numbers that may be a few dozen codes.
     """
 
     names: tuple[str, ...]
-    kind: Literal["numbers", "labels", "outcomes", "ids", "sorted ids", "either"]
+    kind: Literal["numbers", "labels", "outcomes", "ids", "sorted ids", "either", "groups"]
     optional: bool = False  # If the source lacks it, it is left out and not refused.
 
 

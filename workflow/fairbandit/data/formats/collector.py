@@ -24,7 +24,7 @@ class Collector:
     layout: Layout
     most_rows: float = np.inf
     broken: dict[str, Counter[BrokenCell]] = field(default_factory=dict)
-    whole: list[Any] | None = None  # If it is asked for: every column, as tables of text.
+    whole: bool = False  # Whether to keep every column too, as `tables` of text.
 
     def __post_init__(self) -> None:
         self.cautions, self.dropped, self.rows = Cautions(), Counter[str](), 0
@@ -33,8 +33,7 @@ class Collector:
         self.pieces: dict[Wanted, list[Any]] = {column: [] for column in self.wanted.values()}
         self.found_as: dict[Wanted, str] = {}
         self.files: list[tuple[str, str, int]] = []  # Each with its unit and its first row.
-        self.lines: list[Ints] = []
-        self.first_broken = ""
+        self.lines, self.tables, self.first_broken = list[Ints](), list[Any](), ""
 
     @property
     def points_are_decimal(self) -> bool:
@@ -47,9 +46,7 @@ class Collector:
         self.names, self._given = [*names, *given], dict(enumerate(given.values(), len(names)))
         self._found = locate(self.names, self.wanted, where or file)
         self.interpreted = set(self._found.values()) - set(self._given)
-        self.positions = (
-            list(range(len(names))) if self.whole is not None else sorted(self.interpreted) or [0]
-        )
+        self.positions = sorted(range(len(names)) if self.whole else self.interpreted) or [0]
         self.found_as |= {self.wanted[key]: self.names[at] for key, at in self._found.items()}
 
     def add(self, lines: Ints, arrays: Mapping[int, Any]) -> None:
@@ -60,13 +57,13 @@ class Collector:
         found = {self.wanted[key]: arrays[at] for key, at in self._found.items()}
         for column, pieces in self.pieces.items():
             cells, numbers = found.get(column, pa.nulls(count, pa.string())), None
-            if column.kind in ("numbers", "either") and self.points_are_decimal:
+            if column.kind in ("numbers", "either", "groups") and self.points_are_decimal:
                 known = bool(pieces) and pieces[-1].type == pa.float64()
                 numbers = measured(cells, self.layout.missing, known=known)
             pieces.append(encoded(cells) if numbers is None else numbers)
-        if self.whole is not None:
+        if self.whole:
             texts = list(map(as_text, arrays.values()))
-            self.whole.append(pa.Table.from_arrays(texts, [self.names[at] for at in arrays]))
+            self.tables.append(pa.Table.from_arrays(texts, [self.names[at] for at in arrays]))
         self.lines.append(narrow(lines, int(lines[-1])))
         self.rows += count
 
@@ -74,13 +71,9 @@ class Collector:
         """Count a row that lacks the `width` expected, with its guesses at the tallied columns."""
         cause = "too few fields" if len(row) < width else "too many fields"
         self.dropped[cause] += 1
-        self.first_broken = self.first_broken or (
-            f"{self.unit} {line} of {self.file}, with {len(row)} fields in place of {width}"
-        )
+        place = f"{self.unit} {line} of {self.file}, with {len(row)} fields in place of {width}"
+        self.first_broken = self.first_broken or place
         for key, counts in self.broken.items():
-            at = self._found[key]
-            places = {at, at + len(row) - width} if at else {at}
-            texts = [row[x] for x in sorted(places) if 0 <= x < len(row)]
-            counts[
-                BrokenCell(cause, (self._given[at],) if at in self._given else tuple(texts))
-            ] += 1
+            at, cells = self._found[key], dict(enumerate(row)) | self._given
+            shifted = at if at == 0 or at in self._given else at + len(row) - width
+            counts[BrokenCell(cause, (cells.get(at, ""), cells.get(shifted, "")))] += 1

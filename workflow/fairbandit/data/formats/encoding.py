@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import re
 from collections.abc import Iterator
 
 from fairbandit.data.formats.source import OpenFile, blocks_of
@@ -18,7 +19,7 @@ def text_of(
     file: OpenFile, given: str | None, cautions: Cautions, taken: list[str]
 ) -> Iterator[str]:
     """Blocks of whole lines, with `\\n` for every line break. Adds its encoding to `taken`."""
-    breaks, decoder, rest, lines = io.IncrementalNewlineDecoder(None, translate=True), None, "", 1
+    breaks, decoder, rest = io.IncrementalNewlineDecoder(None, translate=True), None, ""
     for block in blocks_of(file):
         # A file may be ASCII until its last line, and until then there is nothing to detect.
         if decoder is None and (given or not _is_ascii(block)):
@@ -27,17 +28,14 @@ def text_of(
         try:
             text = decoder.decode(block) if decoder else block.decode()
         except UnicodeError as error:
-            line = lines + block.count(b"\n", 0, getattr(error, "start", 0))
-            raise FairbanditError(
-                f"{file.name}, line {line}: this is not valid {encoding} text. Set `encoding`, "
-                "or save the whole file as UTF-8."
-            ) from None
+            near = block[max(0, getattr(error, "start", 0) - 20) :][:40]
+            cure = "Set `encoding`, or save the whole file as UTF-8."
+            raise FairbanditError(f"{file.name}: {near!r} is not {encoding}. {cure}") from None
         # Files that were joined end to end have byte-order marks in the middle.
         text = rest + breaks.decode(text + "\n" * (not file.stream.peek(1))).replace("\ufeff", "")
         whole, end, rest = text.rpartition("\n")
         if len(rest) > LONGEST:
             raise FairbanditError(f"{file.name} has too long a line. Save it with one row a line.")
-        lines += block.count(b"\n")
         yield whole + end
 
 
@@ -49,14 +47,14 @@ def _encoding(block: bytes, given: str | None, file: str, cautions: Cautions) ->
     import chardet
 
     sample = b"".join(line for line in block.splitlines(True) if not _is_ascii(line))
+    # It tells UTF-16's byte order by its letters, of which a table of numbers has too few.
+    sample = re.sub(rb"[!-@]\0", b"a\0", sample[: 2**18])
     found = (chardet.detect(sample, include_encodings=_LIKELY)["encoding"] or "").lower()
-    if given and not found.startswith(("utf-8-sig", "utf-16", "utf-32")):  # These are no guess.
+    if given and found not in ("utf-8-sig", "utf-16", "utf-32"):  # These have a byte-order mark.
         try:
             "".encode(given)
         except LookupError:
-            raise FairbanditError(
-                f"{file}: {given!r} is not an encoding. Set `encoding` to one such as cp1252."
-            ) from None
+            raise FairbanditError(f"{file}: {given!r} is not an encoding, as cp1252 is.") from None
         return given
     if not found:
         raise FairbanditError(f"{file} is not text, Parquet or a workbook. Save it as one of them.")

@@ -12,7 +12,7 @@ from fairbandit.data.formats.typed import plain_array
 def read_frame(frame: Any, name: str, into: Collector) -> str:
     """Named levels of its index count as columns. Rows are numbered from 0, as by `iloc`."""
     levels = [level for level in frame.index.names if level and level not in frame.columns]
-    if levels and into.whole is None:
+    if levels and not into.whole:
         frame = frame.reset_index(levels)
     into.begin(name, "row", list(map(str, frame.columns)))
     arrays = {}

@@ -54,7 +54,7 @@ def find_start(
 ) -> tuple[int, bool]:
     """The first row that is no title, and whether it is a header."""
     at, found = best_header(rows, wanted)
-    if found and not layout.columns:
+    if found and (not layout.columns or {*map(_loose, rows[at])} <= {*map(_loose, layout.columns)}):
         return at, True
     # Titles are short or mostly empty. A header has words where the rows below it have numbers.
     width, usual = usual_width(rows), usual_width(map(filled, rows))

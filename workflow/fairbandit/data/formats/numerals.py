@@ -3,11 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from fairbandit.data.formats.cells import CellTexts
-from fairbandit.data.formats.texts import Texts, encode, matching, replace, select, to_numpy
+from fairbandit.data.formats.texts import Texts, encode, matching, replace, select, to_floats
 from fairbandit.support.arrays import Bools, Floats
 
 _GAP = "[ \u00a0\u202f\u2009]"
@@ -15,7 +14,6 @@ _UNIT = r"(?:\p{Sc}|%|EUR|USD|GBP|CHF)"
 _GROUPING = f"(?:{_GAP}|['\u2019])"
 _EXPONENT = r"(?:[eE][-+]?\d+)?"
 _INFINITE = r"(?i)^[-+−]?(?:inf|infinity|∞)$"
-_EITHER_WAY = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
 
 
 class Numerals(NamedTuple):
@@ -46,19 +44,6 @@ def survey(texts: Texts) -> Numerals:
     return Numerals(bare, has_unit, with_point, with_comma, matching(texts, _INFINITE))
 
 
-def plain_values(column: CellTexts, present: Bools, points_are_decimal: bool) -> Floats | None:
-    """The values of the `present` texts, if a program wrote them: the usual and quick case."""
-    texts = select(column.texts, present)
-    try:
-        values = _floats(texts)
-    except pa.ArrowInvalid:
-        return None
-    certain = points_are_decimal or column.typed[present].all()
-    if certain or not matching(texts, r"\.").any():
-        return values if np.isfinite(values).all() else None
-    return None
-
-
 def values(
     column: CellTexts, numerals: Numerals, present: Bools, decimal: str | None, continental: bool
 ) -> Floats:
@@ -66,14 +51,12 @@ def values(
     written = present & ~column.typed & ~numerals.infinite
     mark = decimal or _decimal_mark(column, numerals, written, continental)
     if (wrong := written & ~(numerals.with_point if mark == "." else numerals.with_comma)).any():
-        raise column.refusal(
-            wrong, f"is not a number with {mark!r} as the decimal mark (`decimal`)."
-        )
+        raise column.refusal(wrong, f"is not a number with {mark!r} as its `decimal` mark.")
     result = np.full(len(present), np.inf)
     digits = replace(select(numerals.bare, written), rf"[^-+\deE{mark}]", "")
-    result[written] = _floats(pc.replace_substring(digits, ",", "."))
+    result[written] = to_floats(pc.replace_substring(digits, ",", "."))
     typed = present & column.typed
-    result[typed] = _floats(select(column.texts, typed))
+    result[typed] = to_floats(select(column.texts, typed))
     if (infinite := present & ~np.isfinite(result)).any():
         raise column.refusal(infinite, "is not finite. Correct it, or list it under `missing`.")
     if (with_unit := present & numerals.has_unit).any():
@@ -95,16 +78,13 @@ def _decimal_mark(column: CellTexts, numerals: Numerals, written: Bools, contine
     points = written & ~numerals.with_comma
     commas = written & ~numerals.with_point
     if points.any() and commas.any():
-        counts = column.counts
-        rare, usual = sorted((commas, points), key=lambda chosen: counts[chosen].sum())
+        rare, usual = sorted((commas, points), key=lambda chosen: column.counts[chosen].sum())
         _, place, text = column.first(usual)
         raise column.refusal(rare, f"and {text!r} ({place}) differ in their decimal mark. Use one.")
     if points.any() or commas.any():
         return "." if points.any() else ","
-    unsure = written & matching(numerals.bare, _EITHER_WAY)
-    if not continental:
-        unsure &= matching(numerals.bare, ",")
-    if unsure.any():
+    either_way = rf"^[-+]?[1-9]\d{{0,2}}[,{'.' * continental}]\d{{3}}$"
+    if (unsure := written & matching(numerals.bare, either_way)).any():
         raise column.refusal(unsure, "may have a decimal mark or a thousands mark. Set `decimal`.")
     return "."
 
@@ -119,7 +99,3 @@ def _scale(column: CellTexts, with_unit: Bools, without: Bools) -> int:
     if unlike.any():
         raise column.refusal(unlike, f"is not in {unit} like other cells. Use one unit throughout.")
     return 100 if unit == "%" else 1
-
-
-def _floats(texts: Texts) -> Floats:
-    return to_numpy(texts.cast(pa.float64())) if len(texts) else np.zeros(0)

@@ -21,10 +21,8 @@ def read_parquet(file: OpenFile, into: Collector) -> str:
         size, row = int(min(_CELLS // len(into.positions), into.most_rows)), 1
         names = [stored[at] for at in into.positions]
         for batch in parquet.iter_batches(size, columns=names, use_threads=False):
-            arrays = {
-                at: plain_array(batch[name], batch.schema.field(name), at, into)
-                for at, name in zip(into.positions, names, strict=True)
-            }
+            fields = zip(into.positions, map(batch.schema.field, names), strict=True)
+            arrays = {at: plain_array(batch[x.name], x, at, into) for at, x in fields}
             into.add(np.arange(row, row := row + len(batch)), arrays)
             if into.rows >= into.most_rows:
                 break

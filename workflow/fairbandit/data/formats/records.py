@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 
 from fairbandit.data.formats.encoding import LONGEST
-from fairbandit.data.formats.header import TOP, best_header, filled, usual_width
+from fairbandit.data.formats.header import best_header, filled, usual_width
 from fairbandit.data.formats.texts import from_strings, matching
 from fairbandit.data.table import Cautions, Layout, Wanted
 from fairbandit.errors import FairbanditError
@@ -19,7 +19,7 @@ _WORDS |= dict.fromkeys(("space", "spaces", "whitespace"), SPACES)
 def split(lines: Iterable[str], delimiter: str) -> list[list[str]]:
     """The fields of a few lines, to see what they are. The body of a table goes through Arrow."""
     csv.field_size_limit(max(2 * LONGEST, csv.field_size_limit()))
-    return [next(csv.reader([line], delimiter=delimiter, skipinitialspace=True)) for line in lines]
+    return list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True))
 
 
 def find_delimiter(head: str, wanted: Mapping[str, Wanted], layout: Layout, file: str) -> str:
@@ -35,7 +35,7 @@ def find_delimiter(head: str, wanted: Mapping[str, Wanted], layout: Layout, file
         return character
 
     def merit(delimiter: str) -> tuple[float, ...]:
-        lines = (_single_spaced(head) if delimiter == SPACES else head).split("\n")[:TOP]
+        lines = (_single_spaced(head) if delimiter == SPACES else head).split("\n")
         if not (rows := list(filter(filled, split(lines, delimiter)))):
             return (len(wanted) + 1,)  # Nothing but this delimiter: the file is empty.
         at, found = best_header(rows, wanted)
@@ -43,11 +43,11 @@ def find_delimiter(head: str, wanted: Mapping[str, Wanted], layout: Layout, file
         width = len(rows[0]) if found else usual_width(rows)
         even = sum(len(row) == width for row in rows) / len(rows)
         # Spaces are also between the words of labels, and after other delimiters.
-        if delimiter == SPACES and (even <= 0.5 or re.search(r"[,;|](\s|$)", " ".join(rows[-1]))):
+        if delimiter == SPACES and (even <= 0.5 or rows[-1][0].endswith(tuple(",;|"))):
             return (-1,)
         roomy = sum(len(row) >= max(len(layout.columns), 2) for row in rows) / len(rows)
         is_table = width > 1 and (even if found else roomy) >= 0.5
-        return found, is_table, bool(found) or width > 1, delimiter != SPACES, round(even * 4)
+        return found, is_table, bool(found) or width > 1, delimiter != SPACES, even
 
     # Of equals the first wins, which is the least likely to be part of a value.
     return max((*(mark for mark in "\t;|, " if mark in head), ONE_COLUMN), key=merit)
@@ -80,7 +80,7 @@ def records(texts: Iterable[str], delimiter: str, file: str, cautions: Cautions)
             # A quote that is still open takes the last line break, and waits for the next block.
             block, end, rest = quoted.sub(tidy, block).rpartition("\n")
             block, rest = block + end, rest.replace("\r", "\n")
-        line += block.count("\n") + block.count("\r")
+        line += block.count("\n") + ("\r" in block and block.count("\r"))
         yield from filter(None, [block])
         if len(rest) > LONGEST:
             break

@@ -5,9 +5,9 @@ file, so the conversions here go through buffers.
 """
 
 import re
-import unicodedata
 from collections.abc import Iterable
 from typing import Any, TypeAlias
+from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
@@ -31,13 +31,11 @@ NOT_NUMBERS = (
 
 def fold(text: str) -> str:
     """`text` without what spellings of one word differ in: padding, case and normal form."""
-    return unicodedata.normalize(
-        "NFC", re.sub("[\u00a0\u202f]", " ", text.strip(PADDING)).casefold()
-    )
+    return normalize("NFC", re.sub("[\u00a0\u202f]", " ", text.strip(PADDING)).casefold())
 
 
 def from_strings(strings: Iterable[str]) -> Texts:
-    encoded = [string.encode() for string in strings]
+    encoded = [string.encode(errors="replace") for string in strings]
     offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
     buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
     return pa.Array.from_buffers(pa.large_string(), len(encoded), buffers)
@@ -45,6 +43,14 @@ def from_strings(strings: Iterable[str]) -> Texts:
 
 def to_bools(array: Any) -> Bools:
     return np.from_dlpack(array.cast(pa.uint8())).astype(bool)
+
+
+def to_floats(texts: Texts) -> Any:
+    """The numbers, or None unless all `texts` are as a program writes them."""
+    try:
+        return to_numpy(texts.cast(pa.float64())) if len(texts) else np.zeros(0)
+    except pa.ArrowInvalid:
+        return None
 
 
 def select(texts: Texts, keep: Bools) -> Texts:

@@ -134,6 +134,8 @@ def by_name(wildcards: Any, input: Any, output: Any) -> str:
     for side, files in ("input", input), ("output", output):
         for key, value in files.items():
             name, _, variant = key.partition("__")
+            if name == "own_files":  # The study names them, and a folder's would not fit the line.
+                continue
             words = (
                 [f"--{side}.{name}", value]
                 if isinstance(value, str)

@@ -21,7 +21,7 @@ from fairbandit.causal.population import from_counts
 from fairbandit.study.policy import PolicySpec
 from fairbandit.support.arrays import Floats, Ints, distinct, runs, starts, total
 
-# Shares of α. The ellipsoids over cells and rows together get what is left.
+# Shares of α. The joint ellipsoids get what is left, or halve it with the opening bounds.
 _CELL_SHARE, _ROW_SHARE, _TWIN_SHARE = 0.1, 0.05, 0.15
 # More twins than this cost too much time to bound, and count as one that was never seen.
 _MOST_TWINS = 256
@@ -93,7 +93,7 @@ def blank_ledger(profiles: int = 0, arms: int = 0) -> Ledger:
     """One that counts nothing and certifies nothing."""
     none, parts, empty = index_array([]), np.zeros(0, layout.PART), np.zeros((0, 0))
     return Ledger(
-        scales=Scales(False, False, *[0.0] * 10),
+        scales=Scales(False, False, *[0.0] * 11),
         control=-1,
         standing=index_array(np.zeros(profiles)),
         arm_class=index_array(np.zeros(arms)),
@@ -170,6 +170,11 @@ def _scales(beliefs: Beliefs, grounds: Grounds, spec: PolicySpec, sizes: _Sizes)
     adapts = beliefs.binary or (varies and grounds.noise_is_normal)
     per_cell = 2 if adapts and not beliefs.binary else 1  # Its mean, and then its variance too.
     joint_share = 1 - _CELL_SHARE - _ROW_SHARE * bool(sizes.rows) - _TWIN_SHARE * bool(sizes.twins)
+    opens = spec.warm and not sizes.rows
+    # Only the side on which a gap truly lies can make a certificate false; but with several twins,
+    # one user may need a contrast's upper side, and another its lower.
+    sides = sizes.contrasts * (2 if sizes.twins else 1)
+    joint_share /= 1 + opens
     offline = float(grounds.profile_rows.sum())
     return Scales(
         binary=beliefs.binary,
@@ -182,6 +187,7 @@ def _scales(beliefs: Beliefs, grounds: Grounds, spec: PolicySpec, sizes: _Sizes)
         cell_level=math.log(sizes.cells * per_cell / (spec.alpha * _CELL_SHARE)),
         row_level=math.log(sizes.contrasts / (spec.alpha * _ROW_SHARE)),
         joint_level=math.log(sizes.contrasts / (spec.alpha * joint_share)),
+        opening_level=opens * math.log(sides / (spec.alpha * joint_share)),
         alpha_c=spec.alpha_c,
         lowest=lowest,
         highest=highest,

@@ -25,6 +25,7 @@ from fairbandit.bandit.kernel.ledger import renew_all
 from fairbandit.bandit.kernel.policy import observe, refresh_cells
 from fairbandit.bandit.ledger import blank_ledger, build_ledger, copy_of_ledger
 from fairbandit.bandit.menu import CellChances, build_menu, group_arms
+from fairbandit.bandit.opening import open_ledger
 from fairbandit.causal.model import Sample, Space
 from fairbandit.study.policy import PolicySpec
 from fairbandit.support.arrays import Floats, Ints
@@ -99,7 +100,7 @@ class PolicyFactory:
             outcome = index_array(self.beliefs.outcomes(offline))
             observe(policy, profile, arm, outcome, np.ascontiguousarray(offline.reward))
             if spec.robust:
-                renew_all(policy.ledger)
+                open_ledger(policy.ledger, profile, arm, offline.reward)
         return policy
 
     def idle_from(self, spec: PolicySpec) -> float:

@@ -64,6 +64,9 @@ LEDGER_CELL = np.dtype(
         ("upper", "f8"),
         ("variance", "f8"),  # The cell's two terms in an ellipsoid.
         ("penalty", "f8"),
+        ("opening_low", "f8"),  # See `bandit.opening`. A rate of 0 means that there are none.
+        ("opening_high", "f8"),
+        ("opening_rate", "f8"),
     ],
     align=True,
 )
@@ -176,6 +179,7 @@ class Scales(NamedTuple):
     cell_level: float
     row_level: float
     joint_level: float
+    opening_level: float  # 0 for a ledger without opening bounds.
     alpha_c: float
     lowest: float
     highest: float

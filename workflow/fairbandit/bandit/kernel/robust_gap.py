@@ -40,16 +40,22 @@ def bound_contrast(ledger: Ledger, user: Any, twin: Any, arm_class: int, place: 
     rows = _row_terms(ledger, terms)
     low, high = estimate + cells.low + rows.low, estimate + cells.high + rows.high
     span = scales.highest - scales.lowest
+    opening_low, opening_high = _opening_ends(ledger, terms)
     if twin.cell < 0 and arm_class != ledger.control:  # An unseen twin may be anywhere.
-        low += scales.lowest if ledger.control < 0 else -span
-        high += scales.highest if ledger.control < 0 else span
+        down, up = (scales.lowest, scales.highest) if ledger.control < 0 else (-span, span)
+        low, opening_low, high, opening_high = (
+            low + down,
+            opening_low + down,
+            high + up,
+            opening_high + up,
+        )
     variance, penalty = cells.variance + rows.variance, cells.penalty + rows.penalty
     joint = scales.alpha_c * ellipsoid_radius(variance, penalty, scales.joint_level)
     # Cell by cell can be narrower: where rewards are rare, or an interval is cut off by the range.
     of_rows = scales.alpha_c * ellipsoid_radius(rows.variance, rows.penalty, scales.row_level)
     most = span if ledger.control < 0 else 2 * span
-    ends[LOW, place] = min(most, min(joint, below + of_rows) - low)
-    ends[HIGH, place] = min(most, min(joint, above + of_rows) + high)
+    ends[LOW, place] = min(most, -opening_low, min(joint, below + of_rows) - low)
+    ends[HIGH, place] = min(most, opening_high, min(joint, above + of_rows) + high)
     ends[GUESS_LOW, place], ends[GUESS_HIGH, place] = -low, high
     return math.sqrt(cells.squares + rows.squares)
 
@@ -75,6 +81,19 @@ def _lay_out(ledger: Ledger, user: Any, twin: Any, arm_class: int) -> int:
         terms[kept].sign = terms[at].sign
         kept += terms[at].sign != 0
     return kept
+
+
+@inner
+def _opening_ends(ledger: Ledger, count: int) -> tuple[float, float]:
+    """There are such ends only where each context is one cell, so the signs are all 1 or −1."""
+    low, high, rate = 0.0, 0.0, UNBOUNDED
+    for i in range(count):
+        cell, is_added = ledger.cells[ledger.terms[i].cell], ledger.terms[i].sign > 0
+        low += cell.opening_low if is_added else -cell.opening_high
+        high += cell.opening_high if is_added else -cell.opening_low
+        rate = min(rate, cell.opening_rate)
+    margin = ledger.scales.opening_level / rate if rate else UNBOUNDED
+    return low - margin, high + margin
 
 
 @inner

@@ -1,9 +1,9 @@
 """A robust policy's opening bounds, from its offline sample alone.
 
 The sample's size is fixed, so these need not pay for holding at all times. For each cell they give
-a rate θ and an end U with E exp(θ (μ − U)) ≤ 1, and likewise a lower end. The cells are independent,
-and that inequality also holds for any smaller θ. So by Markov's inequality a sum of their means is
-at most the sum of their ends, plus ln(1 / level) over the least of their rates.
+a rate θ and an end U with E exp(θ (μ − U)) ≤ 1, and likewise a lower end. Cells are independent,
+and that also holds for any smaller θ. So by Markov's inequality, but for a chance δ, a sum of their
+means is at most the sum of their ends plus ln(1 / δ) over the least of their rates.
 """
 
 import math

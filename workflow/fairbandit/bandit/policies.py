@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fairbandit import limits
 from fairbandit.bandit.beliefs import Beliefs
@@ -208,7 +209,7 @@ def _ridge(space: Space, needed: bool) -> Ridge:
 
 def _features(space: Space, names: Sequence[str], codes: Ints) -> Floats:
     """A numeric variable enters as its number, and any other as an indicator for each level."""
-    columns = []
+    columns: list[NDArray[Any]] = [np.zeros((len(codes), 0))]  # A log may have no arm feature.
     for name, column in zip(names, codes.T, strict=True):
         variable = space.variables[name]
         if variable.numbers:

@@ -53,20 +53,24 @@ class GapRange:
 
 def find_twins(space: Space, population: Population) -> Twins:
     groups = len(space.groups)
-    moved = (space.roles.sensitive, *population.effects)
+    moved = (space.roles.sensitive, *population.effects, *population.ignored)
     rests, rest = distinct(space.user_codes([n for n in space.roles.users if n not in moved]))
     home = rest * groups + space.group
     families = len(rests) * groups
+    # One profile stands for all that differ from it only in ignored features.
+    alike = distinct(np.c_[home, space.user_codes(population.effects)])[1]
+    member = np.sort(np.unique(alike, return_index=True)[1])
+    home, chance = home[member], population.chance[member]
     whole = math.prod(space.sizes(population.effects))
     gaps = np.flatnonzero(np.bincount(home, minlength=families) < min(whole, 2**62))
-    left = 1 - total(home, population.chance, families)[gaps]
+    left = 1 - total(home, chance, families)[gaps]
     family = np.concatenate([home, gaps])
     order = np.argsort(family, kind="stable")
     return Twins(
         family=rest[:, None] * groups + np.arange(groups),
         start=np.searchsorted(family[order], np.arange(families + 1)),
-        member=np.concatenate([np.arange(len(home)), np.full(len(gaps), UNSEEN)])[order],
-        chance=np.concatenate([population.chance, np.where(left > 1e-12, left, 0.0)])[order],
+        member=np.concatenate([member, np.full(len(gaps), UNSEEN)])[order],
+        chance=np.concatenate([chance, np.where(left > 1e-12, left, 0.0)])[order],
         own=population.chance,
     )
 

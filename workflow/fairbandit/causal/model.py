@@ -97,6 +97,7 @@ class Population:
     weight: Floats  # (profiles,) sums to 1
     effects: tuple[str, ...]  # B
     chance: Floats  # (profiles,) P(b | do(s), rest) at the profile's own values
+    ignored: tuple[str, ...] = ()  # User features with no edge, in which a twin need not be alike.
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import logging
 from collections import Counter
+from dataclasses import replace
 
 from fairbandit.causal.graph import Graph, given_graph, knowledge_of
 from fairbandit.stages.kinds import kind_of
@@ -18,7 +19,8 @@ def settle_graph(study: StudySpec, sampled: Sampled) -> Graph:
         log.info("The policies are given the true graph.")
         return Graph.of(kind.truth(sampled).parents, "model")
     if study.graph.edges is None:
-        graph = _learn(study, sampled)
+        roles, searched = sampled.space.roles, kind.searched(sampled)
+        graph = replace(_learn(study, searched), nodes=(*roles.features, roles.reward))
     else:
         log.info("The policies are given the study's own graph.")
         graph = given_graph(sampled.space.roles, study.graph.edges)

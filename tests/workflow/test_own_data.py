@@ -136,7 +136,7 @@ def test_required_and_forbidden_edges_are_obeyed(method, study, caplog):
     edges = study(NETWORK | {"learn": True, "graph": graph}).edges()
     assert ("gender", "age") in edges
     assert ("age", "click") not in edges
-    assert "misses true causes of the reward: 'age'" in caplog.text
+    assert "rules out true edges: age → click" in caplog.text
 
 
 def test_wrong_beliefs_cost_fairness_and_leave_the_audit_true(study):

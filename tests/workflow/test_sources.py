@@ -14,7 +14,7 @@ from fairbandit.data.bundled import can_serve, counts_file
 from fairbandit.data.fetch import fetch
 from fairbandit.study.config import Source, resolve_config
 from fairbandit.study.load import load_variants
-from loopback import serve
+from loopback import ERROR_PAGE, serve
 from own_files import people, videos, write_study
 
 BODY = b"age,sex\n30,f\n40,m\n"
@@ -69,8 +69,10 @@ def test_the_url_serves_what_the_mirror_lacks_and_is_asked_once(get, server, mir
     assert (second, server.requests) == (first, ["/a.csv"])
 
 
-def test_the_counts_serve_when_the_url_fails_and_one_line_says_so(get, server, caplog):
-    assert get(url=server.url("/gone.csv")).origin == "bundled counts"
+@pytest.mark.parametrize("path", ["/gone.csv", "/page.csv", "/empty.csv"])
+def test_the_counts_serve_when_the_url_fails_and_one_line_says_so(path, get, server, caplog):
+    server.routes |= {"/page.csv": ERROR_PAGE, "/empty.csv": b""}
+    assert get(url=server.url(path)).origin == "bundled counts"
     (message,) = caplog.messages
     assert "Using the bundled counts of 'adult'" in message
     assert "404" in message

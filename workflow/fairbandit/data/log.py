@@ -1,12 +1,13 @@
 """Reading a recommendation log. An empty feature is a level, so its row stays."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
 
-from fairbandit.data.binning import wanted
+from fairbandit.data.binning import MISSING, wanted
 from fairbandit.data.logged import Log
+from fairbandit.data.losses import group_sizes
 from fairbandit.data.reward import check_range, check_reward, reward_values
 from fairbandit.data.rows import Binned, Sieve, report_rows
 from fairbandit.data.sources import Origin, file_of
@@ -19,6 +20,7 @@ from fairbandit.support.arrays import Bools, Floats, Ints, distinct
 from fairbandit.support.locations import name_of
 
 FEWEST_ROWS = 20
+_NOTABLE = 0.01  # Of the rows of the smallest group or arm.
 # Keys that no feature can have, since the same column may also be wanted as one.
 _PROPENSITY, _CLUSTER = "\0propensity", "\0cluster"
 
@@ -79,6 +81,7 @@ def _assembled(study: StudySpec, rows: Binned, success: str | None) -> Log:
         raise FairbanditError(f"{table.rows} usable rows are too few; a log needs {FEWEST_ROWS}.")
     for name in study.attributes:
         require_groups(rows.binnings[name].variable)
+    table.cautions.add(*_unknown_roles(study, rows))
     reward, filled = _numbers(table, spec.name), 0
     if isinstance(spec.blank, float):
         filled = int(np.count_nonzero(blank := np.isnan(reward)))
@@ -114,6 +117,19 @@ def _assembled(study: StudySpec, rows: Binned, success: str | None) -> Log:
         losses=rows.losses,
         cautions=tuple(table.cautions),
     )
+
+
+def _unknown_roles(study: StudySpec, rows: Binned) -> Iterator[str]:
+    """Rows without a group or an arm stay, but they may be the very ones that show a gap."""
+    for name in (*study.attributes, *study.arms):
+        sizes = group_sizes(rows.binnings[name], rows.codes[name])
+        if (empty := sizes.pop(MISSING, 0)) and empty >= _NOTABLE * min(sizes.values(), default=0):
+            role, others = ("an arm", "arms") if name in study.arms else ("a group", "groups")
+            yield (
+                f"{name} is empty in {empty:,} of {rows.table.rows:,} rows, which count as {role} "
+                f"of their own, {MISSING}. If they belong to the other {others}, the gaps there "
+                "may be larger or smaller than shown."
+            )
 
 
 def _numbers(table: RawTable, key: str) -> Floats:

@@ -95,8 +95,7 @@ class Sieve:
         for name in self._sensitive:
             kept = group_sizes(binnings[name], codes[name])
             found = count_losses(binnings[name], kept, self._dropped, table.broken[name])
-            for sentence in judge_losses(found, kept, table.first_broken):
-                table.cautions.add(sentence)
+            table.cautions.add(*judge_losses(found, kept, table.first_broken))
             if binnings[name].by_default:
                 table.cautions.add(_default_bins(binnings[name]))
             losses += found

@@ -102,10 +102,11 @@ class Places:
 class Cautions(list[str]):
     """Warnings about the data. Each is logged once, and kept to be shown beside the result."""
 
-    def add(self, sentence: str) -> None:
-        if sentence not in self:
-            self.append(sentence)
-            logging.getLogger("fairbandit").warning(sentence)
+    def add(self, *sentences: str) -> None:
+        for sentence in sentences:
+            if sentence not in self:
+                self.append(sentence)
+                logging.getLogger("fairbandit").warning(sentence)
 
 
 class BrokenCell(NamedTuple):

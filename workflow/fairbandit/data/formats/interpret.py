@@ -6,6 +6,7 @@ from fairbandit.data.formats import labels, numerals
 from fairbandit.data.formats.cells import CellTexts, encoded, joined
 from fairbandit.data.formats.collector import Collector
 from fairbandit.data.formats.texts import NOT_NUMBERS, among, as_text, matching, select, to_floats
+from fairbandit.data.spellings import merged_groups
 from fairbandit.data.table import FEW, MOST_CODES, Column, Numbers, Places, Wanted
 from fairbandit.support.arrays import Bools, Floats
 
@@ -27,6 +28,8 @@ def interpret(column: Wanted, source: Collector, places: Places) -> Column:
     present = ~labels.missing(cells, layout.missing)
     given = present & ~among(cells.texts, NOT_NUMBERS)
     is_few = len(given) <= _MOST_LONG_IDS
+    if column.kind == "groups" and len(given) <= 4 * MOST_CODES:
+        source.cautions.add(*merged_groups(cells.name, select(cells.texts, given).to_pylist()))
     if kind != "numbers" and is_few and (rounded := matching(cells.texts, _ROUNDED)).any():
         cure = "If it is an id, several may have become one: save the ids again, as text."
         source.cautions.add(cells.about(rounded, f"was rounded when it was saved. {cure}"))

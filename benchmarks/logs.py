@@ -1,0 +1,75 @@
+"""A log's verdict: on a real campaign, on wide and long logs, and with thousands of items."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from benchmarks import studies
+from benchmarks.data import _AT_ONCE, _campaign, _labels, _write
+from benchmarks.measure import Rows, Usage, python, workflow
+
+ROOT = Path(__file__).parents[1]
+HILLSTROM = ROOT.parent / "shared" / "data" / "swap" / "hillstrom.csv"
+_WIDE, _ITEMS = 39, 5000
+_ROLES = {"sensitive": "region", "arms": ["offer"], "reward": "bought"}
+
+
+def run(folder: Path) -> Rows:
+    label = "`fairbandit verdict` on Hillstrom's 64,000 rows"
+    if HILLSTROM.is_file():
+        study = studies.write(
+            folder / "hillstrom.yaml",
+            extends=str(ROOT / "examples" / "hillstrom.yaml"),
+            log=str(HILLSTROM),
+        )
+        yield label, str(_verdict(folder, study))
+    else:
+        yield label, "skipped: the file is not in ../shared/data"
+    for name, rows, make, users, what in (
+        ("wide", 10**6, _wide, [f"u{i}" for i in range(_WIDE)], "40 columns that steer the arm"),
+        ("long", 10**7, _campaign, ["member", "history", "channel"], "4 columns"),
+    ):
+        log = _write(folder / f"{name}.csv", rows, make)
+        keys = {"log": str(log), "users": ["region", *users], "control": "none"}
+        study = studies.write(folder / f"{name}.yaml", **keys, **_ROLES)
+        yield f"The same on {rows:,} rows of {what}", str(_verdict(folder, study))
+        log.unlink()
+    log = _write(folder / "items.csv", _AT_ONCE, _items)
+    study = studies.write(
+        folder / "items.yaml", log=str(log), users=["region", "member", "channel"], **_ROLES
+    )
+    yield (
+        f"{_AT_ONCE:,} rows with {_ITEMS:,} items, to the report",
+        str(workflow(folder / "items", str(study))),
+    )
+
+
+def _verdict(folder: Path, study: Path) -> Usage:
+    return python(folder, "-m", "fairbandit", "verdict", str(study))
+
+
+def _wide(rng: np.random.Generator) -> dict[str, Any]:
+    """Correlated numbers that decide both who gets an offer and who buys, so all is modelled."""
+    loadings = np.random.default_rng(1).normal(size=(3, _WIDE))
+    values = rng.normal(size=(_AT_ONCE, 3)) @ loadings + rng.normal(size=(_AT_ONCE, _WIDE))
+    pull = np.tanh(values[:, :8].sum(axis=1) / 6)
+    offer = (rng.random(_AT_ONCE) < 0.6 + 0.3 * pull) * rng.integers(1, 3, _AT_ONCE)
+    chance = 0.25 + 0.15 * pull + 0.1 * (values[:, 9] > 0) + 0.03 * offer
+    return {f"u{i}": column.round(2) for i, column in enumerate(values.T)} | {
+        "region": _labels(rng, "rural", "suburban", "urban"),
+        "offer": pa.array(["none", "letter", "discount"]).take(offer),
+        "bought": 1 * (rng.random(_AT_ONCE) < chance),
+    }
+
+
+def _items(rng: np.random.Generator) -> dict[str, Any]:
+    item, member = rng.integers(_ITEMS, size=_AT_ONCE), rng.integers(2, size=_AT_ONCE)
+    return {
+        "region": _labels(rng, "rural", "suburban", "urban"),
+        "member": member,
+        "channel": _labels(rng, "web", "phone", "both"),
+        "offer": item,
+        "bought": 1 * (rng.random(_AT_ONCE) < 0.05 + 0.03 * member + 0.1 * item / _ITEMS),
+    }

@@ -7,14 +7,14 @@ import numpy as np
 from fairbandit.log_audit.estimates import Contrast
 from fairbandit.log_audit.intervals import ALPHA, Interval
 from fairbandit.log_audit.means import Bundles, bounded
-from fairbandit.log_audit.scores import Scores
+from fairbandit.log_audit.scores import LogScores
 from fairbandit.support.arrays import Bools, Floats, Ints, ratio, total
 
 Slack = tuple[Floats, Floats]  # (rows,) each: how much lower and higher a value could be.
 
 
 def mean_of(
-    scores: Scores,
+    scores: LogScores,
     values: Floats,
     rows: Ints | Bools | None = None,
     *,
@@ -28,7 +28,7 @@ def mean_of(
 
 
 def gaps_of(
-    scores: Scores,
+    scores: LogScores,
     values: Floats,
     rows: Ints | Bools | None = None,
     *,
@@ -52,7 +52,7 @@ def gaps_of(
     return Interval(*np.where(np.eye(groups), 0.0, np.swapaxes(ends, 0, 1)))
 
 
-def gap_weights(scores: Scores, own: int, other: int, grouping: int = 0) -> Floats:
+def gap_weights(scores: LogScores, own: int, other: int, grouping: int = 0) -> Floats:
     """(rows,) the gap from `own` to `other` in any values is their sum with these weights."""
     group = scores.ledger.groupings[grouping].group
     like = scores.holdings[grouping].weight(group, own) if scores.holdings else 1.0
@@ -61,7 +61,7 @@ def gap_weights(scores: Scores, own: int, other: int, grouping: int = 0) -> Floa
 
 
 def _means(
-    scores: Scores,
+    scores: LogScores,
     values: Floats,
     rows: Ints | Bools | None,
     slack: Slack | None,

@@ -7,16 +7,16 @@ import numpy as np
 from fairbandit.causal.model import describe
 from fairbandit.errors import listing
 from fairbandit.log_audit import screening
-from fairbandit.log_audit.ledger import TINY, Grouping, Ledger
+from fairbandit.log_audit.ledger import TINY, Grouping, LogLedger
 from fairbandit.log_audit.propensities import heavy_rows, shortfall
-from fairbandit.log_audit.scores import Scores
+from fairbandit.log_audit.scores import LogScores
 
 _MOST_NAMED = 4
 _FEW_CLUSTERS = 20
 _NOTICEABLE = 0.001  # A share of users.
 
 
-def cautions_of(scores: Scores) -> tuple[str, ...]:
+def cautions_of(scores: LogScores) -> tuple[str, ...]:
     ledger = scores.ledger
     is_logged = ledger.log.propensity is not None and scores.trusted
     found = (
@@ -33,7 +33,7 @@ def cautions_of(scores: Scores) -> tuple[str, ...]:
     return tuple(filter(None, found))
 
 
-def steered_by(scores: Scores) -> tuple[str, ...]:
+def steered_by(scores: LogScores) -> tuple[str, ...]:
     """The user features, the sensitive one included, on which the choice of arm depended."""
     ledger, log = scores.ledger, scores.ledger.log
     group = ledger.groupings[0].group
@@ -42,7 +42,7 @@ def steered_by(scores: Scores) -> tuple[str, ...]:
     return (log.roles.sensitive,) * by_group + scores.chances.features
 
 
-def _blanks(scores: Scores) -> str | None:
+def _blanks(scores: LogScores) -> str | None:
     log, grouping = scores.ledger.log, scores.ledger.groupings[0]
     if not (blank := np.isnan(log.reward)).any():
         return None
@@ -58,7 +58,7 @@ def _blanks(scores: Scores) -> str | None:
     )
 
 
-def _steering(scores: Scores) -> str | None:
+def _steering(scores: LogScores) -> str | None:
     if not (features := steered_by(scores)):
         return None
     said = (
@@ -72,7 +72,7 @@ def _steering(scores: Scores) -> str | None:
     return said
 
 
-def _untried(scores: Scores) -> str | None:
+def _untried(scores: LogScores) -> str | None:
     chances, log = scores.chances, scores.ledger.log
     shares = np.bincount(chances.kind, minlength=len(chances.untried)) @ chances.untried / len(log)
     if shares.max() < _NOTICEABLE:
@@ -86,7 +86,7 @@ def _untried(scores: Scores) -> str | None:
     )
 
 
-def _unmatched(scores: Scores) -> Iterator[str]:
+def _unmatched(scores: LogScores) -> Iterator[str]:
     for grouping, holding in zip(scores.ledger.groupings[:1], scores.holdings, strict=False):
         chances = holding.chances
         if (share := chances.untried.max(axis=1)[chances.kind].mean()) >= _NOTICEABLE:
@@ -114,7 +114,7 @@ def _tiny(grouping: Grouping) -> str | None:
     )
 
 
-def _few_clusters(ledger: Ledger) -> str | None:
+def _few_clusters(ledger: LogLedger) -> str | None:
     if not ledger.clustered or ledger.units >= _FEW_CLUSTERS:
         return None
     return f"The rows come from only {ledger.units} clusters, so the intervals are wide."

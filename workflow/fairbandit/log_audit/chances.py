@@ -8,7 +8,7 @@ import numpy as np
 from fairbandit.data.table import narrow
 from fairbandit.log_audit import screening
 from fairbandit.log_audit.fits import FEW, Design, Matrix, fitted_chances
-from fairbandit.log_audit.ledger import Ledger, combined, in_bins
+from fairbandit.log_audit.ledger import LogLedger, combined, in_bins
 from fairbandit.support.arrays import Bools, Floats, Ints, distinct, ratio, total
 
 _EXPECTED = 10  # Rows that a label's overall rate predicts, from which having none is no accident.
@@ -39,7 +39,7 @@ class Chances:
 
 
 def chances_of(
-    ledger: Ledger,
+    ledger: LogLedger,
     target: Ints,
     block: Ints,
     names: Sequence[str],
@@ -93,7 +93,7 @@ def chances_of(
     )
 
 
-def _is_whole(ledger: Ledger, name: str) -> bool:
+def _is_whole(ledger: LogLedger, name: str) -> bool:
     """Whether the levels that are tested tell all that there is to the feature."""
     return ledger.amounts(name) is None and ledger.levels[name] is ledger.log.codes[name]
 
@@ -104,14 +104,14 @@ def _counts(kind: Ints, target: Ints) -> Floats:
     return np.bincount(cell, minlength=kinds * labels).reshape(kinds, labels).astype(np.float64)
 
 
-def _withheld(ledger: Ledger, counts: Floats, target: Ints) -> Bools:
+def _withheld(ledger: LogLedger, counts: Floats, target: Ints) -> Bools:
     expected = counts.sum(axis=1, keepdims=True) * counts.sum(axis=0) / len(ledger)
     effect = screening.design_effect(ledger, len(ledger), screening.clumping(ledger, target))
     return np.asarray((counts == 0) & (expected >= _EXPECTED * effect))
 
 
 def _counted(
-    ledger: Ledger,
+    ledger: LogLedger,
     target: Ints,
     kind: Ints,
     features: tuple[str, ...],
@@ -125,7 +125,7 @@ def _counted(
     return Chances(features, doubtful, rough, narrow(kind, len(counts)), untried, shares, None)
 
 
-def _predicts_better(ledger: Ledger, own: Matrix, counted: Chances, target: Ints) -> bool:
+def _predicts_better(ledger: LogLedger, own: Matrix, counted: Chances, target: Ints) -> bool:
     """By more than a standard error. If not, the fit would only add noise to the weights."""
     gain = np.log(np.maximum(own, 1e-3) / np.maximum(counted.of(target), 1e-3))
     by_unit = total(ledger.unit, gain - gain.mean(), ledger.units)
@@ -133,7 +133,7 @@ def _predicts_better(ledger: Ledger, own: Matrix, counted: Chances, target: Ints
 
 
 def _untried(
-    ledger: Ledger, target: Ints, block: Ints, names: Sequence[str], fitted: Matrix
+    ledger: LogLedger, target: Ints, block: Ints, names: Sequence[str], fitted: Matrix
 ) -> Ints:
     """(rows, labels) 1 where the fit gives next to no chance, or no row of some level had it."""
     counts = _counts(block, target)

@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from fairbandit.log_audit.ledger import Ledger
+from fairbandit.log_audit.ledger import LogLedger
 from fairbandit.support.arrays import Bools, Floats, Ints
 
 _QUANTILES = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
@@ -21,7 +21,7 @@ class Condition:
     value: float  # A level's code for = and ≠, and otherwise a number.
     words: str
 
-    def holds(self, ledger: Ledger, rows: Ints) -> Bools:
+    def holds(self, ledger: LogLedger, rows: Ints) -> Bools:
         if self.relation in "=≠":
             is_it = ledger.log.codes[self.feature][rows] == self.value
             return np.asarray(is_it if self.relation == "=" else ~is_it)
@@ -29,7 +29,7 @@ class Condition:
         return np.asarray(values <= self.value if self.relation == "≤" else values > self.value)
 
 
-def conditions_on(ledger: Ledger, name: str, rows: Ints) -> Iterator[Condition]:
+def conditions_on(ledger: LogLedger, name: str, rows: Ints) -> Iterator[Condition]:
     """From the values that `rows` have."""
     log, codes = ledger.log, ledger.log.codes[name][rows]
     levels, counts = log.variables[name].levels, np.bincount(codes)

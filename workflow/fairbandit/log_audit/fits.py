@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fairbandit.log_audit.ledger import Ledger
+from fairbandit.log_audit.ledger import LogLedger
 from fairbandit.log_audit.screening import centred
 from fairbandit.support.arrays import Floats, Ints
 
@@ -31,7 +31,9 @@ _FEWEST = 30  # Rows for a linear model.
 class Design:
     """Features as columns: numbers standardised, with a flag if missing, and labels as flags."""
 
-    def __init__(self, ledger: Ledger, names: Sequence[str], extra: Floats | None = None) -> None:
+    def __init__(
+        self, ledger: LogLedger, names: Sequence[str], extra: Floats | None = None
+    ) -> None:
         self.ledger = ledger
         amounts = [ledger.amounts(name) for name in names]
         self._labels = [

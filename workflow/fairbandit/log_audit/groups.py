@@ -10,7 +10,7 @@ import numpy as np
 from fairbandit.log_audit.confidence import EACH_SIDE, FOR_GROUPS, Confidence, zeroed
 from fairbandit.log_audit.intervals import ALPHA, Interval, normal_quantile
 from fairbandit.log_audit.means import LOGGED, gaps_in, outcomes, own_of
-from fairbandit.log_audit.scores import Scores
+from fairbandit.log_audit.scores import LogScores
 from fairbandit.support.arrays import Bools, Floats, Ints, ratio, total
 
 _UNKNOWN = 0.01  # The share of a group's arms that may lack a mean, for allocation to be told.
@@ -53,7 +53,7 @@ class GroupGaps:
 
 
 def group_gaps(
-    scores: Scores, grouping: int, confidence: Confidence, rng: np.random.Generator
+    scores: LogScores, grouping: int, confidence: Confidence, rng: np.random.Generator
 ) -> GroupGaps:
     ledger, control = scores.ledger, scores.control
     found, result = ledger.groupings[grouping], outcomes(scores, grouping)
@@ -95,7 +95,7 @@ def group_gaps(
     )
 
 
-def _from_allocation(scores: Scores, grouping: int, cell: Ints, mean: Floats) -> Floats:
+def _from_allocation(scores: LogScores, grouping: int, cell: Ints, mean: Floats) -> Floats:
     """Σ over arms of (the other group's share − one's own) × one's own mean under that arm."""
     group, result = scores.ledger.groupings[grouping].group, np.zeros((len(mean), len(mean)))
     got = np.bincount(cell, minlength=mean.size).reshape(mean.shape).astype(np.float64)

@@ -11,7 +11,7 @@ from fairbandit.causal.network import Variable
 from fairbandit.data.truth import make_space
 from fairbandit.log_audit import screening
 from fairbandit.log_audit.fits import FEW
-from fairbandit.log_audit.ledger import Ledger, combined
+from fairbandit.log_audit.ledger import LogLedger, combined
 from fairbandit.support.arrays import Ints, distinct
 
 ANY = ""  # The one level of a feature that a wide log's profiles leave out.
@@ -28,7 +28,7 @@ class Kinds:
 
 
 def find_kinds(
-    ledger: Ledger, features: Sequence[str], named: Sequence[str], is_held: bool
+    ledger: LogLedger, features: Sequence[str], named: Sequence[str], is_held: bool
 ) -> Kinds:
     """A feature matters if it moves the reward at all, or only for some group or arm."""
     log, grouping = ledger.log, ledger.groupings[0]
@@ -68,7 +68,7 @@ def find_kinds(
     )
 
 
-def profiles_of(ledger: Ledger, kinds: Kinds) -> tuple[Space, Ints]:
+def profiles_of(ledger: LogLedger, kinds: Kinds) -> tuple[Space, Ints]:
     """Every listed feature keeps its levels, unless there would be too many profiles."""
     log, variables = ledger.log, ledger.log.variables
     users, others = log.roles.users, len(ledger.groupings[0].counts) - 1

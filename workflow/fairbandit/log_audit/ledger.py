@@ -40,7 +40,7 @@ class Grouping:
 
 
 @dataclass(frozen=True)
-class Ledger:
+class LogLedger:
     """Any leading rows are a fair sample of all."""
 
     log: Log
@@ -82,7 +82,7 @@ class Ledger:
         return combined([self.log.codes[name] for name in names], len(self))
 
 
-def ledger_of(log: Log, rng: np.random.Generator) -> Ledger:
+def ledger_of(log: Log, rng: np.random.Generator) -> LogLedger:
     """Rows are sorted by what they hold, and then shuffled."""
     rows = narrow(np.argsort(_fingerprints(log))[rng.permutation(len(log))], len(log))
     log = replace(
@@ -103,7 +103,7 @@ def ledger_of(log: Log, rng: np.random.Generator) -> Ledger:
         for size in range(1, len(log.sensitive) + 1)
         for names in combinations(log.sensitive, size)
     )
-    return Ledger(log, unit, rows, tuple(_grouping(log, names) for names in sets))
+    return LogLedger(log, unit, rows, tuple(_grouping(log, names) for names in sets))
 
 
 def combined(columns: Sequence[Ints], rows: int) -> Ints:

@@ -16,8 +16,8 @@ import numpy as np
 
 from fairbandit.log_audit.estimates import Contrast, Means
 from fairbandit.log_audit.intervals import Span
-from fairbandit.log_audit.ledger import Ledger
-from fairbandit.log_audit.scores import Holding, Prediction, Scores
+from fairbandit.log_audit.ledger import LogLedger
+from fairbandit.log_audit.scores import Holding, LogScores, Prediction
 from fairbandit.support.arrays import Floats, Ints, ratio, total
 
 LOGGED = -1  # The column after the arms': whichever arm was logged.
@@ -34,7 +34,7 @@ class Outcomes:
 
 
 def outcomes(
-    scores: Scores, grouping: int, rows: Rows = slice(None), part: Ints | None = None
+    scores: LogScores, grouping: int, rows: Rows = slice(None), part: Ints | None = None
 ) -> Outcomes:
     """Among `rows`, in each `part` of them."""
     log, (low, high), control = scores.ledger.log, scores.span, scores.control
@@ -74,7 +74,7 @@ def gaps_in(found: Contrast) -> Contrast:
 class Bundles:
     """Weighted means by cell, with what each bundle of rows adds to their errors."""
 
-    def __init__(self, ledger: Ledger, rows: Rows, cells: int) -> None:
+    def __init__(self, ledger: LogLedger, rows: Rows, cells: int) -> None:
         self.count = min(ledger.units, max(_FEWEST_BUNDLES, _MOST_ERRORS // cells))
         self.bundle = ledger.unit[rows] % self.count
         self.clustered, self.merged = ledger.clustered, self.count < ledger.units
@@ -120,7 +120,7 @@ def bounded(means: Means, span: Span) -> Means:
 
 
 class _Table:
-    def __init__(self, scores: Scores, grouping: int, rows: Rows, part: Ints | None) -> None:
+    def __init__(self, scores: LogScores, grouping: int, rows: Rows, part: Ints | None) -> None:
         found = scores.ledger.groupings[grouping]
         self.scores, self.rows, self.all_groups = scores, rows, found.group
         self.holding = scores.holdings[grouping] if scores.holdings else None

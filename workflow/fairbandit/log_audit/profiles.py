@@ -14,7 +14,7 @@ from fairbandit.log_audit.estimates import Contrast
 from fairbandit.log_audit.intervals import share_interval
 from fairbandit.log_audit.ledger import combined
 from fairbandit.log_audit.means import LOGGED, gaps_in, outcomes
-from fairbandit.log_audit.scores import Scores
+from fairbandit.log_audit.scores import LogScores
 from fairbandit.support.arrays import Floats, Ints, distinct, runs, total
 
 _FOR_SHARES = 0.2  # The part of α spent on P(b | s, rest), where S has effects.
@@ -31,7 +31,7 @@ class KindGaps:
     far: Floats  # (kinds, arms) the least τ at which each is fair, against every other group
 
 
-def effects_of(scores: Scores, grouping: int) -> tuple[str, ...]:
+def effects_of(scores: LogScores, grouping: int) -> tuple[str, ...]:
     """The user features tied to the attribute, given those `ahead`. They count as its effects."""
     ledger, rows = scores.ledger, min(len(scores.ledger), _MOST_ROWS)
     found, log = ledger.groupings[grouping], ledger.log
@@ -52,7 +52,7 @@ def effects_of(scores: Scores, grouping: int) -> tuple[str, ...]:
 
 
 def kind_gaps(
-    scores: Scores, grouping: int, effects: Collection[str], confidence: Confidence
+    scores: LogScores, grouping: int, effects: Collection[str], confidence: Confidence
 ) -> KindGaps:
     ledger, log = scores.ledger, scores.ledger.log
     (attribute,), group = ledger.groupings[grouping].attributes, ledger.groupings[grouping].group

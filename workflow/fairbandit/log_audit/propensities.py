@@ -12,7 +12,7 @@ import numpy as np
 from fairbandit.causal.model import describe
 from fairbandit.log_audit import screening
 from fairbandit.log_audit.chances import Chances
-from fairbandit.log_audit.ledger import Ledger, combined, in_bins
+from fairbandit.log_audit.ledger import LogLedger, combined, in_bins
 from fairbandit.support.arrays import Floats, Ints, ratio, total
 
 SMALLEST = 1e-12  # A smaller propensity is taken for this, so that no square overflows.
@@ -29,7 +29,7 @@ class _Miss:
     who: str
 
 
-def contradiction(ledger: Ledger, chances: Chances) -> str | None:
+def contradiction(ledger: LogLedger, chances: Chances) -> str | None:
     """A sentence on where the log contradicts its propensities, if it does."""
     log = ledger.log
     assert log.propensity is not None
@@ -55,7 +55,7 @@ def contradiction(ledger: Ledger, chances: Chances) -> str | None:
     )
 
 
-def shortfall(ledger: Ledger, chances: Chances) -> str | None:
+def shortfall(ledger: LogLedger, chances: Chances) -> str | None:
     """A sentence on an arm whose rows stand for too few, which its propensities may yet explain."""
     log = ledger.log
     assert log.propensity is not None
@@ -68,7 +68,7 @@ def shortfall(ledger: Ledger, chances: Chances) -> str | None:
     )
 
 
-def heavy_rows(ledger: Ledger, propensity: Floats) -> str | None:
+def heavy_rows(ledger: LogLedger, propensity: Floats) -> str | None:
     """A sentence on the group and arm, if any, in which a few rows outweigh the many others."""
     grouping, log = ledger.groupings[0], ledger.log
     cell = grouping.group.astype(np.int64) * len(log.arms) + log.arm
@@ -96,7 +96,7 @@ def heavy_rows(ledger: Ledger, propensity: Floats) -> str | None:
 
 
 def _worst_miss(
-    ledger: Ledger, chances: Chances, propensity: Floats, *, allow_for_heavy: bool = True
+    ledger: LogLedger, chances: Chances, propensity: Floats, *, allow_for_heavy: bool = True
 ) -> _Miss | None:
     """Where weights are uneven, a shortfall may only be a few heavy rows that did not turn up."""
     rows, arms = min(len(ledger), _MOST_ROWS), len(ledger.log.arms)
@@ -122,7 +122,9 @@ def _worst_miss(
     return worst
 
 
-def _kinds(ledger: Ledger, chances: Chances, rows: int) -> Iterator[tuple[Ints, list[str] | None]]:
+def _kinds(
+    ledger: LogLedger, chances: Chances, rows: int
+) -> Iterator[tuple[Ints, list[str] | None]]:
     """Ways to tell users apart, each with the features that do it, or None for a fitted model."""
     users, sensitive = ledger.log.roles.users, ledger.log.roles.sensitive
     sets = [[], *([name] for name in users), *([sensitive, n] for n in users if n != sensitive)]
@@ -132,7 +134,7 @@ def _kinds(ledger: Ledger, chances: Chances, rows: int) -> Iterator[tuple[Ints, 
         yield in_bins(chance).astype(np.int64), None
 
 
-def _described(ledger: Ledger, names: list[str] | None, rows: Ints) -> str:
+def _described(ledger: LogLedger, names: list[str] | None, rows: Ints) -> str:
     if not names:
         return "the users whose features give them like chances" if names is None else "the log"
     log, words = ledger.log, []

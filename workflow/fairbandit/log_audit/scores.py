@@ -18,7 +18,7 @@ from fairbandit.log_audit.chances import Chances, chances_of
 from fairbandit.log_audit.fits import FEW, FOLDS, Design, Matrix, fitted_means, prognosis
 from fairbandit.log_audit.intervals import Span
 from fairbandit.log_audit.kinds import Kinds, find_kinds, profiles_of
-from fairbandit.log_audit.ledger import Grouping, Ledger
+from fairbandit.log_audit.ledger import Grouping, LogLedger
 from fairbandit.log_audit.screening import centred
 from fairbandit.support.arrays import Floats, Ints, ratio, total
 
@@ -58,8 +58,8 @@ class Holding:
 
 
 @dataclass(frozen=True)
-class Scores:
-    ledger: Ledger
+class LogScores:
+    ledger: LogLedger
     control: int | None
     span: Span  # Of single rewards, blank ones included.
     ahead: tuple[str, ...]
@@ -143,8 +143,8 @@ class Scores:
 
 
 def score(
-    ledger: Ledger, control: int | None, ahead: Sequence[str], named: Sequence[str] = ()
-) -> Scores:
+    ledger: LogLedger, control: int | None, ahead: Sequence[str], named: Sequence[str] = ()
+) -> LogScores:
     """The features `named` in the study's graph are kept in it, whether they matter or not."""
     log, group = ledger.log, ledger.groupings[0].group
     arms, features = len(log.arms), [n for n in log.roles.users if n != log.roles.sensitive]
@@ -164,7 +164,7 @@ def score(
         left = centred(log.reward - model.of(log.arm), cell)
         if not needed and left.var() > (1 - _WORTH_FITTING) * residual.var():
             model = None
-    scores = Scores(
+    scores = LogScores(
         ledger, control, _span(log.reward), tuple(ahead), kinds, chances, model, (), contradiction
     )
     holdings = [_holding(scores, grouping) for grouping in ledger.groupings if ahead]
@@ -182,7 +182,7 @@ def _predicted(design: Design, target: Floats, block: Ints, column: Ints) -> Pre
     return Prediction(fitted_means(design, target, block, column), float(np.nanstd(target)))
 
 
-def _holding(scores: Scores, grouping: Grouping) -> Holding:
+def _holding(scores: LogScores, grouping: Grouping) -> Holding:
     ledger, group = scores.ledger, grouping.group
     design, everyone = Design(ledger, scores.ahead), np.zeros_like(group)
     guess = prognosis(design, centred(ledger.log.reward, group))[0]
@@ -192,3 +192,6 @@ def _holding(scores: Scores, grouping: Grouping) -> Holding:
         tuple(_predicted(design, scores.of(arm), everyone, group) for arm in arms),
         _predicted(design, ledger.log.reward, everyone, group),
     )
+
+
+Scores = LogScores

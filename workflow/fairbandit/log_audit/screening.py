@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import chdtrc
 
 from fairbandit.causal.independence import pearson_moments
-from fairbandit.log_audit.ledger import Ledger, combined
+from fairbandit.log_audit.ledger import LogLedger, combined
 from fairbandit.support.arrays import Floats, Ints, distinct, ratio, total
 
 LEVEL = 0.005  # Of each round of tests together.
@@ -32,7 +32,7 @@ class Selection:
     suspects: tuple[str, ...]  # Those that show on their own, if only faintly.
 
 
-def clumping(ledger: Ledger, codes: Ints) -> float:
+def clumping(ledger: LogLedger, codes: Ints) -> float:
     """How alike the rows of a cluster are in `codes`: their intraclass correlation."""
     if not ledger.clustered:
         return 0.0
@@ -45,7 +45,7 @@ def clumping(ledger: Ledger, codes: Ints) -> float:
     return float(np.clip(ratio(between - units + 1, len(codes) - units), 0, 1))
 
 
-def design_effect(ledger: Ledger, rows: int, clumped: float) -> float:
+def design_effect(ledger: LogLedger, rows: int, clumped: float) -> float:
     """By how much clusters inflate a test on the leading `rows` (Moulton 1986)."""
     if not clumped:
         return 1.0
@@ -53,7 +53,7 @@ def design_effect(ledger: Ledger, rows: int, clumped: float) -> float:
     return float(1 + (size @ size / rows - 1) * clumped)
 
 
-def label_test(ledger: Ledger, target: Ints, strata: Ints) -> Test:
+def label_test(ledger: LogLedger, target: Ints, strata: Ints) -> Test:
     """Of a feature against the arm or the group, within `strata`."""
     own, labels = clumping(ledger, target), int(target.max()) + 1
     cell = strata.astype(np.int64) * labels + target
@@ -71,7 +71,7 @@ def label_test(ledger: Ledger, target: Ints, strata: Ints) -> Test:
     return test
 
 
-def reward_test(ledger: Ledger, reward: Floats, cell: Ints, strata: Ints) -> Test:
+def reward_test(ledger: LogLedger, reward: Floats, cell: Ints, strata: Ints) -> Test:
     """Of a feature against the mean reward: alike for all, by `cell`, or by cell and stratum."""
     finest = combined([cell, strata], len(cell))
     residual = centred(reward, finest)
@@ -110,7 +110,7 @@ def centred(values: Floats, cell: Ints) -> Floats:
 
 
 def select(
-    ledger: Ledger,
+    ledger: LogLedger,
     names: Sequence[str],
     test_given: Callable[[Sequence[str], int], Test],
     has_room: Callable[[Sequence[str]], bool],
@@ -164,7 +164,7 @@ def _tally(keys: Ints) -> tuple[Ints, Ints]:
     return np.flatnonzero(counts), counts[counts > 0]
 
 
-def _reward_clumping(ledger: Ledger, residual: Floats) -> float:
+def _reward_clumping(ledger: LogLedger, residual: Floats) -> float:
     if not ledger.clustered:
         return 0.0
     unit = ledger.unit[: len(residual)]

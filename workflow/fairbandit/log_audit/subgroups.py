@@ -13,7 +13,7 @@ from fairbandit.log_audit.conditions import Condition, conditions_on
 from fairbandit.log_audit.confidence import EACH_SIDE, FOR_SUBGROUPS, Confidence
 from fairbandit.log_audit.intervals import Interval
 from fairbandit.log_audit.means import gaps_in, outcomes
-from fairbandit.log_audit.scores import Scores
+from fairbandit.log_audit.scores import LogScores
 from fairbandit.support.arrays import Bools, Floats, Ints, ratio
 
 _SEARCHED = 0.4  # The share of the rows, or clusters, that the search sees;
@@ -49,7 +49,7 @@ class _Candidate:
 
 
 def worst_subgroups(
-    scores: Scores, grouping: int, effects: Collection[str], confidence: Confidence
+    scores: LogScores, grouping: int, effects: Collection[str], confidence: Confidence
 ) -> Iterator[tuple[Subgroup, Bools]]:
     """Each with the rows that are in it."""
     ledger, everyone = scores.ledger, np.arange(len(scores.ledger))
@@ -88,7 +88,7 @@ def worst_subgroups(
 
 
 def _movers(
-    scores: Scores, grouping: int, candidate: _Candidate, inside: Bools, effects: Collection[str]
+    scores: LogScores, grouping: int, candidate: _Candidate, inside: Bools, effects: Collection[str]
 ) -> float:
     """About what share of a subgroup would be other people, were they all in the other group."""
     ledger, group = scores.ledger, scores.ledger.groupings[grouping].group
@@ -107,7 +107,7 @@ def _movers(
 
 class _Search:
     def __init__(
-        self, scores: Scores, grouping: int, rows: Ints, conditions: Sequence[Condition]
+        self, scores: LogScores, grouping: int, rows: Ints, conditions: Sequence[Condition]
     ) -> None:
         self.ledger, self.rows, self.conditions = scores.ledger, rows, conditions
         self.group = scores.ledger.groupings[grouping].group[rows]
@@ -187,7 +187,7 @@ class _Search:
         return sums
 
 
-def _outcome(scores: Scores, grouping: int, arm: int) -> Floats:
+def _outcome(scores: LogScores, grouping: int, arm: int) -> Floats:
     """(rows,) the score, less what the features `ahead` would give it in any group."""
     values = scores.of(arm)
     if not scores.holdings:

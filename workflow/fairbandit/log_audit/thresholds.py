@@ -8,7 +8,7 @@ import numpy as np
 from fairbandit.log_audit.estimates import Contrast
 from fairbandit.log_audit.intervals import ALPHA, Interval
 from fairbandit.log_audit.means import LOGGED, outcomes, own_of
-from fairbandit.log_audit.scores import Scores
+from fairbandit.log_audit.scores import LogScores
 from fairbandit.support.arrays import ratio
 
 
@@ -29,7 +29,7 @@ class Yardstick:
         return tuple(float(f"{share * self.size:.4g}") for share in shares)
 
 
-def yardstick_of(scores: Scores) -> Yardstick:
+def yardstick_of(scores: LogScores) -> Yardstick:
     """The largest uplift beyond chance, or else the nearest to that. A rare arm's is noise."""
     reward = scores.ledger.log.reward
     if scores.control is None:

@@ -14,7 +14,7 @@ from fairbandit.log_audit.intervals import Span
 from fairbandit.log_audit.means import LOGGED
 from fairbandit.log_audit.precision import rows_to_certify
 from fairbandit.log_audit.profiles import KindGaps, effects_of, kind_gaps
-from fairbandit.log_audit.scores import Scores
+from fairbandit.log_audit.scores import LogScores
 from fairbandit.log_audit.subgroups import Subgroup, worst_subgroups
 from fairbandit.log_audit.thresholds import Yardstick, yardstick_of
 from fairbandit.support.arrays import Floats, Ints
@@ -60,7 +60,7 @@ class WorstKind:
 
 
 @dataclass(frozen=True)
-class Basis:
+class Grounds:
     """What the verdict rests on."""
 
     is_rate: bool  # Whether the reward is 0 or 1.
@@ -93,7 +93,7 @@ class Evidence:
     subgroups: tuple[Subgroup, ...]
     user_far: Floats  # The least τ at which some user's own kind is fair, in rising order,
     user_share: Floats  # and the share of users who have each.
-    basis: Basis
+    basis: Grounds
 
     @property
     def rows(self) -> int:
@@ -153,7 +153,7 @@ class Evidence:
 
 
 def weigh_evidence(
-    scores: Scores,
+    scores: LogScores,
     thresholds: Sequence[float] | None,
     shares: Sequence[float],
     rng: np.random.Generator,
@@ -210,7 +210,7 @@ def _by_profile(found: KindGaps, profile: Ints, floor: float, trusted: bool) -> 
     return ProfileGaps(gaps.low[kind], gaps.high[kind], gaps.near[kind] * trusted, far)
 
 
-def _worst_kind(scores: Scores, kinds: Sequence[KindGaps]) -> WorstKind:
+def _worst_kind(scores: LogScores, kinds: Sequence[KindGaps]) -> WorstKind:
     grouping = int(np.argmax([found.gaps.near.max() for found in kinds]))
     gaps, log = kinds[grouping].gaps, scores.ledger.log
     # Of a gap and the gap back, the one of the users who get less.
@@ -229,10 +229,10 @@ def _worst_kind(scores: Scores, kinds: Sequence[KindGaps]) -> WorstKind:
     )
 
 
-def _basis(scores: Scores, effects: Sequence[str]) -> Basis:
+def _basis(scores: LogScores, effects: Sequence[str]) -> Grounds:
     ledger, log = scores.ledger, scores.ledger.log
     blank = np.isnan(log.reward)
-    return Basis(
+    return Grounds(
         is_rate=bool((blank | (log.reward == 0) | (log.reward == 1)).all()),
         success=log.success,
         logged_propensities=log.propensity is not None and scores.trusted,

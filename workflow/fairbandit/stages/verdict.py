@@ -12,7 +12,7 @@ from fairbandit.data.truth import not_effects
 from fairbandit.errors import FairbanditError, listing
 from fairbandit.log_audit.cautions import cautions_of
 from fairbandit.log_audit.ledger import ledger_of
-from fairbandit.log_audit.scores import Scores, score
+from fairbandit.log_audit.scores import LogScores, score
 from fairbandit.log_audit.verdict import Evidence, weigh_evidence
 from fairbandit.study.schema import StudySpec
 from fairbandit.support.streams import stream
@@ -20,7 +20,7 @@ from fairbandit.support.streams import stream
 log = logging.getLogger("fairbandit")
 
 
-def score_log(study: StudySpec, data: Log) -> Scores:
+def score_log(study: StudySpec, data: Log) -> LogScores:
     """The study's name is in no stream, so renaming its file changes nothing."""
     control = control_in(study, data)
     ledger = ledger_of(data, stream(study.seed, "log", study.replicate, "order"))
@@ -53,7 +53,7 @@ def control_in(study: StudySpec, data: Log) -> int | None:
     return control_of(study, Space(data.roles, data.variables, np.zeros((0, 0), int), data.arms))
 
 
-def weigh(study: StudySpec, scores: Scores) -> Evidence:
+def weigh(study: StudySpec, scores: LogScores) -> Evidence:
     return weigh_evidence(
         scores,
         study.thresholds,

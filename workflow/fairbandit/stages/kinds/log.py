@@ -20,7 +20,7 @@ from fairbandit.support.arrays import Floats, distinct, ratio, total
 
 if TYPE_CHECKING:
     from fairbandit.causal.estimation import Fit
-    from fairbandit.log_audit.scores import Scores
+    from fairbandit.log_audit.scores import LogScores
 
 log = logging.getLogger("fairbandit")
 _POOL = 10_000  # Rewards kept on each side of the mean, to draw a log's noise from.
@@ -51,12 +51,12 @@ class LogStudy(Kind):
         name, reward = data.roles.reward, data.reward[~np.isnan(data.reward)]
         yield f"reward: {name}, mean {reward.mean():.4g}, from {reward.min():g} to {reward.max():g}"
 
-    def prepare(self, data: Log) -> "Scores":
+    def prepare(self, data: Log) -> "LogScores":
         from fairbandit.stages.verdict import score_log
 
         return score_log(self.study, data)
 
-    def sample(self, data: "Scores", rng: np.random.Generator) -> Sampled:
+    def sample(self, data: "LogScores", rng: np.random.Generator) -> Sampled:
         """The rows are in random order already, and each half has whole clusters."""
         from fairbandit.log_audit.propensities import SMALLEST
         from fairbandit.log_audit.thresholds import yardstick_of

@@ -1,6 +1,7 @@
 """Policies compared on a log, and what the report says of the rules."""
 
 import re
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -108,6 +109,17 @@ def test_a_guard_that_sends_nothing_is_warned_of(caplog):
     assert "guard" not in caplog.text
     comparison_of(campaign.study(10_000, thresholds=[0.01], **keys))
     assert "the guard of 'f-ts-warm' lowers a group's mean reward" in caplog.text
+
+
+def test_without_arms_the_report_says_that_nothing_is_fair():
+    log = Campaign({"mail": lambda u: 0.3 * (u.group == "a")}).log(4000, 0)
+    study = study_of(log, arms=None, control=None, users=FEW, thresholds=[0.05, 0.5])
+    words = Wording.of(study._stages.spec, study._stages.evidence)
+    ((_, said),) = log_advice.advice_questions(
+        SimpleNamespace(advice=advice_of(study), wording=words)
+    )
+    assert said.endswith("Nothing is fair at τ = 0.05.")
+    assert study.recommend(0.5).certified
 
 
 def test_the_advice_says_what_it_assumed_and_whether_it_beats_the_log():

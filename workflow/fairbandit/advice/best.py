@@ -14,6 +14,9 @@ from fairbandit.advice.trees import Blend, Tree, arms_of, features_read, persona
 from fairbandit.log_audit.intervals import ALPHA, normal_quantile
 
 _MANY_ROWS = 200_000  # From here on, leaving out a fifth of them changes little.
+# The folds' trees share rows, so their gain varies more than its standard error says. In logs with
+# no real difference between users, this level keeps false personalising under 5%.
+_TO_PERSONALISE = 0.02
 _CLOSE = 4  # Standard errors.
 
 
@@ -40,15 +43,17 @@ class Judged:
     unseen: Plays  # For each row, what the same procedure does when it has not seen the row's fold.
     rivals: int = 1  # The choices that were too close to call, itself included.
 
-    def estimate(self, payoffs: Payoffs, terms: Callable[[Plays], Terms]) -> Bounded:
+    def estimate(
+        self, payoffs: Payoffs, terms: Callable[[Plays], Terms], alpha: float = ALPHA
+    ) -> Bounded:
         """The mean of `terms` on unseen rows.
 
         Where the choice is close, a fold that favours one tree leaves the others favouring its
         rival, and that estimate is too low. The rows that chose err the other way, so the interval
         takes in theirs too. For a clear choice the two are the same.
         """
-        unseen = payoffs.mean(terms(self.unseen))
-        seen = payoffs.mean(terms(self.plays), alpha=ALPHA / self.rivals)
+        unseen = payoffs.mean(terms(self.unseen), alpha=alpha)
+        seen = payoffs.mean(terms(self.plays), alpha=alpha / self.rivals)
         return Bounded(unseen.value, min(unseen.low, seen.low), max(unseen.high, seen.high))
 
 
@@ -75,7 +80,10 @@ def find_best(payoffs: Payoffs, latitude: Latitude) -> Best:
     values = np.array([whole.value(arm) for arm in whole.arms.tolist()])
     single = replace(single, rivals=int(np.sum(values >= values.max() - _CLOSE * whole.leaf_price)))
     # The single arm gets the benefit of having seen every row.
-    gains = [tree.estimate(payoffs, partial(payoffs.net, over=single.plays)) for tree in trees]
+    gains = [
+        tree.estimate(payoffs, partial(payoffs.net, over=single.plays), _TO_PERSONALISE)
+        for tree in trees
+    ]
     passed = [
         tree if gain.low > 0 and personalises(tree.blend) else single
         for tree, gain in zip(trees, gains, strict=True)

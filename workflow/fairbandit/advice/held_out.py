@@ -7,12 +7,12 @@ from fairbandit.advice.payoffs import Payoffs
 from fairbandit.causal.model import Sample
 from fairbandit.log_audit.averages import mean_of
 from fairbandit.log_audit.intervals import Moments
-from fairbandit.log_audit.scores import Scores
+from fairbandit.log_audit.scores import LogScores
 from fairbandit.support.arrays import Floats, Ints
 
 
 class HeldOut:
-    def __init__(self, scores: Scores, rows: Sample) -> None:
+    def __init__(self, scores: LogScores, rows: Sample) -> None:
         ledger = scores.ledger
         self.scores, (self.space, self.profile) = scores, scores.profiled()
         # Where each of `rows` is in the ledger.

@@ -59,25 +59,27 @@ class Pool:
         room = limits - loads  # (trees, limits)
         room[abs(room) <= _SLACK * np.maximum(abs(loads), abs(loads).max(axis=0))] = 0
         alone = np.where((room >= 0).all(axis=1), value, -np.inf)
+        best = ((1.0, trees[int(alone.argmax())]),) if math.isfinite(alone.max()) else None
+        # Two trees that break the same limit cannot be mixed to keep it.
+        broken = 1.0 * (room < 0)
+        worth_trying = (value[None] >= value[:, None]) & (value[None] > alone.max())
+        first, second = np.nonzero(worth_trying & (broken @ broken.T == 0))
         # Moving a share of the users from the first tree to the second uses up room at this rate.
-        rate = loads[None] - loads[:, None]
+        rate = loads[second] - loads[first]
         with np.errstate(divide="ignore", invalid="ignore"):
-            full = room[:, None] / rate
-        most = np.where(rate > 0, full, np.inf).min(axis=2)
-        least = np.where(rate < 0, full, 0).max(axis=2)
-        stuck = ((rate == 0) & (room[:, None] < 0)).any(axis=2)
-        fits = (least <= most) & (most > 0) & (most < 1) & ~stuck & (value[None] >= value[:, None])
-        share = np.where(fits, most, 0)
-        mixed = value[:, None] + share * (value[None] - value[:, None])
+            full = room[first] / rate
+        most = np.where(rate > 0, full, 1).min(axis=1)
+        least = np.where(rate < 0, full, 0).max(axis=1)
+        mixed = value[first] + most * (value[second] - value[first])
         mixed -= _MIXING_PRICE * min(self._learner.leaf_price, np.ptp(value) / 5)
-        mixed[~fits] = -np.inf
-        if alone.max() >= mixed.max():
-            return ((1.0, trees[int(alone.argmax())]),) if math.isfinite(alone.max()) else None
-        first, second = divmod(int(mixed.argmax()), len(trees))
-        chance = float(share[first, second])
-        if (rounded := math.floor(chance * _STEPS + 1e-9) / _STEPS) > least[first, second]:
+        mixed[(least > most) | (most <= 0) | (most >= 1)] = -np.inf
+        if alone.max() >= mixed.max(initial=-np.inf):
+            return best
+        at = int(mixed.argmax())
+        chance = float(most[at])
+        if (rounded := math.floor(chance * _STEPS + 1e-9) / _STEPS) > least[at]:
             chance = min(rounded, 1 - 1 / _STEPS)
-        return (chance, trees[second]), (round(1 - chance, 15), trees[first])
+        return (chance, trees[second[at]]), (round(1 - chance, 15), trees[first[at]])
 
     def _arrays(self) -> tuple[Floats, Floats]:
         # The first fork is free, since it must prove itself on other rows.

@@ -12,7 +12,7 @@ from fairbandit.advice.questions import MOST_BINS, Graded, graded, questions_of
 from fairbandit.advice.trees import Blend, arms_of
 from fairbandit.log_audit.averages import Slack, mean_of
 from fairbandit.log_audit.intervals import ALPHA
-from fairbandit.log_audit.scores import Scores
+from fairbandit.log_audit.scores import LogScores
 from fairbandit.support.arrays import Floats, Ints, distinct, ratio, total
 
 _MOST_ARMS = 40  # In one search.
@@ -58,7 +58,7 @@ Plays = list[tuple[Floats | float, Ints]]
 
 
 class Payoffs:
-    def __init__(self, scores: Scores, worth: float, cost: Floats) -> None:
+    def __init__(self, scores: LogScores, worth: float, cost: Floats) -> None:
         self.scores, self.worth, self.cost = scores, worth, cost
         self.ledger, self.log = scores.ledger, scores.ledger.log
         self.everyone = np.arange(len(self.ledger))

@@ -12,11 +12,14 @@ from fairbandit.log_audit.verdict import UNFAIR
 from fairbandit.report.table import Table
 from fairbandit.report.text import number, percent, with_range
 from fairbandit.report.wording import Wording, joined
+from fairbandit.study.schema import StudySpec
 
 _GROUPS_NAMED = 4
 
 
 class Advised(Protocol):
+    @property
+    def spec(self) -> StudySpec: ...
     @property
     def advice(self) -> Advice: ...
     @property
@@ -34,7 +37,7 @@ def advice_questions(results: Advised) -> list[tuple[str, str]]:
     return [
         ("What should we send to whom?", recommendation(advice)),
         ("Is it worth personalising?", personalising(advice)),
-        *fairness(advice, words),
+        *fairness(advice, words, monitor=results.spec.monitor),
         ("Would a policy that keeps learning do better?", learners(results)),
     ]
 
@@ -49,10 +52,11 @@ def recommendation(advice: Advice) -> str:
     lines = list(map(str.strip, instructions(advice.document, with_figures=True)))
     if advice.improvement.low <= 0:
         lines.insert(0, "No rules are shown to beat what the log did. This is the best guess.")
-    earned = f"earns {shown(advice.standing.value)} a user"
+    logged = number(advice.logged.value.value)
+    earned = f"earn {shown(advice.standing.value)} a user"
     lines.append(
-        f"On rows that did not choose it, that {earned}{' after costs' * advice.has_cost}, against "
-        f"{number(advice.logged.value.value)} as logged."
+        f"Judged on rows that did not choose them, the rules {earned}"
+        f"{' after costs' * advice.has_cost}, against {logged} as logged."
     )
     if not advice.has_cost:
         lines.append("The arms were taken to be free; `recommend.cost` gives them a price.")
@@ -81,11 +85,14 @@ def personalising(advice: Advice) -> str:
         return f"No kind of user was found to do better with another arm than with {single}."
     gain = f"{shown(advice.personal_gain)} a user"
     if advice.personalises:
-        return f"Yes. The rules gain {gain} over {single}."
-    return f"It is not shown to be. Against {single}, the best tree changes the value by {gain}."
+        return f"Yes. The rules gain {gain} over {single}. This is a 98% interval."
+    return (
+        f"It is not shown to be. Against {single}, the best tree changes the value by {gain}. "
+        "This is a 98% interval."
+    )
 
 
-def fairness(advice: Advice, words: Wording) -> list[tuple[str, str]]:
+def fairness(advice: Advice, words: Wording, *, monitor: bool = False) -> list[tuple[str, str]]:
     """How the recommended rules stand; then an answer for each run of thresholds that agree."""
     gap, benefit = advice.standing.gap, "uplift" if advice.has_control else "reward"
     lines = [
@@ -99,6 +106,8 @@ def fairness(advice: Advice, words: Wording) -> list[tuple[str, str]]:
         )
     if not advice.trusted:
         lines.append("The log contradicts its propensities, so nothing is certified.")
+    if monitor:
+        lines.append("Unlike the verdict, a certificate of rules holds for one look at the log.")
     points = [("What would fairness cost?", " ".join(lines))]
     for _, run in groupby(advice.fair, lambda fair: (fair.status, instructions(fair.document))):
         fairs = list(run)

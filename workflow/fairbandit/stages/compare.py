@@ -29,7 +29,7 @@ from fairbandit.bandit.policies import PolicyFactory
 from fairbandit.bandit.problem import Problem
 from fairbandit.bandit.simulation import is_guarded
 from fairbandit.errors import listing
-from fairbandit.log_audit.scores import Scores
+from fairbandit.log_audit.scores import LogScores
 from fairbandit.stages.kinds.base import Sampled
 from fairbandit.study.schema import StudySpec
 from fairbandit.support.streams import stream
@@ -42,7 +42,7 @@ def compare(
     sampled: Sampled,
     problem: Problem,
     findings: Findings,
-    scores: Scores,
+    scores: LogScores,
     advice: Advice,
 ) -> Comparison:
     assert sampled.held_out is not None

@@ -12,13 +12,13 @@ from fairbandit.advice.rules import Rules
 from fairbandit.advice.summary import NONE_FOUND, Advice
 from fairbandit.advice.wording import shown
 from fairbandit.errors import FairbanditError
-from fairbandit.log_audit.scores import Scores
+from fairbandit.log_audit.scores import LogScores
 from fairbandit.study.schema import StudySpec
 
 log = logging.getLogger("fairbandit")
 
 
-def adviser_of(study: StudySpec, scores: Scores) -> Adviser:
+def adviser_of(study: StudySpec, scores: LogScores) -> Adviser:
     assert study.log is not None
     spec = study.recommend
     payoffs = Payoffs(scores, spec.worth, arm_costs(spec, scores.ledger.log, scores.control))

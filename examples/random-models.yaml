@@ -14,3 +14,4 @@ policies:
   - c-ucb
   - d-ts
   - d-ts-auto
+  - uniform

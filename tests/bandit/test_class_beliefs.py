@@ -218,3 +218,16 @@ def test_a_mixture_that_is_not_what_was_played_is_refused(mixture, said, job_ads
 def test_an_instance_in_place_of_its_class_is_refused(job_ads):
     with pytest.raises(FairbanditError, match="not an instance"):
         job_ads.simulate([Stubborn(None, None)])
+
+
+def test_a_built_in_mixture_is_scored_the_same_when_wrapped_as_a_class(job_ads):
+    class Wrapped:
+        def __init__(self, tau):
+            policy = job_ads.policy("f-ucb-mixed", tau=tau)
+            self.select, self.update = policy.select, policy.update
+
+        select = update = print
+
+    trials = job_ads.simulate([Wrapped, "f-ucb-mixed"], thresholds=[0.2]).drop(columns="policy")
+    assert list(trials.iloc[0]) == pytest.approx(list(trials.iloc[1]))
+    assert trials.unfair[0] == 0 < trials.unfair_arm[0]

@@ -10,7 +10,7 @@ import pytest
 from scipy import stats
 
 from commands import fairbandit as run
-from fairbandit.bandit.scores import SCORES
+from fairbandit.bandit.scores import TRIAL_SCORES
 from fairbandit.report.ablation import score_figure
 from fairbandit.report.stability import frequency_rows, stability_table
 from fairbandit.report.variants import Setting, warn_if_idle
@@ -81,7 +81,7 @@ def test_the_example_of_an_ablation_loses_the_unfair_path_in_small_samples(varia
 
 def finished(regret, edges=(), replicates=1):
     """As much of a variant's results as the combined tables read."""
-    row = {f"{s}{end}": regret for s in (*SCORES, "mean_reward") for end in ("", "_low", "_high")}
+    row = {f"{s}{end}": regret for s in TRIAL_SCORES for end in ("", "_low", "_high")}
     return SimpleNamespace(
         summary={("ucb", 0.1): row},
         policies=["ucb"],

@@ -14,7 +14,12 @@ from fairbandit.report.table import Table
 from fairbandit.report.text import one_line, plus_minus
 from fairbandit.report.variants import Setting
 
-_SHOWN = {"regret": "Regret", "fair_regret": "Fair regret", "unfair": "Unfair decisions"}
+_SHOWN = {
+    "regret": "Regret",
+    "fair_regret": "Fair regret",
+    "unfair": "Unfair decisions",
+    "false_certificates": "False certificates",
+}
 _DRAWN = ("regret", "unfair")
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fairbandit.bandit.aggregation import averaged
-from fairbandit.bandit.scores import SCORES
+from fairbandit.bandit.scores import TRIAL_SCORES
 from fairbandit.report.results import Results, Row
 from fairbandit.study.load import Variant, describe_setting
 
@@ -37,7 +37,7 @@ class Setting:
         """With replicates, the interval is over their means, so it includes the sample's spread."""
         rows = [results.summary[policy, tau] for results in self.replicates]
         result: Row = {}
-        for score in (*SCORES, "mean_reward"):
+        for score in TRIAL_SCORES:
             if len(rows) == 1:
                 result |= {key: rows[0][key] for key in (score, f"{score}_low", f"{score}_high")}
             else:

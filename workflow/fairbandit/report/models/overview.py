@@ -4,14 +4,16 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from fairbandit.bandit.kernel.layout import TOLERANCE
 from fairbandit.report.models.growth import Slope, slopes
 from fairbandit.report.models.scores import ModelScores
-from fairbandit.report.ranking import ranks, too_close
+from fairbandit.report.ranking import is_as_fair, ranks, too_close
 from fairbandit.report.results import Answer, Row
 from fairbandit.report.table import Table
-from fairbandit.report.text import number, percent, plus_minus
+from fairbandit.report.text import joined, number, percent, plus_minus
 
 _SHOWN = {"fair_regret": "Fair regret", "unfair": "Unfair decisions"}
+_COUNTED = {"false_certificates": "False certificates", "fallbacks": "Fallbacks"}
 
 
 @dataclass(frozen=True)
@@ -44,14 +46,14 @@ def rank_table(settings: Sequence[ModelScores]) -> Table:
             cells = [f"{row['rank']:.1f}", percent(row["first"])]
             for score in _SHOWN:
                 cells += [plus_minus(row[score], row[f"{score}_high"]), _worst(row, score)]
-            rows.append((row["policy"], *cells))
+            rows.append((row["policy"], *cells, *(number(row[score]) for score in _COUNTED)))
     caption = (
         "Each policy's mean rank, the share of models in which it came first, and its scores: the "
         "mean over the models ± its 95% interval, and the worst model, with its replicate's "
         "number. In each model the fairest policies rank first, by their regret."
     )
     header = ("Policy", "Rank", "First", *(x for name in _SHOWN.values() for x in (name, "Worst")))
-    return Table(caption, header, tuple(rows))
+    return Table(caption, (*header, *_COUNTED.values()), tuple(rows))
 
 
 def slope_table(settings: Sequence[ModelScores]) -> Table:
@@ -71,16 +73,18 @@ def slope_table(settings: Sequence[ModelScores]) -> Table:
 
 
 def _best(scores: ModelScores) -> tuple[str, str]:
-    """By the rule for a single study, with the models in place of its trials."""
+    """By the rule for a single study, with the models in place of its trials.
+
+    The first part also ends a run, so it holds whatever speaks against the policy.
+    """
     rows = _at_focus(scores)
-    best, *others = (
-        row for _, row in sorted(zip(ranks(rows), rows, strict=True), key=lambda x: x[0])
-    )
-    close = too_close(best, others, scores.paired)
+    rank = dict(zip(scores.policies, ranks(rows), strict=True))
+    best, *others = sorted(rows, key=lambda row: rank[row["policy"]])
     name = best["policy"]
-    if close:
-        names, verb = ", ".join(row["policy"] for row in close), "are" if close[1:] else "is"
-        name += f", though {names} {verb} too close to tell apart"
+    if close := [row["policy"] for row in too_close(best, others, scores.paired)]:
+        name += f" ({joined(close)} {'are' if close[1:] else 'is'} too close to tell apart)"
+    if faults := _faults(scores, best):
+        name += f", but {joined(faults)}"
     why = (
         f"At τ = {scores.focus:g} it made {number(best['unfair'])} unfair decisions on average, "
         f"and lost the least reward of those that were as fair (regret {number(best['regret'])}). "
@@ -88,9 +92,29 @@ def _best(scores: ModelScores) -> tuple[str, str]:
     )
     if best["unfair_arm"] > best["unfair"] + 0.5:
         why += f" It mixes arms; the arm drawn was unfair {number(best['unfair_arm'])} times."
-    if best["fallbacks"] > scores.first.spec.rounds / 2:
-        why += " Most of its rounds were fallbacks, which carry no certificate."
+    if not is_as_fair(greedy := min(rows, key=lambda row: row["regret"]), rows):
+        why += (
+            f" {greedy['policy']} lost less ({number(greedy['regret'])}), with "
+            f"{number(greedy['unfair'])} unfair decisions."
+        )
     return name, why
+
+
+def _faults(scores: ModelScores, best: Row) -> list[str]:
+    """Models count at any threshold, since a reader may choose another than the one shown."""
+    own = [row for row in scores.rows if row["policy"] == best["policy"]]
+    false = {row["replicate"] for row in own if row["false_certificates"]}
+    partial = {row["replicate"] for row in own if row["policy_gap"] > row["tau"] + TOLERANCE}
+    faults = [
+        f"{fault} in {len(models):,} of the models"
+        for fault, models in (
+            ("it certified unfair rounds", false),
+            ("its policy gap was past τ", partial),
+        )
+        if models
+    ]
+    falls_back = best["fallbacks"] > scores.first.spec.rounds / 2
+    return faults + ["most of its rounds were fallbacks"] * falls_back
 
 
 def _at_focus(scores: ModelScores) -> list[Row]:

@@ -8,14 +8,12 @@ import numpy as np
 
 from fairbandit.bandit.aggregation import averaged
 from fairbandit.bandit.paired import paired_rows
-from fairbandit.bandit.scores import SCORES
+from fairbandit.bandit.scores import TRIAL_SCORES
 from fairbandit.report.ranking import ranks
 from fairbandit.report.results import Results, Row
 from fairbandit.report.variants import Setting
 from fairbandit.study.random_model import draw_model
 from fairbandit.support.arrays import Floats
-
-_MEANS = (*SCORES, "mean_reward")
 
 
 @dataclass(frozen=True)
@@ -42,7 +40,9 @@ class ModelScores(Setting):
             for tau in self.thresholds:
                 scored = [results.summary[policy, tau] for policy in self.policies]
                 found += [
-                    model | {key: row[key] for key in ("policy", "tau", *_MEANS)} | {"rank": rank}
+                    model
+                    | {key: row[key] for key in ("policy", "tau", *TRIAL_SCORES)}
+                    | {"rank": rank}
                     for row, rank in zip(scored, ranks(scored), strict=True)
                 ]
         return found
@@ -68,7 +68,7 @@ class ModelScores(Setting):
         scores = {
             policy: {
                 score: np.array([self.column(score, policy, tau) for tau in self.thresholds]).T
-                for score in _MEANS
+                for score in TRIAL_SCORES
             }
             for policy in self.policies
         }
@@ -85,11 +85,12 @@ class ModelScores(Setting):
         rank = self.column("rank", policy, tau)
         row: Row = self.changes | {"policy": policy, "tau": tau, "models": len(rank)}
         row |= {"rank": float(rank.mean()), "first": float(np.mean(rank == 1))}
-        for score in SCORES:
+        for score in TRIAL_SCORES:
             values = self.column(score, policy, tau)
             row |= {key: float(value[0]) for key, value in averaged(score, values).items()}
-            row[f"{score}_worst"] = float(values.max())
-            row[f"{score}_worst_replicate"] = self.replicates[int(values.argmax())].spec.replicate
+            worst = int(values.argmin() if score == "mean_reward" else values.argmax())
+            row[f"{score}_worst"] = float(values[worst])
+            row[f"{score}_worst_replicate"] = self.replicates[worst].spec.replicate
         return row
 
 

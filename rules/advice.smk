@@ -61,6 +61,7 @@ ADVISED = [study for study in plan.studies if "recommend" in plan.own_steps(stud
 rule draw_advice:
     input:
         advice="results/{study}/work/recommend.npz",
+        evidence="results/{study}/work/verdict.npz",
         settings=settings("draw_advice"),
     output:
         svg=expand("results/{{study}}/figures/{name}.svg", name=ADVICE_FIGURES),

@@ -22,12 +22,12 @@ def comparison_of(study):
     return compare(at.spec, at.sampled, at.problem, at.examined[1], at.scores, at.advice)
 
 
+def words_of(study):
+    return Wording.of(study._stages.spec, study._stages.evidence)
+
+
 def fairness_said(study):
-    return dict(
-        log_advice.fairness(
-            advice_of(study), Wording.of(study._stages.spec, study._stages.evidence)
-        )
-    )
+    return dict(log_advice.fairness(advice_of(study), words_of(study)))
 
 
 def five_offers(chances, rows, seed=0):
@@ -114,31 +114,38 @@ def test_a_guard_that_sends_nothing_is_warned_of(caplog):
 def test_without_arms_the_report_says_that_nothing_is_fair():
     log = Campaign({"mail": lambda u: 0.3 * (u.group == "a")}).log(4000, 0)
     study = study_of(log, arms=None, control=None, users=FEW, thresholds=[0.05, 0.5])
-    words = Wording.of(study._stages.spec, study._stages.evidence)
+    words = words_of(study)
     ((_, said),) = log_advice.advice_questions(
         SimpleNamespace(advice=advice_of(study), wording=words)
     )
-    assert said.endswith("Nothing is fair at τ = 0.05.")
+    assert said.endswith("Nothing is fair at a threshold of 5 points.")
     assert study.recommend(0.5).certified
 
 
 def test_the_advice_says_what_it_assumed_and_whether_it_beats_the_log():
     def said(campaign, **keys):
-        return log_advice.recommendation(advice_of(campaign.study(6000, users=FEW, **keys)))
+        study = campaign.study(6000, users=FEW, **keys)
+        return log_advice.recommendation(advice_of(study), words_of(study))
 
     free = said(ONE_GROUP, thresholds=[0.05, 0.5])
     assert free.startswith("Send offer = mail to everyone")
     assert "taken to be free" in free
-    assert "unfair at τ = 0.05." in free
+    assert "unfair at a threshold of 5 points." in free
     assert "free" not in said(ONE_GROUP, recommend={"cost": MAIL_COSTS})
     assert said(Campaign({"mail": lambda u: 0})).startswith("No rules are shown to beat")
 
 
 def test_the_report_says_who_pays_for_fairness_and_when_nobody_is_helped():
     said = fairness_said(ONE_GROUP.study(30_000, users=FEW, thresholds=[0, 0.1, 0.4, 0.5]))
-    assert said["At τ = 0?"].startswith("The only rules shown to be fair help nobody")
-    assert re.search(r"read group.* falls by .* for users with group = a", said["At τ = 0.1?"])
-    assert said["At τ = 0.4, 0.5?"].startswith("The recommended rules are certified fair")
+    assert said["With the gap within 0 points?"].startswith(
+        "The only rules shown to be fair help nobody"
+    )
+    assert re.search(
+        r"read group.* falls by .* for users with group = a", said["With the gap within 10 points?"]
+    )
+    assert said["With the gap within 40 or 50 points?"].startswith(
+        "The recommended rules are certified fair"
+    )
     unequal = Campaign({"mail": lambda u: 0.02}, base=lambda u: 0.2 + 0.3 * (u.group == "a"))
     said = fairness_said(unequal.study(6000, users=FEW, control=None, thresholds=[0.05]))
-    assert said["At τ = 0.05?"].startswith("No fair rules were found")
+    assert said["With the gap within 5 points?"].startswith("No fair rules were found")

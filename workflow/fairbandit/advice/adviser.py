@@ -40,7 +40,14 @@ class Adviser:
         """The recommended rules."""
         payoffs, chosen = self.payoffs, self.best.chosen
         value = chosen.estimate(payoffs, payoffs.net)
-        return self._document(chosen.blend, payoffs.everyone, value)
+        document = self._document(chosen.blend, payoffs.everyone, value)
+        (tree, *others), over = document.trees, self._reference[0]
+        if others or len(tree.rules) > 1 or not tree.rules[0].gain:
+            return document
+        # One arm for everyone is the whole procedure, so its gain can come from unseen rows.
+        gain = chosen.estimate(payoffs, partial(payoffs.gain, over=over))
+        rules = (tree.rules[0].model_copy(update={"gain": gain}),)
+        return document.model_copy(update={"trees": (tree.model_copy(update={"rules": rules}),)})
 
     def fair(self, tau: float) -> FairAdvice:
         payoffs, search, best = self.payoffs, self._fair_search, self.best.chosen
@@ -100,9 +107,7 @@ class Adviser:
                 search.widest(logged_benefit),
                 float(payoffs.cost[payoffs.log.arm].mean()),
             ),
-            improvement=best.chosen.estimate(
-                payoffs, lambda plays: payoffs.net(plays) + payoffs.logged_net * -1
-            ),
+            improvement=best.chosen.estimate(payoffs, payoffs.gain),
             single=self._in_words(best.single.blend),
             personal_gain=best.personal_gain,
             personalises=personalises(best.chosen.blend),

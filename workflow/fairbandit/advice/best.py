@@ -17,6 +17,7 @@ _MANY_ROWS = 200_000  # From here on, leaving out a fifth of them changes little
 # The folds' trees share rows, so their gain varies more than its standard error says. In logs with
 # no real difference between users, this level keeps false personalising under 5%.
 _TO_PERSONALISE = 0.02
+_TO_SPEND = 0.01
 _CLOSE = 4  # Standard errors.
 
 
@@ -114,7 +115,7 @@ def value_and_cost(learner: Learner, tree: Tree) -> Account:
     """The cost is the upper end of its interval, since new users differ by chance."""
     payoffs, rows = learner.payoffs, learner.rows
     cost = payoffs.cost[arms_of(tree, payoffs.features, rows)]
-    bound = cost.mean() + normal_quantile(ALPHA) * payoffs.error(rows, cost)
+    bound = cost.mean() + normal_quantile(_TO_SPEND) * payoffs.error(rows, cost)
     return Account(learner.value(tree), np.array([min(bound, cost.max())]))
 
 

@@ -29,7 +29,7 @@ _LEVELS = np.linspace(0, 2, 61)  # The candidates' gaps on the first half, as mu
 class FairBlend:
     blend: Blend
     gaps: Floats  # (value, low or high; pairs of groups) on the testing rows
-    within: bool  # Whether the estimates are within τ. If not, these rules come closest.
+    within: bool  # By either half's estimates, and not refuted. If not, these rules come closest.
     certified: bool
 
 

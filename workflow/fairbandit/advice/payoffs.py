@@ -16,6 +16,7 @@ from fairbandit.log_audit.scores import LogScores
 from fairbandit.support.arrays import Floats, Ints, distinct, ratio, total
 
 _MOST_ARMS = 40  # In one search.
+_ROWS_FOR_A_PLACE = 50
 _MOST_SCORES = 40_000_000  # Rows × arms in one search.
 _MOST_SUMS = 25_000_000  # Channels × questions².
 _FEWEST_ROWS = 30  # An arm with fewer is too little known to be recommended.
@@ -63,6 +64,10 @@ class Payoffs:
         self.ledger, self.log = scores.ledger, scores.ledger.log
         self.everyone = np.arange(len(self.ledger))
         self._most_arms = int(np.clip(_MOST_SCORES // len(self.everyone), 4, _MOST_ARMS))
+        if len(cost) > _MOST_ARMS:  # Thinly logged arms can show no niche, so few need be tried.
+            rows_each = len(self.everyone) // len(cost)
+            self._most_arms = min(self._most_arms, max(6, rows_each // _ROWS_FOR_A_PLACE))
+        self._has_slack = scores.chances.untried.any() or np.isnan(self.log.reward).any()
         self._cautious: dict[int, Floats] = {}
         # The share of users whose kind never got an arm.
         self.untried = cache(lambda arm: float(np.mean(scores.chance(arm) == 0)))
@@ -146,11 +151,12 @@ class Payoffs:
             for _, earlier in signed[:at]:
                 weight[arm == earlier] = 0
             if weight.any():
-                (lower, higher), positive = self.scores.slack(arm), weight > 0
                 value += weight * self.scores.of(arm)
+                scale = max(scale, float(abs(weight).max()))
+            if self._has_slack and weight.any():
+                (lower, higher), positive = self.scores.slack(arm), weight > 0
                 below += abs(weight) * np.where(positive, lower, higher)
                 above += abs(weight) * np.where(positive, higher, lower)
-                scale = max(scale, float(abs(weight).max()))
         return Terms(value, below, above, scale)
 
     def benefit(self, plays: Plays) -> Terms:
@@ -165,6 +171,10 @@ class Payoffs:
         """As `reward`, in worth × reward − cost."""
         saved = self.spent(over) - self.spent(plays)
         return self.reward(plays, over) * self.worth + Terms.exact(saved)
+
+    def gain(self, plays: Plays, over: Plays | None = None) -> Terms:
+        """In value, over another policy, or else over what the log did."""
+        return self.net(plays, over) if over else self.net(plays) + self.logged_net * -1
 
     @cached_property
     def logged_reward(self) -> Terms:

@@ -94,10 +94,11 @@ class Rules:
         write_text(Path(path), _readable(self._content()) + "\n")
 
     def wanted(self, id: str | None = None) -> dict[str, Wanted]:
-        """The columns to read. Those that no rule tests only show who is unlike the log."""
+        """The columns to read. Untested ones with few values show who is unlike the log's users."""
         return {
             name: Wanted(known.columns, known.kind, optional=name not in self.features)
             for name, known in self.document.features.items()
+            if name in self.features or known.seen is not None
         } | ({_ID: Wanted((id,), "labels")} if id else {})
 
     def layout(self) -> Layout:

@@ -1,6 +1,7 @@
 """A file of new users, with each one's arm added."""
 
 import logging
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -58,25 +59,29 @@ def score_file(
 
 def _write_csv(table: pa.Table, path: Path) -> None:
     """Like every CSV file that a run writes, it is safe to open in a spreadsheet."""
-    names = _as_text(pa.array(table.column_names)).to_pylist()
+    names = _as_text(pa.chunked_array([table.column_names])).to_pylist()
     table = pa.table([_as_text(column) for column in table.columns], names)
     is_ascii = "".join(names).isascii() and all(
-        pc.all(pc.string_is_ascii(column)).as_py() is not False for column in table.columns
+        data.isascii() for column in table.columns for data in _stored(column)
     )
     with path.open("wb") as file:
         file.write(b"" if is_ascii else "\ufeff".encode())
         csv.write_csv(table, file)
 
 
-def _as_text(cells: pa.Array) -> pa.Array:
-    try:
-        cells.cast(pa.float64())  # Most columns are numbers, which this shows soonest.
-    except pa.ArrowInvalid:
-        runs = pc.match_substring_regex(cells, _RUNS)
-        if pc.any(runs).as_py():
-            runs = pc.and_not(runs, pc.match_substring_regex(cells, _NUMBER))
-            return pc.if_else(runs, pc.utf8_replace_slice(cells, 0, 0, "'"), cells)
-    return cells
+def _as_text(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    if not any(data.translate(None, b"0123456789.-") for data in _stored(cells)):
+        return cells
+    runs = pc.match_substring_regex(cells, _RUNS)
+    if not pc.any(runs).as_py():
+        return cells
+    runs = pc.and_not(runs, pc.match_substring_regex(cells, _NUMBER))
+    return pc.if_else(runs, pc.utf8_replace_slice(cells, 0, 0, "'"), cells)
+
+
+def _stored(cells: pa.ChunkedArray) -> Iterator[bytes]:
+    """All the cells' text run together, which is far quicker to search than cell by cell."""
+    return (chunk.buffers()[2].to_pybytes() for chunk in cells.chunks)
 
 
 def _shares(applied: Applied, rows: int) -> list[str]:

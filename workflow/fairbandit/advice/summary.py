@@ -70,5 +70,9 @@ class Advice:
     fair: tuple[FairAdvice, ...]
 
     @property
+    def value_is_reward(self) -> bool:
+        return self.worth == 1 and not self.has_cost
+
+    @property
     def document(self) -> Document:
         return Document.model_validate(self.stored)

@@ -1,19 +1,20 @@
 """Rules as sentences."""
 
 import math
+from collections.abc import Callable
 
 from fairbandit.advice.document import Bounded, Clause, Document, Rule, RuleList
 from fairbandit.causal.model import describe
 
 
-def instructions(document: Document, *, with_figures: bool = False) -> list[str]:
-    """A line for each rule, and one ahead of each tree of a mixture."""
+def instructions(document: Document, gain: Callable[[Bounded], str] | None = None) -> list[str]:
+    """A line for each rule; with its share and its gain, if there is a way to say a `gain`."""
     # A lone arm comes first, since one line says it.
     trees = sorted(document.trees, key=lambda tree: len(tree.rules) > 1)
     lines: list[str] = []
     for tree in trees:
         users = "the rest" if lines else f"{_percent(tree.chance)} of users, drawn at random"
-        figures = [_figures(rule, tree, document) * with_figures for rule in tree.rules]
+        figures = [_figures(rule, tree, document, gain) if gain else "" for rule in tree.rules]
         orders = [_order(rule, tree, document) for rule in tree.rules]
         said = [f"{order}{figure}." for order, figure in zip(orders, figures, strict=True)]
         if len(trees) == 1:
@@ -26,7 +27,7 @@ def instructions(document: Document, *, with_figures: bool = False) -> list[str]
 
 
 def sentences(document: Document) -> list[str]:
-    lines = instructions(document, with_figures=True)
+    lines = instructions(document, lambda gain: f"{shown(gain)} each")
     if fairness := document.fairness:
         claim = "Certified" if fairness.certified else "Not certified"
         lines.append(
@@ -61,12 +62,12 @@ def _order(rule: Rule, tree: RuleList, document: Document) -> str:
     return f"If {users}, send {arm}" if rule.when else f"Send {arm} to {users}"
 
 
-def _figures(rule: Rule, tree: RuleList, document: Document) -> str:
+def _figures(rule: Rule, tree: RuleList, document: Document, gain: Callable[[Bounded], str]) -> str:
     facts = []
     if rule.share is not None and len(tree.rules) > 1:
         facts.append(f"{_percent(rule.share)} of {'them' if tree.chance < 1 else 'users'}")
     if rule.gain:
-        facts.append(f"a gain of {shown(rule.gain)} each over {document.gain_over}")
+        facts.append(f"a gain of {gain(rule.gain)} over {document.gain_over}")
     return f": {', '.join(facts)}" if facts else ""
 
 

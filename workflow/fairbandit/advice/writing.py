@@ -35,8 +35,7 @@ def rule_lists(payoffs: Payoffs, blend: Blend, over: Plays | None, rows: Ints) -
         alpha = ALPHA / choices if chose else ALPHA
         for at, (_, arm) in enumerate(entries):
             plays, own, gain = payoffs.always(arm), rows[which[rows] == at], None
-            terms = payoffs.net(plays, over or [])
-            terms = terms if over else terms + payoffs.logged_net * -1
+            terms = payoffs.gain(plays, over)
             if len(payoffs.cost) > 1 and terms.value[own].any():
                 gain = payoffs.mean(terms, own, alpha)
                 gain = gain if math.isfinite(gain.high - gain.low) else None

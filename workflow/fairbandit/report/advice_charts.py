@@ -1,37 +1,43 @@
 """A log's rules as a picture, and the price of their fairness."""
 
 import textwrap
+from functools import partial
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from fairbandit.advice.document import Rule
+from fairbandit.advice.document import Bounded, Rule
 from fairbandit.advice.summary import CERTIFIED, NONE_FOUND, Advice, Standing
 from fairbandit.advice.wording import shown, whom
 from fairbandit.causal.model import describe
 from fairbandit.report.style import BLACK, BLUE, GREY, GROUP_COLOURS, VERMILION, new_figure, short
-from fairbandit.report.text import percent
+from fairbandit.report.text import number, percent
 
 _LINE = 34  # Characters.
 
 
-def draw_rules(advice: Advice) -> Figure:
+def draw_rules(advice: Advice, is_rate: bool) -> Figure:
     """A row for each rule: who, how many, what they get, and what that gains."""
-    document = advice.document
+    document, in_points = advice.document, is_rate and advice.value_is_reward
+    if advice.arms == 1:
+        figure = new_figure(8.4, 0.4)
+        figure.text(0.5, 0.5, "The log has no choice of arm, and so no rules.", ha="center")
+        return figure
     entries = [(tree, rule) for tree in document.trees for rule in tree.rules]
     figure = new_figure(8.4, 0.9 + 0.62 * len(entries))
     shares, gains = figure.subplots(1, 2, sharey=True, width_ratios=(3, 2))
-    arms = list(dict.fromkeys(_arm(rule) for _, rule in entries))
+    arms = list(dict.fromkeys(describe(rule.arm) for _, rule in entries))
     labels = []
     for row, (tree, rule) in enumerate(entries):
         drawn = [f"{percent(tree.chance)} at random"] * (tree.chance < 1)
         users = [whom(rule, tree, document)] * (len(tree.rules) > 1 or not drawn)
         labels.append(textwrap.fill(short(": ".join(drawn + users), 3 * _LINE), _LINE))
         share = tree.chance * (rule.share or 0)
-        colour = GROUP_COLOURS[arms.index(_arm(rule)) % len(GROUP_COLOURS)]
+        colour = GROUP_COLOURS[arms.index(describe(rule.arm)) % len(GROUP_COLOURS)]
         shares.barh(row + 0.14, share, 0.3, color=colour)
-        shares.text(0.01, row - 0.08, f"{percent(share)} get {short(_arm(rule), 40)}")
-        if gain := rule.gain:
+        shares.text(0.01, row - 0.08, f"{percent(share)} get {short(describe(rule.arm), 40)}")
+        if rule.gain:
+            gain = _times(rule.gain, 100 if in_points else 1)
             error = [[gain.value - gain.low], [gain.high - gain.value]]
             gains.errorbar(gain.value, row + 0.14, xerr=error, fmt="o", color=colour, capsize=3)
             gains.annotate(
@@ -45,7 +51,9 @@ def draw_rules(advice: Advice) -> Figure:
     shares.set(xlim=(0, 1), ylim=(len(entries) - 0.5, -0.5), xlabel="Share of users")
     shares.xaxis.set_major_formatter("{x:.0%}")
     gains.axvline(0, color=GREY, linewidth=0.8)
-    gains.set_xlabel(f"Gain per user, over {short(document.gain_over, 30)}")
+    gains.set_xlabel(
+        f"Gain {'in points' if in_points else 'per user'}, over {short(document.gain_over, 30)}"
+    )
     gains.locator_params("x", nbins=5)
     gains.spines["left"].set_visible(False)
     for axes in (shares, gains):
@@ -53,41 +61,40 @@ def draw_rules(advice: Advice) -> Figure:
     return figure
 
 
-def draw_fair_rules(advice: Advice) -> Figure:
+def draw_fair_rules(advice: Advice, is_rate: bool) -> Figure:
     """Value against the widest gap between the groups' benefits."""
     figure = new_figure(6.6, 3.9)
-    axes = figure.subplots()
-    _mark(axes, advice.logged, "As logged", color=BLACK, marker="s")
+    axes, unit = figure.subplots(), 100 if is_rate else 1
+    mark = partial(_mark, axes, (unit, unit if advice.value_is_reward else 1))
+    mark(advice.logged, "As logged", color=BLACK, marker="s")
     if advice.arms > 1:
-        _mark(axes, advice.standing, "Recommended", color=VERMILION, marker="D")
+        mark(advice.standing, "Recommended", color=VERMILION, marker="D")
     for fair, marker in zip(advice.fair, "o^vPX<>" * len(advice.fair), strict=False):
-        axes.axvline(fair.tau, color=GREY, linestyle=":", linewidth=0.8)
+        axes.axvline(tau := unit * fair.tau, color=GREY, linestyle=":", linewidth=0.8)
         axes.annotate(
-            f"τ = {fair.tau:g}",
-            (fair.tau, 1),
-            (-2, -2),
+            f"τ = {number(tau, 2)}",
+            (tau, 1),
+            (0, 2),
             ("data", "axes fraction"),
             "offset points",
-            rotation=90,
-            ha="right",
-            va="top",
+            rotation=45,
             fontsize=8,
             color=GREY,
         )
         if fair.status != NONE_FOUND and advice.arms > 1:
             face = BLUE if fair.status == CERTIFIED else "white"
-            label = f"τ = {fair.tau:g}, {fair.status}"
-            _mark(axes, fair.standing, label, color=BLUE, marker=marker, markerfacecolor=face)
+            label = f"τ = {number(tau, 2)}, {fair.status}"
+            mark(fair.standing, label, color=BLUE, marker=marker, markerfacecolor=face)
     benefit = "uplift" if advice.has_control else "reward"
-    axes.set_xlabel(f"Widest gap in {benefit} between two groups")
-    is_plain = advice.worth == 1 and not advice.has_cost
-    axes.set_ylabel("Mean reward" if is_plain else "Worth × reward − cost, per user")
+    axes.set_xlabel(f"Widest gap in {benefit} between two groups{', points' * is_rate}")
+    reward = f"Mean reward{', %' * is_rate}"
+    axes.set_ylabel(reward if advice.value_is_reward else "Worth × reward − cost, per user")
     figure.legend(loc="outside right upper")
     return figure
 
 
-def _mark(axes: Axes, standing: Standing, label: str, **look: str) -> None:
-    gap, value = standing.gap, standing.value
+def _mark(axes: Axes, units: tuple[int, int], standing: Standing, label: str, **look: str) -> None:
+    gap, value = map(_times, (standing.gap, standing.value), units)
     across, up = ([[max(0, x.value - x.low)], [max(0, x.high - x.value)]] for x in (gap, value))
     axes.errorbar(
         gap.value,
@@ -101,5 +108,5 @@ def _mark(axes: Axes, standing: Standing, label: str, **look: str) -> None:
     )
 
 
-def _arm(rule: Rule) -> str:
-    return describe(rule.arm) or "no arm"
+def _times(found: Bounded, factor: int) -> Bounded:
+    return Bounded(factor * found.value, factor * found.low, factor * found.high)

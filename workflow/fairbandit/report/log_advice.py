@@ -1,10 +1,11 @@
 """What to do about a log, in plain sentences and tables."""
 
 import math
+from functools import partial
 from itertools import groupby
 from typing import Protocol
 
-from fairbandit.advice.comparison import FITTED, REPLAY, ROBUST, Comparison
+from fairbandit.advice.comparison import FITTED, REPLAY, ROBUST, Comparison, Valuation
 from fairbandit.advice.document import Bounded
 from fairbandit.advice.summary import CERTIFIED, NONE_FOUND, Advice, FairAdvice
 from fairbandit.advice.wording import instructions, shown
@@ -35,8 +36,8 @@ def advice_questions(results: Advised) -> list[tuple[str, str]]:
     if advice.arms == 1:
         return [("What would fairness cost?", _without_a_choice(advice, words))]
     return [
-        ("What should we send to whom?", recommendation(advice)),
-        ("Is it worth personalising?", personalising(advice)),
+        ("What should we send to whom?", recommendation(advice, words)),
+        ("Is it worth personalising?", personalising(advice, words)),
         *fairness(advice, words, monitor=results.spec.monitor),
         ("Would a policy that keeps learning do better?", learners(results)),
     ]
@@ -48,12 +49,14 @@ def advice_tables(results: Advised) -> list[Table]:
     return [_fair_table(results.advice, results.wording), _comparison_table(results.comparison)]
 
 
-def recommendation(advice: Advice) -> str:
-    lines = list(map(str.strip, instructions(advice.document, with_figures=True)))
+def recommendation(advice: Advice, words: Wording) -> str:
+    lines = list(map(str.strip, instructions(advice.document, partial(_worth, advice, words))))
     if advice.improvement.low <= 0:
         lines.insert(0, "No rules are shown to beat what the log did. This is the best guess.")
-    logged = number(advice.logged.value.value)
-    earned = f"earn {shown(advice.standing.value)} a user"
+    value, as_logged = advice.standing.value, advice.logged.value.value
+    earned, logged = f"earn {shown(value)} a user", number(as_logged)
+    if advice.value_is_reward:
+        earned, logged = f"reach {_level(advice.reward, words)}", words.level(as_logged)
     lines.append(
         f"Judged on rows that did not choose them, the rules {earned}"
         f"{' after costs' * advice.has_cost}, against {logged} as logged."
@@ -72,18 +75,20 @@ def recommendation(advice: Advice) -> str:
     if advice.sensitive_read and advice.blind_price:
         lines.append(
             f"The rules read {' and '.join(advice.sensitive_read)}, which is sensitive. Keeping it "
-            f"out with `recommend.blind` would cost {shown(advice.blind_price)} a user."
+            f"out with `recommend.blind` would cost {_worth(advice, words, advice.blind_price)}."
         )
     if broken := [fair.tau for fair in advice.fair if advice.standing.gap.low > fair.tau]:
-        lines.append(f"They go by value alone, and look unfair at τ = {max(broken):g}.")
+        lines.append(
+            f"They go by value alone, and look unfair at a threshold of {words.size(max(broken))}."
+        )
     return " ".join(lines)
 
 
-def personalising(advice: Advice) -> str:
+def personalising(advice: Advice, words: Wording) -> str:
     single = f"the best choice for everyone alike, {advice.single}"
     if advice.personal_gain is None:
         return f"No kind of user was found to do better with another arm than with {single}."
-    gain = f"{shown(advice.personal_gain)} a user"
+    gain = _worth(advice, words, advice.personal_gain)
     if advice.personalises:
         return f"Yes. The rules gain {gain} over {single}. This is a 98% interval."
     return (
@@ -101,8 +106,8 @@ def fairness(advice: Advice, words: Wording, *, monitor: bool = False) -> list[t
     ]
     if any(gap.value <= fair.tau and not fair.is_recommended for fair in advice.fair):
         lines.append(
-            "Where that is within τ, what follows is the cost of proving fairness on half of this "
-            "log. More rows would lower it."
+            "Where that is within a threshold, what follows is the cost of proving fairness on "
+            "half of this log. More rows would lower it."
         )
     if not advice.trusted:
         lines.append("The log contradicts its propensities, so nothing is certified.")
@@ -111,17 +116,17 @@ def fairness(advice: Advice, words: Wording, *, monitor: bool = False) -> list[t
     points = [("What would fairness cost?", " ".join(lines))]
     for _, run in groupby(advice.fair, lambda fair: (fair.status, instructions(fair.document))):
         fairs = list(run)
-        taus = ", ".join(f"{fair.tau:g}" for fair in fairs)
-        points.append((f"At τ = {taus}?", _fair(fairs[-1], words)))
+        taus = words.sizes(fair.tau for fair in fairs)
+        points.append((f"With the gap within {taus}?", _fair(advice, fairs[-1], words)))
     return points
 
 
 def learners(results: Advised) -> str:
-    comparison, tau = results.comparison, results.focus
+    comparison, tau, words = results.comparison, results.focus, results.wording
     rows = [row for row in comparison.replayed() if math.isfinite(row.value)]
     kinds = {
         "without a guard": [row for row in rows if row.tau is None],
-        f"with a guard at τ = {tau:g}": [row for row in rows if row.tau == tau],
+        f"with a guard at {words.size(tau)}": [row for row in rows if row.tau == tau],
     }
     best = {kind: max(found, key=lambda row: row.low) for kind, found in kinds.items() if found}
     if not best:
@@ -129,37 +134,42 @@ def learners(results: Advised) -> str:
     reward = results.advice.reward
     beats = any(row.low > reward.high for row in best.values())
     scores = "; ".join(
-        f"{kind}, {row.policy} gets {with_range(row.value, row.low, row.high)}"
-        for kind, row in best.items()
+        f"{kind}, {row.policy} reaches {_level(row, words)}" for kind, row in best.items()
     )
     lead = "In reward, yes" if beats else "Replay does not show it"
-    lines = [f"{lead}. The rules' mean reward is {shown(reward)}; {scores}."]
+    lines = [f"{lead}. The rules reach {_level(reward, words)}; {scores}."]
     lines += ["These policies take no account of costs."] * results.advice.has_cost
     return " ".join(filter(None, [*lines, comparison.withheld]))
 
 
 def _without_a_choice(advice: Advice, words: Wording) -> str:
     taus = (fair.tau for fair in advice.fair)
-    unfair = ", ".join(f"{tau:g}" for tau in taus if words.evidence.group_verdict(tau) == UNFAIR)
-    nothing = f" Nothing is fair at τ = {unfair}." if unfair else ""
+    unfair = [tau for tau in taus if words.evidence.group_verdict(tau) == UNFAIR]
+    nothing = f" Nothing is fair at a threshold of {words.sizes(unfair)}." if unfair else ""
     return f"The log has no choice of arm, so no rules can change the gap between groups.{nothing}"
 
 
-def _fair(fair: FairAdvice, words: Wording) -> str:
+def _fair(advice: Advice, fair: FairAdvice, words: Wording) -> str:
     gap = _size(fair.standing.gap, words)
     if fair.status == NONE_FOUND:
         return f"No fair rules were found. The closest leave a gap of {gap}."
     if fair.is_recommended:
         if fair.status == CERTIFIED:
             return "The recommended rules are certified fair, so fairness costs nothing."
-        return "The recommended rules look fair, but the log cannot certify them, or any others."
-    price = f"That costs {shown(fair.price)} a user."
+        return "The recommended rules may be fair, but the log cannot certify them, or any others."
+    price = f"That costs {_worth(advice, words, fair.price)}."
     if fair.price.value <= 0:
-        price = f"That is not shown to cost anything: the loss is {shown(fair.price)} a user."
+        price = (
+            f"That is not shown to cost anything: the loss is {_worth(advice, words, fair.price)}."
+        )
     if fair.helps_nobody:
         claim = "shown" if fair.status == CERTIFIED else "estimated"
         return f"The only rules {claim} to be fair help nobody: all get the control. {price}"
-    claim = "are certified fair" if fair.status == CERTIFIED else "look fair, but are not certified"
+    claim = (
+        "are certified fair"
+        if fair.status == CERTIFIED
+        else "aim to be fair, but are not certified"
+    )
     lines = [
         *map(str.strip, instructions(fair.document)),
         f"These rules {claim}: the gap is {gap}.",
@@ -192,6 +202,17 @@ def _size(found: Bounded, words: Wording) -> str:
     return words.ranged(found.value, found.low, found.high)
 
 
+def _level(found: Bounded | Valuation, words: Wording) -> str:
+    return f"{words.level(found.value)} ({words.level(found.low)} to {words.level(found.high)})"
+
+
+def _worth(advice: Advice, words: Wording, change: Bounded) -> str:
+    """A change in value: in the reward's own words, unless it has a worth or a cost."""
+    if advice.value_is_reward:
+        return _size(change, words) + " a user" * (not words.is_rate)
+    return f"{shown(change)} a user"
+
+
 def _fair_table(advice: Advice, words: Wording) -> Table:
     rows = tuple(
         (
@@ -199,7 +220,7 @@ def _fair_table(advice: Advice, words: Wording) -> Table:
             effect.group,
             _size(effect.benefit, words),
             _size(effect.change, words) if effect.change.low < effect.change.high else "none",
-            shown(fair.price) if at == 0 else "",
+            _worth(advice, words, fair.price) if at == 0 else "",
         )
         for fair in advice.fair
         for at, effect in enumerate(fair.groups)
@@ -210,7 +231,7 @@ def _fair_table(advice: Advice, words: Wording) -> Table:
         "found, the figures are for the closest."
     )
     benefit = "Uplift" if advice.has_control else "Reward"
-    return Table(caption, ("τ", "Fair rules", "Group", benefit, "Change", "Cost a user"), rows, 3)
+    return Table(caption, ("τ", "Fair rules", "Group", benefit, "Change", "Cost"), rows, 3)
 
 
 def _comparison_table(comparison: Comparison) -> Table:

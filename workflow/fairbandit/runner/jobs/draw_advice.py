@@ -8,8 +8,11 @@ from fairbandit.support.archive import load
 
 
 def run(job: Job) -> None:
-    advice = load(job.input.advice)
+    advice, is_rate = load(job.input.advice), load(job.input.evidence).basis.is_rate
     with drawing(sentences(advice.document)):
-        figures = {"rules": draw_rules(advice), "fair_rules": draw_fair_rules(advice)}
+        figures = {
+            "rules": draw_rules(advice, is_rate),
+            "fair_rules": draw_fair_rules(advice, is_rate),
+        }
         for svg, png in zip(job.output.svg, job.output.png, strict=True):
             save(figures[svg.stem], [svg, png])

@@ -192,6 +192,3 @@ def _holding(scores: LogScores, grouping: Grouping) -> Holding:
         tuple(_predicted(design, scores.of(arm), everyone, group) for arm in arms),
         _predicted(design, ledger.log.reward, everyone, group),
     )
-
-
-Scores = LogScores

@@ -60,7 +60,7 @@ class WorstKind:
 
 
 @dataclass(frozen=True)
-class Grounds:
+class Premises:
     """What the verdict rests on."""
 
     is_rate: bool  # Whether the reward is 0 or 1.
@@ -93,7 +93,7 @@ class Evidence:
     subgroups: tuple[Subgroup, ...]
     user_far: Floats  # The least τ at which some user's own kind is fair, in rising order,
     user_share: Floats  # and the share of users who have each.
-    basis: Grounds
+    basis: Premises
 
     @property
     def rows(self) -> int:
@@ -229,10 +229,10 @@ def _worst_kind(scores: LogScores, kinds: Sequence[KindGaps]) -> WorstKind:
     )
 
 
-def _basis(scores: LogScores, effects: Sequence[str]) -> Grounds:
+def _basis(scores: LogScores, effects: Sequence[str]) -> Premises:
     ledger, log = scores.ledger, scores.ledger.log
     blank = np.isnan(log.reward)
-    return Grounds(
+    return Premises(
         is_rate=bool((blank | (log.reward == 0) | (log.reward == 1)).all()),
         success=log.success,
         logged_propensities=log.propensity is not None and scores.trusted,

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from fairbandit import limits, load_study
 from fairbandit.causal.graph import Graph, knowledge_of
 from fairbandit.causal.model import Roles
 from fairbandit.causal.repair import add_missed_causes, reward_classes
@@ -64,8 +65,6 @@ def test_features_that_do_not_matter_keep_their_levels_but_get_no_edge_and_hide_
 
 
 def test_in_a_log_past_the_limits_they_stand_for_any_value(monkeypatch):
-    from fairbandit import limits
-
     monkeypatch.setattr(limits, "PROFILES", limits.PROFILES._replace(most=1000))
     study = stages_of(with_noise(World(BASE).draw(5000, 0), 12))
     assert len(study.sampled.space.profiles) == 6
@@ -85,3 +84,10 @@ def test_an_edge_among_user_features_that_only_a_rule_directed_has_no_arrow():
 
     assert arrows("data") == ["-|>", "-|>"]
     assert arrows("rule") == ["-", "-|>"]
+
+
+def test_with_very_many_arms_a_trial_is_short_unless_the_study_says_otherwise():
+    frame = World(BASE).draw(4000, 0).assign(arm=np.arange(4000) % 2000)
+    study = {"log": frame, "users": "g", "sensitive": "g", "arms": "arm", "reward": "r"}
+    assert len(load_study(study).history("uniform")) == 500
+    assert len(load_study(study | {"rounds": 5000}).history("uniform")) == 5000

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("fairbandit")
 _POOL = 10_000  # Rewards kept on each side of the mean, to draw a log's noise from.
+_ARM_ROUNDS, _FEWEST_ROUNDS = 10**6, 50  # Arms × rounds in a trial, unless `rounds` is set.
 
 
 class LogStudy(Kind):
@@ -130,6 +131,13 @@ class LogStudy(Kind):
 
         shares = self.study.default_thresholds
         return self.study.thresholds or Yardstick(sampled.yardstick).thresholds(shares)
+
+    def as_simulated(self, space: Space) -> StudySpec:
+        """A round weighs every arm, so the default is cut short where there are very many."""
+        study, rounds = self.study, max(_FEWEST_ROUNDS, _ARM_ROUNDS // len(space.arms))
+        if "rounds" in study.model_fields_set or rounds >= study.rounds:
+            return study
+        return study.model_copy(update={"rounds": int(float(f"{rounds:.2g}"))})
 
     def describe_thresholds(self) -> str:
         if self.study.thresholds:

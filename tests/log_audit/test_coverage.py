@@ -198,3 +198,10 @@ def test_a_new_policys_value_and_gaps_hold():
         assert gap_weights(scores, 0, 2) @ score == pytest.approx(found.value[0, 2])
     assert_rate(values)
     assert_rate(gaps)
+
+
+def test_two_rows_in_each_cell_at_their_most_unequal_prove_nothing():
+    """Fair coins fall so once in 256 logs, and a log may have thousands of such cells."""
+    frame = pd.DataFrame({"g": list("aabb"), "arm": [0, 1, 0, 1], "r": [0, 1, 1, 0]})
+    others = pd.DataFrame({"g": list("ab") * 200, "arm": np.arange(400) // 4 + 2, "r": 0})
+    assert stages_of(pd.concat([frame, frame, others]), control=0).evidence.pooled.near <= 0

@@ -47,5 +47,6 @@ def test_hillstroms_rural_gap_is_there_without_the_campaign(tmp_path, shared):
     shutil.copy(shared / "swap" / "hillstrom.csv", tmp_path)
     said = fairbandit(tmp_path, "run", "hillstrom.yaml", *SHORT)
     for text in (said, page_of(tmp_path)):
-        assert "there without the campaign: with segment = No E-Mail, Rural is ahead" in text
+        assert "Rural customers visited 18.8% of the time, and Urban customers 13.9%" in text
+        assert "A gap is there without the campaign too" in text
         assert "Send segment = Mens E-Mail to everyone." in text

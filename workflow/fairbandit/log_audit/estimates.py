@@ -63,16 +63,13 @@ class Means:
 
     def exact(self, span: Span, alpha: float) -> tuple[Floats, Floats]:
         """The distances to the ends of the interval that is honest for a rare reward."""
-        value = np.clip(self.value, *span)
-        found = Moments(self.size, value, self.variance * self.size).interval(span, alpha)
+        found = Moments(self.size, self.value, self.variance * self.size).interval(span, alpha)
         seen = self.size > 0
-        return seen * (value - found.low), seen * (found.high - value)
+        return seen * (self.value - found.low), seen * (found.high - self.value)
 
-    def least(self, span: Span, alpha: float) -> tuple[Floats, Floats]:
-        """What is left of those if no error shows: so few rows may all have missed the extremes."""
-        value = np.clip(self.value, *span)
-        missed = 1 - (alpha / 2) ** ratio(self.unclustered, self.size)
-        return missed * (value - span[0]), missed * (span[1] - value)
+    def unmet(self, alpha: float) -> Floats:
+        """The share of users that could be at an extreme, and yet be missed by every row."""
+        return np.asarray(1 - (alpha / 2) ** ratio(self.unclustered, self.size))
 
 
 @dataclass(frozen=True)
@@ -144,12 +141,10 @@ class Contrast:
 
         For independent terms that is Zou and Donner's (2008) sum in quadrature.
         """
-        z, (extra, least) = normal_quantile(alpha), np.zeros((2, 2, *self.value.shape))
+        z, extra = normal_quantile(alpha), np.zeros((2, *self.value.shape))
         for sign, means in self.terms:
             for side, distance in enumerate(means.exact(self.span, alpha)[::sign]):
                 extra[side] += distance**2 - z**2 * means.variance
-            for side, distance in enumerate(means.least(self.span, alpha)[::sign]):
-                least[side] += distance**2
         apart = sum(means.variance for _, means in self.terms)
         if len(self.terms) > 1:
             # Where the clusters' effects cancel, so does most of what they add.
@@ -161,7 +156,23 @@ class Contrast:
             ratio(m.variance, apart) ** 2 / np.maximum(1, m.clusters - 1) for _, m in self.terms
         )
         stretch = -stdtrit(1 / np.maximum(noise, 1e-12), alpha / 2) / z if np.any(noise) else 1.0
-        return np.asarray(stretch * np.sqrt(np.maximum(least, z**2 * self.variance + extra)))
+        normal = stretch * np.sqrt(np.maximum(0, z**2 * self.variance + extra))
+        return np.asarray(np.maximum(normal, self._least_distances(alpha)))
+
+    def _least_distances(self, alpha: float) -> Floats:
+        """Even if no error shows, a few rows may all have missed the extremes.
+
+        With a handful of rows in each term, that happens in all of them at once far more often
+        than a sum in quadrature allows. So the thinnest terms add in full.
+        """
+        squares, whole = np.zeros((2, 2, *self.value.shape))
+        for sign, means in self.terms:
+            unmet, ends = means.unmet(alpha), self.span[::sign]
+            for side, end in enumerate(ends):
+                distance = unmet * abs(means.value - end)
+                squares[side] += distance**2
+                whole[side] += distance * unmet**2
+        return np.asarray(np.maximum(np.sqrt(squares), whole))
 
     def level_for_all(self, among: Bools, alpha: float, rng: np.random.Generator) -> float:
         """The level for each interval at which those `among` all hold at `alpha`.

@@ -24,8 +24,9 @@ FEW = 12  # Up to this many arms, or groups, each has a model of its own.
 _PENALTIES = np.logspace(0, 7, 8)
 _VALUES_AT_ONCE = 8 * 10**6  # Rows × columns, to train on or to predict.
 _TREE_ROWS = 500, 60_000  # The fewest that trees are tried on, and the most that they get.
-_TREE_VISITS = 3 * 10**8  # Rows × columns × trees, which is what predicting costs.
+_TREE_VISITS = 15 * 10**7  # Rows × columns × trees, which is what predicting costs.
 _FEWEST = 30  # Rows for a linear model.
+_PLENTY = 200  # Rows for each column, from which it needs no shrinking.
 
 
 class Design:
@@ -117,7 +118,7 @@ def fitted_means(design: Design, target: Floats, block: Ints, column: Ints) -> M
                 if trees and trees_help is None:
                     left = (residual[rows] - result[rows, column[rows]]) * known[rows]
                     change = trees.predict(np.c_[x, block[rows], column[rows]]) * known[rows]
-                    trees_help = bool(np.sum((left - change) ** 2) < np.sum(left**2))
+                    trees_help = _is_gain(left**2 - (left - change) ** 2)
                 if trees and trees_help:
                     for each in range(columns):
                         inputs = np.c_[x, block[rows], np.full(len(x), each, np.int8)]
@@ -144,17 +145,18 @@ def fitted_chances(design: Design, target: Ints, block: Ints) -> Matrix:
                     boosted[:, trees.classes_] = trees.predict_proba(inputs)
                     own = np.arange(len(rows)), target[rows]
                     if trees_help is None:
-                        trees_help = bool(_logs(boosted[own]).sum() > _logs(linear[own]).sum())
+                        trees_help = _is_gain(_logs(boosted[own]) - _logs(linear[own]))
                     result[rows] = boosted if trees_help else linear
     return result
 
 
 def _slopes(x: Matrix, y: Matrix, cell: Ints, cells: int) -> Floats:
     """(cells, columns + 1), the intercept last."""
-    from sklearn.linear_model import RidgeCV
+    from sklearn.linear_model import Ridge, RidgeCV
 
     def ridge(x: Matrix, y: Any) -> Floats:
-        model = RidgeCV(_PENALTIES).fit(x.astype(np.float64), y)
+        model = Ridge() if len(x) >= _PLENTY * x.shape[1] else RidgeCV(_PENALTIES)
+        model.fit(x.astype(np.float64), y)
         return np.append(model.coef_, model.intercept_)
 
     common = ridge(x, y)
@@ -201,12 +203,18 @@ def _trees(kind: str, x: Any, y: Any, predictions: int) -> Any:
         max_iter=int(np.clip(_TREE_VISITS // predictions, 15, 100)),
         max_leaf_nodes=12,
         min_samples_leaf=40,
+        max_bins=63,
         l2_regularization=1.0,
         early_stopping=True,
         n_iter_no_change=4,
         random_state=0,  # It draws nothing from so few rows.
     )
     return model.fit(x[:cut], y[:cut], X_val=x[known], y_val=y[known])
+
+
+def _is_gain(gains: Floats) -> bool:
+    """Whether they sum to more than a standard error."""
+    return bool(gains.sum() > np.linalg.norm(gains))
 
 
 def _logs(chance: Any) -> Any:

@@ -105,9 +105,9 @@ class Bundles:
 
 def bounded(means: Means, span: Span) -> Means:
     """A mean of no rows, or of a single cluster, can be anything."""
-    value = np.where(means.size > 0, means.value, np.mean(span))
+    value = np.where(means.size > 0, np.clip(means.value, *span), np.mean(span))
     blind = (means.size == 0) | (means.clusters < 1 + 1e-6)
-    below, above = np.maximum(0, value - span[0]), np.maximum(0, span[1] - value)
+    below, above = value - span[0], span[1] - value
     return Means(
         value,
         means.errors * ~blind[..., None],

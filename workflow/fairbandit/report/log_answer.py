@@ -16,7 +16,7 @@ _FEW = 30  # Rows of one group with one arm.
 
 def log_answer(words: Wording) -> Answer:
     evidence = words.evidence
-    headline = [say.no_uplift(words), say.lead(words), *_verdicts(words)]
+    headline = [say.no_uplift(words), say.lead(words), say.there_anyway(words), *_verdicts(words)]
     points = {
         "Is that the campaign's doing?": say.doing(words),
         "And by each attribute?": _by_attribute(words),

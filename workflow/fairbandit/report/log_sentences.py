@@ -44,6 +44,16 @@ def lead(words: Wording) -> str:
     return sentence(f"{text}: {alike}a gap of {words.at(gaps.overall, (behind, ahead))}")
 
 
+def there_anyway(words: Wording) -> str | None:
+    """Or else the gap in the first sentence would seem to belie the verdict."""
+    evidence = words.evidence
+    if evidence.control is None or not evidence.trusted:
+        return None
+    if max(gaps.gap.near[..., evidence.control].max() for gaps in evidence.groupings) <= 0:
+        return None
+    return "A gap is there without the campaign too, so the verdict is on what the campaign adds."
+
+
 def reason(words: Wording, tau: float) -> str:
     """What follows `Unfair at ...`, unless the first sentence has said it."""
     evidence = words.evidence
@@ -161,7 +171,7 @@ def _without_it(words: Wording) -> Iterator[str]:
     if gaps.gap.near[at] > 0:
         more, less = at[1::-1] if gaps.gap.value[at] > 0 else at[:2]
         yield (
-            f"A gap is there without the campaign: under {arm}, {words.group(more)} are ahead of "
+            f"Without the campaign, under {arm}, {words.group(more)} are ahead of "
             f"{words.group(less)} by {_size(words, gaps.gap, at)}."
         )
     else:

@@ -114,6 +114,7 @@ class Study:
     ) -> pd.DataFrame:
         """The rows of `trials.parquet`. Arguments left out are the study's."""
         spec = self._spec(policies=policies, trials=trials, rounds=rounds, thresholds=thresholds)
+        spec = kind_of(spec).as_simulated(self._stages.sampled.space)
         simulator = self._simulator(spec)
         scores = (
             (policy.name, found)
@@ -191,6 +192,7 @@ class Study:
         self, policy: NamedPolicy, tau: float | None, rounds: int | None
     ) -> tuple[StudySpec, PolicySpec, float]:
         spec = self._spec(policies=[policy], thresholds=[tau or 0.0], rounds=rounds)
+        spec = kind_of(spec).as_simulated(self._stages.sampled.space)
         if tau is None and is_guarded(spec.policies[0]):
             raise FairbanditError(
                 f"{spec.policies[0].name!r} has a guard, so it needs a threshold: pass tau=..."

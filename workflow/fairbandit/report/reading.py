@@ -1,6 +1,7 @@
 """Finding a study's results among the files that a rule hands over."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 from fairbandit.report.results import Results
@@ -23,4 +24,5 @@ def read_results(variant: Variant, files: list[Path]) -> Results:
         return ModelResults(variant.spec, by_name)
     from fairbandit.report.log_results import LogResults  # It brings in SciPy.
 
-    return LogResults(variant.spec, by_name)
+    results = LogResults(variant.spec, by_name)
+    return replace(results, spec=kind_of(variant.spec).as_simulated(results.findings.space))

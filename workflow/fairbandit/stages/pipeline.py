@@ -15,7 +15,7 @@ from fairbandit.causal.separator import Separator
 from fairbandit.data.bundled import can_serve
 from fairbandit.data.fetch import fetch
 from fairbandit.data.sources import file_name
-from fairbandit.log_audit.scores import Scores
+from fairbandit.log_audit.scores import LogScores
 from fairbandit.log_audit.verdict import Evidence
 from fairbandit.paths import slug, user_cache
 from fairbandit.stages.audit import examine
@@ -54,7 +54,7 @@ class Stages:
         return kind_of(self.spec).prepare(self.data)
 
     @property
-    def scores(self) -> Scores:
+    def scores(self) -> LogScores:
         """Of a log."""
         return self.prepared  # type: ignore[no-any-return]
 

@@ -120,7 +120,10 @@ class StudySpec(Spec):
         """The values of `keys`, as plain data. Labels are only for show, and are left out."""
         labels: Any = {key: {"__all__": {"label"}} for key in ("users", "arms", "mediators")}
         labels["reward"] = {"label"}
-        return self.model_dump(mode="json", include=set(keys), exclude=labels)
+        values = self.model_dump(mode="json", include=set(keys), exclude=labels)
+        if self.log and "rounds" in values and "rounds" not in self.model_fields_set:
+            values["rounds"] = None  # A log's default depends on its number of arms.
+        return values
 
     def only(self, keys: Iterable[str]) -> Self:
         """A copy on which reading any key but `keys` is an AttributeError."""

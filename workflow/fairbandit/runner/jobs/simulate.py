@@ -16,6 +16,7 @@ import pyarrow as pa
 from fairbandit.bandit.blocks import block_rows
 from fairbandit.paths import slug
 from fairbandit.runner.job import Job, progress
+from fairbandit.stages.kinds import kind_of
 from fairbandit.study.load import Variant
 from fairbandit.support.archive import load, read_header
 from fairbandit.support.fingerprint import digest
@@ -54,7 +55,8 @@ class _Trials:
         self.variant, self.problem, self.findings = variant, problem, findings
         self.cache: Path = job.input.cache
         study, inputs = variant.spec, [read_header(file)["digest"] for file in (problem, findings)]
-        self._common = job.params.kernel, inputs, variant.folder, study.seed, study.rounds
+        rounds = study.slice(["rounds"])["rounds"]
+        self._common = job.params.kernel, inputs, variant.folder, study.seed, rounds
         self._last_said = time.monotonic()
 
     def block(self, trials: range, policies: dict[str, str]) -> list[Any]:
@@ -77,7 +79,7 @@ class _Trials:
 
     def _say(self, trial: int, rounds: int) -> None:
         if time.monotonic() - self._last_said > _QUIET_FOR:
-            self._last_said, total = time.monotonic(), self.variant.spec.rounds
+            self._last_said, total = time.monotonic(), self._simulator.experiment.rounds
             progress.info(
                 f"{self.variant.folder}: trial {trial + 1:,}, round {rounds:,} of {total:,}"
             )
@@ -87,7 +89,8 @@ class _Trials:
         from fairbandit.bandit.simulation import Experiment, Simulator
 
         findings = load(self.findings)
-        experiment = Experiment.of(self.variant.spec, findings.thresholds)
+        study = kind_of(self.variant.spec).as_simulated(findings.space)
+        experiment = Experiment.of(study, findings.thresholds)
         return Simulator(load(self.problem), findings.gaps, experiment)
 
 

@@ -82,6 +82,10 @@ class Kind(ABC):
     def thresholds(self, sampled: Sampled) -> tuple[float, ...]:
         return self.study.thresholds or self.study.default_thresholds
 
+    def as_simulated(self, space: Space) -> StudySpec:
+        """The study, with the number of rounds that its trials have."""
+        return self.study
+
     def describe_thresholds(self) -> str:
         return ", ".join(
             f"{tau:g}" for tau in self.study.thresholds or self.study.default_thresholds

@@ -11,7 +11,10 @@ import pytest
 
 import fairbandit
 from fairbandit.bandit import grounds
+from fairbandit.bandit.kernel.ledger import renew_all
 from fairbandit.bandit.kernel.policy import certified_bound
+from fairbandit.bandit.ledger import blank_ledger
+from fairbandit.bandit.opening import _betting_ends
 from fairbandit.bandit.policies import PolicyFactory
 from fairbandit.stages.compile import compile_problem
 from fairbandit.stages.pipeline import Stages
@@ -101,6 +104,7 @@ def held_and_true(stages):
     return ledger.held[np.ix_(ledger.standing, ledger.arm_class)], stages.examined[1].gaps
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("graph", ["learned", "narrowed", "given"])
 @pytest.mark.parametrize("control", [None, {"a1": 1, "a2": 0}], ids=["reward", "uplift"])
 @pytest.mark.parametrize("effect", EFFECTS)
@@ -116,6 +120,7 @@ def test_the_bounds_enclose_the_sharp_range_and_close_in_on_it(effect, control, 
     assert slack[2] < slack[1] / 3 < slack[0] / 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("noise", "told"), [(0.1, {}), ("bernoulli", {}), (0.1, {"edges": ADS_EDGES})], ids=str
 )
@@ -144,12 +149,28 @@ def test_the_bound_of_two_cells_in_closed_form(tmp_path):
     problem, rho = stages.problem, 1600 / 2 / 8
     rewards = pd.Series(problem.offline.reward).groupby(problem.offline.profile)
     counts, (one, other) = rewards.size(), rewards.mean()
-    radius = 0.1 * math.sqrt(
-        ((counts + rho) / counts**2).sum() * (np.log1p(counts / rho).sum() - 2 * math.log(0.045))
-    )
+    level = -math.log(0.05 * 0.9 / 2)
+    rates = np.sqrt(level * counts) / 0.1
+    opening = (rates * 0.1**2 / 2 / counts).sum() + level / rates.min()
+    variance, penalty = ((counts + rho) / counts**2).sum(), np.log1p(counts / rho).sum()
+    ellipsoid = 0.1 * math.sqrt(variance * (penalty + 2 * level))
     policy = PolicyFactory(problem.beliefs).start(stages.spec.policies[0], 0, problem.offline)
-    assert policy.ledger.held["near"] == pytest.approx(other - one - radius)
-    assert 0.2 < certified_bound(policy, 0, 0) <= other - one + radius + 1e-12
+    assert policy.ledger.held["near"] == pytest.approx(other - one - opening)
+    assert 0.2 < certified_bound(policy, 0, 0) <= other - one + opening + 1e-12
+    renew_all(policy.ledger)
+    assert policy.ledger.held["near"] == pytest.approx(other - one - ellipsoid)
+
+
+@pytest.mark.parametrize("chance", [0.02, 0.3, 0.9])
+@pytest.mark.parametrize("bet", [0.2, 5.0])
+def test_an_opening_end_keeps_its_promise_over_every_sample(chance, bet):
+    """E exp(θ (μ − U)) ≤ 1, exactly: each sample of ten 0/1 rewards is a cell of its own."""
+    samples = np.array(list(product((0.0, 1.0), repeat=10)))
+    likelihood = np.where(samples, chance, 1 - chance).prod(axis=1)
+    scales, cell = blank_ledger().scales._replace(binary=True), np.tile(np.arange(1024), 10)
+    bets, low, high = _betting_ends(scales, cell, samples.T.ravel(), np.full(1024, bet))
+    for excess in chance - high, low - chance:
+        assert 0.3 < likelihood @ np.exp(10 * bets * excess) <= 1
 
 
 def test_job_ads_with_its_graph_given(tmp_path):

@@ -19,6 +19,7 @@ def sampled(seed, rows):
     return np.column_stack([np.unique(columns[n], return_inverse=True)[1] for n in names])
 
 
+@pytest.mark.slow
 def test_without_tiers_it_finds_what_causal_learn_finds():
     from causallearn.search.ConstraintBased.PC import pc
 

@@ -35,14 +35,17 @@ def basis_of(spec: PolicySpec, grounds: Grounds | None) -> Basis:
     scale = "estimated" if grounds.scale_is_estimated else "declared"
     estimates = [] if spec.robust else list(_ESTIMATES[grounds.graph])
     estimates += ["noise", "range"] * grounds.scale_is_estimated
-    rests_on = f"{model}, and the {scale} noise and range of the reward"
+    estimates += ["set of features that matter"] * grounds.features_are_chosen
+    rests_on = f"{model}, the {scale} noise and range of the reward, and any arms declared safe"
     if not estimates:
         return Basis(rests_on, None)
     *others, last = estimates
     named = f"{', '.join(others)} and {last}" if others else last
+    verb = "are" if others or last == "probabilities" else "is"
     who = "Even with a robust guard" if spec.robust else "Unless a guard is robust"
     return Basis(
-        rests_on, f"{who}, the estimated {named} are taken for true, so a certificate may be false."
+        rests_on,
+        f"{who}, the estimated {named} {verb} taken for true, so a certificate may be false.",
     )
 
 

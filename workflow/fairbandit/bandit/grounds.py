@@ -27,6 +27,7 @@ class Grounds:
     noise_is_normal: bool
     scale_is_estimated: bool  # Whether the noise or the range was read off a log.
     profile_rows: Ints  # (profiles,) how often each is in the offline sample
+    features_are_chosen: bool = False  # Whether a wide log left some out, by what its rows showed.
 
     @property
     def is_countable(self) -> bool:
@@ -46,6 +47,9 @@ def grounds_of(study: StudySpec, truth: Model, offline: Sample) -> Grounds:
         scale_is_estimated=noise.kind == "empirical"
         and None in (study.reward.noise, study.reward.range),
         profile_rows=np.bincount(offline.profile, minlength=len(space.profiles)),
+        features_are_chosen=any(
+            space.variables[name].levels == ("",) for name in space.roles.users
+        ),
     )
 
 

@@ -11,8 +11,7 @@ from fairbandit.bandit.kernel.layout import LANES, TOLERANCE, aligned_zeros, ind
 from fairbandit.bandit.kernel.policy_gap import TrueFamilies, policy_gap
 from fairbandit.bandit.kernel.scoring import Tally, Truth
 from fairbandit.bandit.scores import SCORES, Scores, curve_points
-from fairbandit.causal.counterfactual import UNSEEN
-from fairbandit.support.arrays import Floats
+from fairbandit.support.arrays import Floats, starts
 
 
 class ScoredRun(NamedTuple):
@@ -54,11 +53,12 @@ class Scorer:
 
 def true_families(environment: Environment, control: int | None) -> TrueFamilies:
     mean, twins = environment.mean, environment.twins
-    count, seen = len(twins.start) - 1, twins.member != UNSEEN
+    count, home = len(twins.start) - 1, twins.family[np.arange(len(mean)), environment.space.group]
+    member = np.argsort(home, kind="stable")
     return TrueFamilies(
-        start=index_array(np.concatenate([[0], np.cumsum(seen)])[twins.start]),
-        member=index_array(twins.member[seen]),
-        chance=twins.chance[seen],
+        start=index_array(starts(home, count)),
+        member=index_array(member),
+        chance=environment.weight[member],
         best=mean.max(axis=1) - (0.0 if control is None else mean[:, control]),
         by_group=np.zeros((twins.family.shape[1], 2)),
         by_family=np.zeros((count, 2)),

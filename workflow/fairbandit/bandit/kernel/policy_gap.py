@@ -15,11 +15,11 @@ ROUNDS, SUM = range(2)
 
 
 class TrueFamilies(NamedTuple):
-    """`Twins` without the unseen ones. A family's number is `rest × groups + group`."""
+    """The profiles by their family in `Twins`, whose number is `rest × groups + group`."""
 
     start: Index  # by family, into:
     member: Index
-    chance: Floats
+    chance: Floats  # The share of all users.
     best: Floats  # (profiles,) the best arm's mean, or its uplift if there is a control arm
     by_group: Floats  # (groups, 2) scratch
     by_family: Floats  # (families, 2) scratch

@@ -13,9 +13,11 @@ import fairbandit
 from fairbandit.bandit import grounds
 from fairbandit.bandit.kernel.ledger import renew_all
 from fairbandit.bandit.kernel.policy import certified_bound
+from fairbandit.bandit.kernel.rounds import replay
 from fairbandit.bandit.ledger import blank_ledger
 from fairbandit.bandit.opening import _betting_ends
 from fairbandit.bandit.policies import PolicyFactory
+from fairbandit.bandit.simulation import Experiment, Simulator
 from fairbandit.stages.compile import compile_problem
 from fairbandit.stages.pipeline import Stages
 from fairbandit.study.load import load_variants
@@ -191,6 +193,19 @@ def test_it_goes_on_counting_the_mediators(tmp_path):
     fallbacks = study.history("f-ts-robust", tau=0.3, rounds=3000).fallback
     assert fallbacks[:50].all()
     assert not fallbacks[-1000:].any()
+
+
+@pytest.mark.parametrize("name", ROBUST)
+def test_replayed_on_its_own_rounds_it_chooses_them_again(name, tmp_path):
+    load(tmp_path / "ads.yaml", ADS | {"sample": 200, "rounds": 1500, "policies": [name]})
+    stages = stages_of(tmp_path / "ads.yaml")
+    problem, (spec,) = stages.problem, stages.spec.policies
+    simulator = Simulator(problem, stages.examined[1].gaps, Experiment.of(stages.spec, (0.4,)))
+    ((draws, played),) = simulator.rounds(spec, 0.4, trial=0)
+    policy, chosen = simulator.factory.start(spec, 0.4, problem.offline), np.zeros(1500, np.uint32)
+    replay(policy, simulator.policy_stream(spec, 0), draws.profile, played, chosen)
+    assert 0 < played["fallback"].sum() < 1500
+    assert (chosen == played["arm"]).all()
 
 
 def test_a_fallback_plays_the_arm_whose_gap_seems_least(tmp_path):

@@ -103,6 +103,7 @@ def test_theorem_3_applies_only_above_a_declared_safe_policys_gap(run):
     assert bounds.groupby("study").tau.min().to_dict() == {
         "email-campaign": 0.1,
         "adult-video": 0.3,
+        "job-ads": 0.1,
         "adult-video-biased": 0.1,
     }
 

@@ -197,4 +197,5 @@ def test_the_whole_table_comes_along_as_text(name, asked, tmp_path):
     assert (list(table.columns), table.rows) == (asked[:1], 6)
     assert set(whole.column_names) == set(FRAME)
     assert whole["shop"].to_pylist() == list(map(str, IDS * 3))
+    assert whole["spend"].to_pylist()[-1] in ("-2.5", "-2,5")
     assert whole["town"].to_pylist() == FRAME.town.fillna("").tolist()

@@ -69,13 +69,15 @@ def test_the_url_serves_what_the_mirror_lacks_and_is_asked_once(get, server, mir
     assert (second, server.requests) == (first, ["/a.csv"])
 
 
-@pytest.mark.parametrize("path", ["/gone.csv", "/page.csv", "/empty.csv"])
-def test_the_counts_serve_when_the_url_fails_and_one_line_says_so(path, get, server, caplog):
+@pytest.mark.parametrize(
+    ("path", "why"), [("/gone.csv", "404"), ("/page.csv", "web page"), ("/empty.csv", "empty file")]
+)
+def test_the_counts_serve_when_the_url_fails_and_one_line_says_so(path, why, get, server, caplog):
     server.routes |= {"/page.csv": ERROR_PAGE, "/empty.csv": b""}
     assert get(url=server.url(path)).origin == "bundled counts"
     (message,) = caplog.messages
     assert "Using the bundled counts of 'adult'" in message
-    assert "404" in message
+    assert why in message
 
 
 def test_offline_nothing_is_asked_for(get, server, monkeypatch):

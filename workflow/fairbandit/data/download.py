@@ -71,7 +71,7 @@ def _verified(url: str, path: Path, expected: str | None) -> str:
         head = file.read(2048)
     if not head.strip() or re.match(WEB_PAGE, head):
         what = "a web page (HTML)" if head.strip() else "an empty file"
-        raise Unreachable(f"{url} gave {what}, not data. Check that it is the file's own address.")
+        raise Unreachable(f"{url} gave {what}, not the data.")
     if (found := sha256_of(path)) != (expected or found).lower():
         raise FairbanditError(
             f"{url} gave a file with SHA-256 {found}, not {expected}.\n"

@@ -55,8 +55,15 @@ def read_whole(
     table, parts = _read(_location(source), into), into.tables
     differ = any(part.schema != parts[0].schema for part in parts)
     whole = pa.concat_tables(parts, promote_options="default" if differ else "none")
-    texts = (pc.replace_substring(pc.utf8_rtrim(c, STORED), "\r", "\n") for c in whole.columns)
-    return table, pa.Table.from_arrays(list(texts), whole.column_names)
+    return table, pa.Table.from_arrays(list(map(_unmarked, whole.columns)), whole.column_names)
+
+
+def _unmarked(column: Any) -> Any:
+    """Without the control characters that the readers mark cells with. Most columns have none."""
+    texts = (np.frombuffer(chunk.buffers()[2] or b"", np.uint8) for chunk in column.chunks)
+    if all(text.min(initial=32) >= 32 for text in texts):
+        return column
+    return pc.replace_substring(pc.utf8_rtrim(column, STORED), "\r", "\n")
 
 
 def _location(source: Any) -> Location:

@@ -15,7 +15,9 @@ ahead: [age]  # Optional: features that are not effects of the sensitive one.
 arms: [offer]  # What was recommended.
 reward: bought  # 0/1 or any number. For labels: {name: bought, success: "yes"}.
 
+words: {users: customers, reward: bought}  # Optional: how the answer speaks.
 control: none  # Optional: the arm that means doing nothing. Fairness is then about the uplift.
 
 # propensity: chance  # The chance of the logged arm, if arms were not assigned at random.
-# thresholds: [0.02, 0.05]  # The largest gap that counts as fair; else 10, 25, 50% of the mean reward.
+# cluster: customer_id  # If one user, household or school has several rows.
+# thresholds: [0.02, 0.05]  # The largest gap that counts as fair; else 10, 25, 50% of the uplift.

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-import yaml
 
 import fairbandit
 from fairbandit.cli import main
@@ -181,11 +180,8 @@ def test_the_references_examples_run(tmp_path, monkeypatch):
     assert len(blocks) == count > 0
     for name, text in blocks:
         Path(name).write_text(text, encoding="utf-8")
-        if name == "my-config.yaml":
-            assert plays(fairbandit.load_study("adult-video", **yaml.safe_load(text)))
-        else:
-            assert main(["check", name]) == 0
-            assert plays(fairbandit.load_study(name))
+        assert main(["check", name]) == 0
+        assert plays(fairbandit.load_study(name))
 
 
 @pytest.mark.parametrize(

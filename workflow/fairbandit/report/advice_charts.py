@@ -6,7 +6,7 @@ from functools import partial
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from fairbandit.advice.document import Bounded, Rule
+from fairbandit.advice.document import Bounded
 from fairbandit.advice.summary import CERTIFIED, NONE_FOUND, Advice, Standing
 from fairbandit.advice.wording import shown, whom
 from fairbandit.causal.model import describe

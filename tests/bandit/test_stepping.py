@@ -116,6 +116,15 @@ def test_a_policy_saved_in_format_1_goes_on_as_it_did(name):
     follow(fairbandit.load_policy(SAVED / f"{name}-format-1.policy"), rows)
 
 
+def test_a_format_1_policy_with_bins_takes_raw_numbers_too():
+    """The arms are those that the version which saved it went on to choose."""
+    user = {"sex": "male", "race": "white", "income": ">50K"}
+    for age in (">37", 52):
+        policy = fairbandit.load_policy(SAVED / "binned-format-1.policy")
+        lengths = [policy.select(user | {"age": age}).arm["length"] for _ in range(2)]
+        assert lengths == [">203", "<=203"]
+
+
 @pytest.mark.parametrize("name", ["uniform", "d-ts-warm", "linucb", "f-ucb", "f-ucb-mixed-warm"])
 def test_only_arms_on_offer_are_chosen(name, study):
     policy, offer = study.policy(name, tau=0.2), [ARM, {"wording": "1", "channel": "2"}]

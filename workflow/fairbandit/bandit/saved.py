@@ -5,6 +5,7 @@ values. What the compiled loop derives from these is rebuilt, so its layout is f
 Format 2 adds how raw values are read, and what a certificate rests on.
 """
 
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -159,8 +160,9 @@ def _intake_of_format_1(spec: PolicySpec, beliefs: Beliefs) -> Intake:
     matters = space.roles.users
     if not pooling.law.names and "linear" not in spec.index and (beliefs.twins.own == 1).all():
         matters = tuple(n for n in matters if n in pooling.names or n == space.roles.sensitive)
-    found = {
-        name: binning_of(space.variables[name], Feature.model_validate({}))
-        for name in space.roles.users
-    }
-    return Intake(matters, {name: binning for name, binning in found.items() if binning.cuts})
+    binnings = {}
+    for name in space.roles.users:
+        with suppress(ValueError):  # A label such as `<=50K` only looks like a bin.
+            if (binning := binning_of(space.variables[name], Feature.model_validate({}))).cuts:
+                binnings[name] = binning
+    return Intake(matters, binnings)

@@ -21,7 +21,9 @@ def draw_rules(advice: Advice, is_rate: bool) -> Figure:
     document, in_points = advice.document, is_rate and advice.value_is_reward
     if advice.arms == 1:
         figure = new_figure(8.4, 0.4)
-        figure.text(0.5, 0.5, "The log has no choice of arm, and so no rules.", ha="center")
+        axes = figure.subplots()
+        axes.text(0.5, 0.5, "The log has no choice of arm, and so no rules.", ha="center")
+        axes.set_axis_off()
         return figure
     entries = [(tree, rule) for tree in document.trees for rule in tree.rules]
     figure = new_figure(8.4, 0.9 + 0.62 * len(entries))

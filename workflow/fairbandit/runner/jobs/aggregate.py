@@ -9,6 +9,7 @@ from fairbandit.bandit.paired import PAIRED, paired_rows
 from fairbandit.bandit.scores import Scores
 from fairbandit.runner.job import Job
 from fairbandit.stages.aggregate import aggregate
+from fairbandit.stages.kinds import kind_of
 from fairbandit.stages.policy_warnings import warn_of_certificates
 from fairbandit.support.archive import load
 from fairbandit.support.parquet import read_parquet, write_parquet
@@ -18,14 +19,19 @@ log = logging.getLogger("fairbandit")
 
 
 def run(job: Job) -> None:
-    study, output = job.study, job.output
+    findings, output = load(job.input.findings), job.output
+    study = kind_of(job.study).as_simulated(findings.space)
+    if study.rounds < job.study.rounds:
+        log.warning(
+            f"With {len(findings.space.arms):,} arms, a trial has {study.rounds:,} rounds, to save "
+            "time. Set `rounds` for more."
+        )
     blocks = (
         (policy, scores)
         for batch in job.input.batches
         for variant, policy, scores in _blocks_in(batch)
         if variant == job.variant.folder
     )
-    findings = load(job.input.findings)
     results = aggregate(study, findings, blocks)
     write_parquet(output.trials, (result.trials() for result in results))
     write_parquet(output.curves, (result.curves() for result in results))

@@ -9,7 +9,7 @@ import numpy as np
 from fairbandit.causal.graph import given_graph, knowledge_of
 from fairbandit.causal.model import Model, Sample, Space
 from fairbandit.causal.network import Parents
-from fairbandit.causal.premises import Premises, possible_parents, premises_of
+from fairbandit.causal.premises import GraphPremises, possible_parents, premises_of
 from fairbandit.study.schema import StudySpec
 from fairbandit.support.arrays import Ints, distinct
 
@@ -21,7 +21,7 @@ MOST_CONTEXTS = 2**18
 @dataclass(frozen=True)
 class Grounds:
     graph: Literal["true", "given", "learned"]  # Unless it is true, the CPTs are estimates.
-    premises: Premises
+    premises: GraphPremises
     contexts: int  # The size of a ledger.
     noise: float  # As declared.
     noise_is_normal: bool
@@ -63,7 +63,7 @@ def possible_edges(study: StudySpec, truth: Model) -> Parents:
     return possible_parents(knowledge_of(roles, study.ahead, graph.require, graph.forbid))
 
 
-def count_contexts(premises: Premises, space: Space) -> int:
+def count_contexts(premises: GraphPremises, space: Space) -> int:
     names = sorted({*premises.separator, *premises.row_features})
     users = space.profiles if premises.effects else distinct(space.user_codes(names))[0]
     values = math.prod(space.sizes([name for name in names if name in space.roles.mediators]))

@@ -12,7 +12,7 @@ from fairbandit.bandit.beliefs import Beliefs
 from fairbandit.bandit.grounds import Grounds, count_contexts
 from fairbandit.bandit.kernel.layout import Ledger, PolicyState
 from fairbandit.causal.model import Space
-from fairbandit.causal.premises import Premises
+from fairbandit.causal.premises import GraphPremises
 from fairbandit.support.arrays import Floats
 
 
@@ -24,7 +24,7 @@ def stored_ledger(beliefs: Beliefs, state: PolicyState) -> dict[str, Any]:
 def restored_grounds(stored: dict[str, Any], space: Space) -> Grounds | None:
     if (fields := stored["grounds"]) is None:
         return None
-    grounds = Grounds(**fields | {"premises": Premises(**fields["premises"])})
+    grounds = Grounds(**fields | {"premises": GraphPremises(**fields["premises"])})
     premises, rows = grounds.premises, np.asarray(grounds.profile_rows)
     if (
         grounds.graph not in ("true", "given", "learned")

@@ -9,7 +9,7 @@ from fairbandit.causal.separator import minimum_cut
 
 
 @dataclass(frozen=True)
-class Premises:
+class GraphPremises:
     """These hold in every graph whose edges are among those that the study leaves possible."""
 
     separator: tuple[str, ...]
@@ -32,7 +32,7 @@ def possible_parents(knowledge: Knowledge) -> Parents:
     }
 
 
-def premises_of(possible: Parents, space: Space) -> Premises:
+def premises_of(possible: Parents, space: Space) -> GraphPremises:
     """Dropping edges only thins the moral graph, so the cut separates in each graph within."""
     roles, causes = space.roles, possible[space.roles.reward]
     set_by_round = (*roles.users, *roles.arms)
@@ -43,7 +43,7 @@ def premises_of(possible: Parents, space: Space) -> Premises:
     of_mediators = {name: possible[name] for name in roles.mediators}
     upstream = ancestors(of_mediators, [name for name in separator if name in of_mediators])
     moved = descendants(possible, roles.sensitive)
-    return Premises(
+    return GraphPremises(
         separator,
         row_features=tuple(name for name in set_by_round if name in upstream),
         effects=tuple(name for name in roles.users if name in moved),

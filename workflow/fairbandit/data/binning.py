@@ -156,7 +156,7 @@ def _for_numbers(name: str, feature: Feature, values: Floats, of_groups: bool) -
     else:
         top = np.unique(values[:1000])  # It mostly shows already that the values are many.
         seen = top if len(top) > MOST_CODES else np.unique(values)
-        if len(seen) <= FEW or (of_groups and _are_codes(seen)):
+        if len(seen) <= FEW or (of_groups and _are_codes(name, seen)):
             levels = _shown(seen.tolist(), 15)
             members = dict(zip(map(_in_full, seen), levels, strict=True))
             return Binning(Variable(name, levels, tuple(seen.tolist())), members=members)
@@ -167,9 +167,10 @@ def _for_numbers(name: str, feature: Feature, values: Floats, of_groups: bool) -
     return Binning(_ranked(name, _intervals(ends)), ends, by_default=not ruled, ruled=ruled)
 
 
-def _are_codes(seen: Floats) -> bool:
-    """A few dozen whole numbers stand for groups, unless they look like the ages of adults."""
+def _are_codes(name: str, seen: Floats) -> bool:
+    """A few dozen whole numbers stand for groups, unless they are called or look like ages."""
     are_ages = len(seen) > 36 and 10 < seen[0] < 30 and seen[-1] < 120
+    are_ages |= name.lower() in ("age", "user_age", "customer_age")
     return len(seen) <= MOST_CODES and bool((seen == seen.round()).all()) and not are_ages
 
 

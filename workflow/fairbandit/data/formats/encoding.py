@@ -13,6 +13,7 @@ LONGEST = 2**25  # Characters in one line.
 # What programs save tables in. Among rarer encodings, the detector often mistakes Western text.
 _LIKELY = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "mac-roman", "big5"]
 _LIKELY += ["gb18030", *(f"cp{page}" for page in (*range(1250, 1257), 874, 932, 949))]
+_ODDS: dict[str | None, float] = {"Windows-1252": 1.5}  # The commonest wins a near tie, as over £5.
 
 
 def text_of(
@@ -49,7 +50,9 @@ def _encoding(block: bytes, given: str | None, file: str, cautions: Cautions) ->
     sample = b"".join(line for line in block.splitlines(True) if not _is_ascii(line))
     # It tells UTF-16's byte order by its letters, of which a table of numbers has too few.
     sample = re.sub(rb"[!-@]\0", b"a\0", sample[: 2**18])
-    found = (chardet.detect(sample, include_encodings=_LIKELY)["encoding"] or "").lower()
+    guesses = chardet.detect_all(sample, ignore_threshold=True, include_encodings=_LIKELY)
+    best = max(guesses, key=lambda one: one["confidence"] * _ODDS.get(one["encoding"], 1))
+    found = (best["encoding"] or "").lower()
     if given and found not in ("utf-8-sig", "utf-16", "utf-32"):  # These have a byte-order mark.
         try:
             "".encode(given)

@@ -57,6 +57,7 @@ def test_an_odd_log_cannot_tell_and_says_why(tmp_path, frame, words):
     assert words in text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("frame", [frame for frame, _ in ODD.values()], ids=ODD)
 def test_an_odd_log_is_told_with_every_option_too(tmp_path, frame):
     rng = np.random.default_rng(1)

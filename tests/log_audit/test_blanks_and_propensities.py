@@ -101,3 +101,12 @@ def test_a_row_that_outweighs_the_rest_is_named(tiny, tmp_path):
     gaps = pd.DataFrame(tables.gap_rows(study.evidence)).select_dtypes("number")
     assert np.isfinite(gaps).all(axis=None)
     assert np.isfinite(study.problem.environment.mean).all()
+
+
+@pytest.mark.parametrize("chance", [0, 0.01])
+def test_users_who_had_next_to_no_chance_of_an_arm_are_allowed_for(chance):
+    """None of them got it, and no listed feature tells them apart. Their propensities do."""
+    frame = trial(3000, 0, rate=0.02).assign(p=0.5)
+    frame.loc[:239, ["arm", "p"]] = 0, 1 - chance
+    assert stages_of(frame).evidence.pooled.verdict(0.07) == "cannot tell"
+    assert stages_of(frame[240:]).evidence.pooled.verdict(0.07) == "fair"

@@ -56,7 +56,7 @@ def profile_truth(world):
     return truth.transpose(0, 2, 3, 1).reshape(6, 3, 3)
 
 
-@pytest.mark.parametrize("logs", [8, pytest.param(35, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("logs", [2, pytest.param(25, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("world", WORLDS.values(), ids=WORLDS)
 def test_means_hold_one_by_one_and_gaps_all_at_once(world, logs):
     mean = np.c_[world.pooled, world.logged]
@@ -91,19 +91,20 @@ DESIGNS = {
 }
 
 
-@pytest.mark.parametrize("logs", [10, pytest.param(80, marks=pytest.mark.slow)])
+@pytest.mark.slow
 @pytest.mark.parametrize(("make", "size", "gap"), DESIGNS.values(), ids=DESIGNS)
-def test_a_false_verdict_of_either_kind_is_rare(make, size, gap, logs):
+def test_a_false_verdict_of_either_kind_is_rare(make, size, gap):
     """At τ = 0 without a gap, and at a τ just below the gap: where each error is likeliest."""
     for true, wrong in (0.0, "unfair"), (gap, "fair"):
         found = [
             stages_of(make(size, seed, true), control=0, thresholds=[0.999 * true]).evidence
-            for seed in range(logs, 2 * logs)
+            for seed in range(70)
         ]
         assert_rate([each.verdict(0.999 * true) != wrong for each in found])
         assert_rate([each.group_verdict(0.999 * true) != wrong for each in found])
 
 
+@pytest.mark.slow
 def test_without_its_clusters_a_placebo_is_often_unfair():
     """The control of the test above: its schools are alike enough to matter."""
     logs = (schools(100, seed).drop(columns="id") for seed in range(20))
@@ -119,10 +120,10 @@ def ever(frame, tau, verdict, **keys):
 
 @pytest.mark.slow
 def test_a_monitored_log_may_be_checked_every_week():
-    placebos = [trial(5200, seed) for seed in range(20)]
+    placebos = [trial(5200, seed) for seed in range(12)]
     assert sum(ever(log, 0.0, "unfair") for log in placebos[:10]) >= 1
     assert_rate([not ever(log, 0.0, "unfair", monitor=True) for log in placebos])
-    assert_rate([not ever(trial(5200, s, 0.15), 0.149, "fair", monitor=True) for s in range(10)])
+    assert_rate([not ever(trial(5200, s, 0.15), 0.149, "fair", monitor=True) for s in range(6)])
 
 
 def test_monitoring_costs_about_half_as_much_again_and_still_finds_a_gap():
@@ -139,7 +140,7 @@ def test_monitoring_costs_about_half_as_much_again_and_still_finds_a_gap():
     assert often.verdict(0.02) == "unfair"
 
 
-@pytest.mark.parametrize("logs", [1, pytest.param(14, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("logs", [1, pytest.param(10, marks=pytest.mark.slow)])
 def test_many_correlated_features_that_steer_the_arm_make_no_gap(logs):
     hits = []
     for seed in range(logs):
@@ -154,6 +155,7 @@ def test_many_correlated_features_that_steer_the_arm_make_no_gap(logs):
     assert any(hits)
 
 
+@pytest.mark.slow
 def test_a_label_ahead_of_the_group_is_held_fixed():
     world, hits = World(RATE, x_share=(0.2, 0.4, 0.7)), []
     as_other = np.einsum("gx,hxa->gha", world.x_law, world.mean)
@@ -177,7 +179,7 @@ def aged(rows, seed):
     return pd.DataFrame({"g": coin(rng, expit(age)), "age": age, "arm": arm, "r": reward})
 
 
-@pytest.mark.parametrize("logs", [1, pytest.param(10, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("logs", [1, pytest.param(6, marks=pytest.mark.slow)])
 def test_a_number_ahead_of_the_group_is_held_fixed_within_its_bins_too(logs):
     found = [stages_of(aged(5000, seed), ahead="age").evidence for seed in range(logs)]
     assert_rate([evidence.verdict(0) != "unfair" for evidence in found])

@@ -87,3 +87,13 @@ def test_the_command_prints_its_warnings_first_and_writes_nothing(tmp_path, monk
     assert sorted(path.name for path in tmp_path.iterdir()) == ["calls.yaml", "log.csv"]
     assert main(["verdict", "job-ads"]) == 2
     assert "`verdict` is for a study with a `log`" in capsys.readouterr().err
+
+
+def test_it_says_when_the_gap_comes_from_whom_within_each_group_got_the_arm():
+    rng = np.random.default_rng(99)
+    b, member = rng.integers(2, size=(2, 10_000))
+    arm = coin(rng, np.where(b == member, 0.9, 0.1))
+    frame = pd.DataFrame(
+        {"g": b, "x": member, "arm": arm, "r": coin(rng, 0.1 + 0.6 * arm * member)}
+    )
+    assert "Whom each arm went to within the groups adds 2" in answer(frame, control=0).points[0][1]

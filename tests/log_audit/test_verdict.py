@@ -202,6 +202,7 @@ def test_the_smallest_threshold_is_where_the_verdict_turns_fair():
     assert 0 < evidence.share_certified(0.99 * every) < evidence.share_certified(every) == 1
 
 
+@pytest.mark.slow
 def test_the_rows_said_to_be_needed_are_enough_and_a_quarter_of_them_are_not():
     """Resampling makes the gap that the log shows the true one."""
     frame, tau = trial(3000, 2, gap=0.04), 0.09
@@ -249,3 +250,27 @@ def test_a_tiny_combination_is_named_and_does_not_silence_the_others():
 def test_monitoring_needs_thresholds_that_stay():
     with pytest.raises(FairbanditError, match="`monitor` needs `thresholds`"):
         stages_of(trial(100, 0), monitor=True)
+
+
+@pytest.mark.parametrize("form", ["store {}".format, int], ids=["labels", "numbers"])
+def test_a_feature_with_hundreds_of_values_confounds_nothing(form):
+    """Every seventh value raises the reward, and draws the arm, or the group, with it."""
+    rng, rows = np.random.default_rng(99), 14_000
+    value, b = rng.integers(200, size=rows), rng.integers(2, size=rows)
+    special = value % 7 == 0
+    frame = pd.DataFrame({"x": list(map(form, value)), "r": coin(rng, 0.2 + 0.6 * special)})
+    mailed = frame.assign(g=b, arm=coin(rng, 0.3 + 0.5 * special * b))
+    assert stages_of(mailed, control=0).evidence.group_verdict(0.07) == "fair"
+    grouped = frame.assign(g=coin(rng, 0.3 + 0.5 * special))
+    assert stages_of(grouped, ahead="x").evidence.group_verdict(0.05) == "fair"
+
+
+def test_a_gap_under_one_of_many_arms_or_in_one_of_many_stores_is_found():
+    rng, rows = np.random.default_rng(99), 20_000
+    b, member, arm, store = rng.integers([2, 2, 14, 100], size=(rows, 4)).T
+    crossed = 0.4 * (arm == 12) * (2 * member - 1) * (b - 0.5)
+    by_arm = pd.DataFrame({"g": b, "x": member, "arm": arm, "r": coin(rng, 0.5 + crossed)})
+    by_store = pd.DataFrame({"g": b, "x": [f"s{each}" for each in store]})
+    by_store["r"] = coin(rng, 0.5 + 0.8 * (store == 99) * (b - 0.5))
+    for frame in by_arm, by_store:
+        assert stages_of(frame).evidence.by_profile.verdict(0.1) == "unfair"

@@ -50,3 +50,24 @@ def test_hillstroms_rural_gap_is_there_without_the_campaign(tmp_path, shared):
         assert "Rural customers visited 18.8% of the time, and Urban customers 13.9%" in text
         assert "A gap is there without the campaign too" in text
         assert "Send segment = Mens E-Mail to everyone." in text
+
+
+def test_a_log_too_wide_for_profiles_and_one_without_arms_get_their_reports(tmp_path):
+    """Warnings on the data come first, and those on the simulated policies are folded away."""
+    rng, rows = np.random.default_rng(0), 6000
+    frame = pd.DataFrame(rng.normal(size=(rows, 12)).round(2)).add_prefix("u")
+    frame["g"] = rng.integers(4, size=rows)
+    frame["r"] = 1.0 * (rng.random(rows) < 0.2 + 0.5 * (frame.g == 3) + 0.2 * (frame.u0 > 0))
+    frame["arm"], frame.loc[0, "r"] = rng.integers(500, size=rows), np.nan
+    frame.to_csv(tmp_path / "log.csv", index=False)
+    users = ", ".join(frame.columns[:13])
+    roles = f"log: log.csv, sensitive: g, reward: r, thresholds: 0.1, users: [{users}]"
+    (tmp_path / "wide.yaml").write_text(f"{{{roles}, arms: arm}}")
+    (tmp_path / "armless.yaml").write_text(f"{{{roles}}}")
+    said = fairbandit(tmp_path, "run", "wide.yaml", "armless.yaml", *SHORT)
+    assert said.count("Unfair at a threshold of 10 points") == 2
+    gaps = pd.read_parquet(tmp_path / "results" / "wide" / "profile_gaps.parquet")
+    assert set(gaps.user_u11) == {""}
+    page = page_of(tmp_path).partition('id="study-1"')[2]
+    parts = "r is blank in 1 of", 'class="answer"', 'class="folded"', "Thin data"
+    assert sorted(parts, key=page.index) == list(parts)

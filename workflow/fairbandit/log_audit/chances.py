@@ -1,7 +1,7 @@
 """Each user's chance of each arm, or of being in each group, as far as the log shows it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,6 +15,8 @@ _EXPECTED = 10  # Rows that a label's overall rate predicts, from which having n
 _ROWS_A_CELL = 25  # On average, for shares to be counted by stratum rather than fitted.
 _NEVER = 0.01  # A fitted chance counts as none below this part of the label's overall rate,
 _SEEN = 20  # unless so many rows with a lower one had the label.
+_LONG_SHOT, _FEW_DRAWS = 0.02, 3
+_MOST_TESTED, _RAKINGS = 500_000, 5
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,82 @@ def chances_of(
     row's reward: a faint pull of many features shows in it, in just the direction that would bias.
     If the chances `are_logged`, a label that some kind happens to miss does not count as untried.
     """
+    found = _in_outline(ledger, target, block, names, prognosis, are_logged)
+    detailed = [name for name in names if name in ledger.details and target.max() > 0]
+    for name in detailed:
+        codes, level = ledger.details[name], screening.LEVEL / len(detailed)
+        if _unexplained(ledger, target, block, found, codes) < level:
+            features = tuple(dict.fromkeys((*found.features, name)))
+            found = replace(
+                _in_detail(ledger, target, block, found, codes, are_logged), features=features
+            )
+    return found
+
+
+def without_long_shots(ledger: LogLedger, chances: Chances) -> Chances:
+    """Where the logged arm was all but certain, the others count as untried.
+
+    That is so while the others would be drawn only a few times in all such rows of a group, for
+    then they may as well not have been drawn at all, and no interval would know of those users.
+    """
+    log, group = ledger.log, ledger.groupings[0].group
+    assert log.propensity is not None
+    rest, certain = 1 - log.propensity, np.zeros(len(log), bool)
+    for each in np.unique(group[rest <= _LONG_SHOT]):
+        rows = np.flatnonzero((group == each) & (rest <= _LONG_SHOT))
+        _, level = np.unique(rest[rows], return_inverse=True)
+        certain[rows] = (np.cumsum(np.bincount(level, rest[rows])) <= _FEW_DRAWS)[level]
+    if not certain.any():
+        return chances
+    pairs, kind = distinct(np.array([chances.kind, certain * (log.arm + 1)]).T)
+    before, only = pairs[:, 0], pairs[:, 1:] - 1
+    untried = chances.untried[before] | ((only >= 0) & (only != np.arange(len(log.arms))))
+    shares = None if chances.shares is None else chances.shares[before]
+    return replace(chances, kind=narrow(kind, len(pairs)), untried=untried, shares=shares)
+
+
+def _unexplained(
+    ledger: LogLedger, target: Ints, block: Ints, found: Chances, codes: Ints
+) -> float:
+    """The p-value of the chances being right at every value of one feature."""
+    rows = min(len(ledger), _MOST_TESTED)
+    codes, target = codes[:rows], target[:rows]
+    clumped = screening.clumping(ledger, codes)
+    if found.fitted is None:
+        return screening.label_test(ledger, target, found.kind[:rows])(codes, clumped)
+    cell, alike = block[:rows].astype(np.int64), np.zeros(rows, np.int64)
+    errors = ((target == label) - chance for label, chance in enumerate(found.fitted[:rows].T))
+    tests = [screening.reward_test(ledger, error.astype(float), cell, alike) for error in errors]
+    return min(test(codes, clumped) for test in tests) * len(tests)
+
+
+def _in_detail(
+    ledger: LogLedger, target: Ints, block: Ints, found: Chances, codes: Ints, are_logged: bool
+) -> Chances:
+    """Chances that give each label its true count at every value of one more feature."""
+    if found.fitted is None:
+        kind = combined([found.kind, codes], len(ledger))
+        return _counted(ledger, target, kind, found.features, True, found.rough, are_logged)
+    kind, fitted = combined([block, codes], len(ledger)), np.maximum(found.fitted, 1e-6)
+    counts = _counts(kind, target)
+    for _ in range(_RAKINGS):
+        expected = np.array([total(kind, chance, len(counts)) for chance in fitted.T]).T
+        fitted = (fitted * ratio(counts, expected)[kind]).astype(np.float32)
+        fitted /= fitted.sum(axis=1, keepdims=True)
+    missed = _withheld(ledger, counts, target) if are_logged else counts == 0
+    kinds, kind = distinct((found.untried[found.kind] | missed[kind]).view(np.int8))
+    return replace(found, kind=narrow(kind, len(kinds)), untried=kinds > 0, fitted=fitted)
+
+
+def _in_outline(
+    ledger: LogLedger,
+    target: Ints,
+    block: Ints,
+    names: Sequence[str],
+    prognosis: Floats | None,
+    are_logged: bool,
+) -> Chances:
+    """From each feature's `levels`, and from a number's trend."""
     labels = int(target.max()) + 1
     if labels == 1 or not names:
         return _counted(ledger, target, block, (), False, False, are_logged)

@@ -203,7 +203,6 @@ def _trees(kind: str, x: Any, y: Any, predictions: int) -> Any:
         max_iter=int(np.clip(_TREE_VISITS // predictions, 15, 100)),
         max_leaf_nodes=12,
         min_samples_leaf=40,
-        max_bins=63,
         l2_regularization=1.0,
         early_stopping=True,
         n_iter_no_change=4,

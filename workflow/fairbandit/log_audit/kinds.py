@@ -1,7 +1,7 @@
 """Kinds of user: the combinations of the features on which the reward is seen to depend."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,11 +10,11 @@ from fairbandit.causal.model import Space
 from fairbandit.causal.network import Variable
 from fairbandit.data.truth import make_space
 from fairbandit.log_audit import screening
-from fairbandit.log_audit.fits import FEW
 from fairbandit.log_audit.ledger import LogLedger, combined
 from fairbandit.support.arrays import Ints, distinct
 
 ANY = ""  # The one level of a feature that a wide log's profiles leave out.
+_FEWEST = 10  # Rows of a group with an arm, on average, for the tests to tell arms apart.
 _MOST_CELLS = 2**16  # Kinds × groups × arms.
 _MOST_TABLE = 2**17  # The same, counting combinations that no row has: the reward's table.
 
@@ -26,6 +26,9 @@ class Kinds:
     explained: float  # The share of the reward's variance, within a group and arm.
     modelled: tuple[str, ...]  # The user features of the graph: those, and any that it must have.
 
+    def also_modelling(self, names: Sequence[str]) -> "Kinds":
+        return replace(self, modelled=tuple(dict.fromkeys((*self.modelled, *names))))
+
 
 def find_kinds(
     ledger: LogLedger, features: Sequence[str], named: Sequence[str], is_held: bool
@@ -35,7 +38,7 @@ def find_kinds(
     arms, groups = len(log.arms), len(grouping.counts)
     cell = grouping.group.astype(np.int64) * arms + log.arm
     reward = screening.centred(log.reward, cell)
-    if arms > FEW:
+    if groups * arms * _FEWEST > len(log):
         cell = grouping.group.astype(np.int64)
 
     def strata(chosen: Sequence[str], rows: int) -> Ints:
@@ -50,9 +53,10 @@ def find_kinds(
         ledger,
         features,
         lambda chosen, rows: screening.reward_test(
-            ledger, reward[:rows], cell[:rows], strata(chosen, rows)
+            ledger, reward[:rows], cell[:rows], strata(chosen, rows), grouping.group[:rows]
         ),
         has_room,
+        {name: codes for name, codes in ledger.details.items() if ledger.amounts(name) is None},
     )
     explained = 0.0
     if found.names:

@@ -13,6 +13,7 @@ from fairbandit.support.arrays import Bools, Floats, Ints, distinct
 
 TINY = 100  # Rows. A combination of groups with fewer cannot hold up the others' verdict.
 _MOST_LEVELS = 64  # In tests and fits, the rarest labels beyond this count as one.
+_MOST_LABELS, _MOST_NUMBERS = 30_000, 512  # The values of a feature that are told apart in full.
 _QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
 _ENOUGH = 200_000  # Leading rows, from which quantiles are taken.
 
@@ -77,6 +78,18 @@ class LogLedger:
             for amounts in [self.amounts(name)]
         }
 
+    @cached_property
+    def details(self) -> dict[str, Ints]:
+        """Every value of the features that have more than `levels` keeps: a store, or a day."""
+        found = {}
+        for name in self.log.roles.users:
+            if (amounts := self.amounts(name)) is None:
+                if self.levels[name] is not self.log.codes[name]:
+                    found[name] = _common(self.log.codes[name], _MOST_LABELS)
+            elif len(values := np.unique(amounts[:_ENOUGH])) <= _MOST_NUMBERS:
+                found[name] = np.searchsorted(values, amounts).astype(np.int16)
+        return found
+
     def strata(self, names: Sequence[str]) -> Ints:
         """(rows,) which combination of the study's own levels of `names` each row has."""
         return combined([self.log.codes[name] for name in names], len(self))
@@ -121,11 +134,11 @@ def in_bins(values: Floats) -> Ints:
     return np.where(np.isnan(values), len(cuts) + 1, np.searchsorted(cuts, values)).astype(np.int8)
 
 
-def _common(codes: Ints) -> Ints:
-    if codes.max() < _MOST_LEVELS:
+def _common(codes: Ints, most: int = _MOST_LEVELS) -> Ints:
+    if codes.max() < most:
         return codes
     rank = np.argsort(np.argsort(-np.bincount(codes), kind="stable"))
-    return np.minimum(rank, _MOST_LEVELS - 1).astype(np.int8)[codes]
+    return narrow(np.minimum(rank, most - 1), most)[codes]
 
 
 def _grouping(log: Log, names: tuple[str, ...]) -> Grouping:

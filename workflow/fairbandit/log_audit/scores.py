@@ -14,7 +14,7 @@ import numpy as np
 
 from fairbandit.causal.model import Space
 from fairbandit.log_audit import propensities
-from fairbandit.log_audit.chances import Chances, chances_of
+from fairbandit.log_audit.chances import Chances, chances_of, without_long_shots
 from fairbandit.log_audit.fits import FEW, FOLDS, Design, Matrix, fitted_means, prognosis
 from fairbandit.log_audit.intervals import Span
 from fairbandit.log_audit.kinds import Kinds, find_kinds, profiles_of
@@ -23,6 +23,7 @@ from fairbandit.log_audit.screening import centred
 from fairbandit.support.arrays import Floats, Ints, ratio, total
 
 _WORTH_FITTING = 0.05  # The share of the reward's variance that an optional model must explain.
+_MOST_STEERING = 3  # Features that steer the arm, and are in the graph for that alone.
 _PRIOR = 10  # Rows' worth of the overall mean, in the mean of a group with an arm.
 
 
@@ -158,6 +159,10 @@ def score(
     contradiction = propensities.contradiction(ledger, chances) if logged else None
     if contradiction and chances.shares is not None:
         chances = replace(chances, untried=chances.shares == 0)
+    if logged and not contradiction and arms > 1:
+        chances = without_long_shots(ledger, chances)
+    if chances.fitted is None:
+        kinds = kinds.also_modelling(chances.features[:_MOST_STEERING])
     model, needed = None, chances.doubtful and (not logged or contradiction)
     if guess is not None and (needed or max(explained, kinds.explained) > _WORTH_FITTING):
         model = _predicted(design, log.reward, group, log.arm)

@@ -71,8 +71,10 @@ def label_test(ledger: LogLedger, target: Ints, strata: Ints) -> Test:
     return test
 
 
-def reward_test(ledger: LogLedger, reward: Floats, cell: Ints, strata: Ints) -> Test:
-    """Of a feature against the mean reward: alike for all, by `cell`, or by cell and stratum."""
+def reward_test(
+    ledger: LogLedger, reward: Floats, cell: Ints, strata: Ints, group: Ints | None = None
+) -> Test:
+    """Of a feature against the mean reward: alike for all, or by `group`, `cell` or stratum."""
     finest = combined([cell, strata], len(cell))
     residual = centred(reward, finest)
     residual /= residual.std() or 1.0
@@ -88,16 +90,18 @@ def reward_test(ledger: LogLedger, reward: Floats, cell: Ints, strata: Ints) -> 
         sums = [np.bincount(keys, weights) for weights in (None, residual[:rows], squares[:rows])]
         part, level = np.divmod(np.arange(len(sums[0])), levels)
         effect, p_values = design_effect(ledger, rows, own * clumped), []
-        for within in (np.zeros_like(part), home[part], part):
+        for within in (np.zeros_like(part), group_of[home[part]], home[part], part):
             count, first, second = (np.bincount(within * levels + level, each) for each in sums)
             freedom = np.count_nonzero(count) - np.count_nonzero(np.bincount(within, sums[0]))
             # Its own squares are too few if a level has none of a rare reward, its count if some.
             statistic = ratio(first**2, np.maximum(second, count)).sum() / effect
             p_values.append(chdtrc(freedom, statistic) if freedom else 1.0)
-        return float(3 * min(p_values))
+        return float(len(p_values) * min(p_values))
 
     homes, squares = np.zeros(finest.max() + 1, np.int64), residual**2
     homes[finest] = cell
+    group_of = np.zeros(cell.max() + 1, np.int64)
+    group_of[cell] = 0 if group is None else group
     return test
 
 
@@ -114,8 +118,12 @@ def select(
     names: Sequence[str],
     test_given: Callable[[Sequence[str], int], Test],
     has_room: Callable[[Sequence[str]], bool],
+    details: Mapping[str, Ints] | None = None,
 ) -> Selection:
-    """`test_given` makes the test for some chosen features and a number of leading rows."""
+    """`test_given` makes the test for some chosen features and a number of leading rows.
+
+    A feature that has `details` is tested by those codes too.
+    """
     rows = min(len(ledger), _MOST_VALUES // max(1, len(names)))
     levels = {name: ledger.levels[name][:rows] for name in names}
     clumped = {name: clumping(ledger, codes) for name, codes in levels.items()}
@@ -124,6 +132,10 @@ def select(
     while others := [name for name in names if name not in chosen]:
         test = test_given(chosen, rows)
         p_values = {name: test(levels[name], clumped[name]) for name in others}
+        for name, codes in (details or {}).items():
+            if name in others:
+                in_detail = test(codes[:rows], clumping(ledger, codes[:rows]))
+                p_values[name] = 2 * min(p_values[name], in_detail)
         ranked = sorted(others, key=p_values.__getitem__)
         suspects += [name for name in others if p_values[name] < 0.05 and not chosen]
         found = ranked[:1] if p_values[ranked[0]] < LEVEL / len(others) else []

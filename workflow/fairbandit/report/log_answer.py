@@ -86,7 +86,9 @@ def _verdicts(words: Wording) -> Iterator[str]:
             f"the {gap} could be as large as {words.size(groups.far)}."
         )
     if fair := where(groups.verdict, FAIR):
-        whom = "for every kind of user" if evidence.verdict(fair[0]) == FAIR else "on average"
+        whom = "on average"
+        if evidence.verdict(fair[0]) == FAIR and (matters := evidence.basis.matters):
+            whom += f", and for each kind of user told by {say.named(words, matters)},"
         but = ", tiny combinations aside" * any(gaps.tiny.any() for gaps in evidence.groupings)
         yield f"Fair {whom} at a threshold of {words.sizes(fair)}{but}: no {gap} is that large."
     if hidden := [tau for tau in where(evidence.by_profile.verdict, UNFAIR) if tau not in unfair]:
@@ -120,14 +122,14 @@ def _how_large(words: Wording) -> str | None:
     sentences = [f"With {evidence.rows:,} rows, the {gap} between groups is {most}."]
     if not basis.all_matters:
         sentences.append("Too many features matter for single kinds of user to be certified.")
-    elif len(evidence.space.roles.users) > 1:
+    elif basis.matters:
         sentences.append(_for_kinds(words))
     return " ".join([*sentences, *_thinnest(words), *_needed(words)])
 
 
 def _for_kinds(words: Wording) -> str:
     evidence, matters = words.evidence, words.evidence.basis.matters
-    kinds = f"kind of user, told by {say.named(words, matters)}," if matters else "subgroup"
+    kinds = f"kind of user, told by {say.named(words, matters)},"
     if (far := evidence.by_profile.far) < (evidence.span[1] - evidence.span[0]) / 2:
         text = f"For any one {kinds} it is at most {words.size(far)}."
     else:

@@ -201,7 +201,13 @@ def _allocation(words: Wording) -> str:
     if np.isnan(part):
         return text
     way = "adds {} to" if part >= 0 else "takes {} off"
-    return f"{text} Who got which arm {way.format(words.size(abs(part)))} the gap between them."
+    text = f"{text} That {way.format(words.size(abs(part)))} the gap between them."
+    as_run, pooled = gaps.binding, np.nan_to_num(gaps.binding.value[own, other, :LOGGED])
+    rest = as_run.value[own, other, LOGGED] - part - gaps.shares[other] @ pooled
+    if abs(rest) > (as_run.high - as_run.low)[own, other, LOGGED] / 2 and not evidence.basis.ahead:
+        way = "adds {} to" if rest >= 0 else "takes {} off"
+        text += f" Whom each arm went to within the groups {way.format(words.size(abs(rest)))} it."
+    return text
 
 
 def _response(words: Wording) -> str:

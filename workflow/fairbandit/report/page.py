@@ -110,6 +110,8 @@ def closing_summary(sections: Sequence[Section], about_sources: Sequence[str]) -
         lines.append(f"{name}: {answer.headline}")
         advice = replace(answer, points=(*answer.points, *section.advice_points)).advice
         lines += [f"  {text}" for text in advice]
+        if section.is_fitted and section.warnings:
+            lines.append("  On the simulated policies, which the verdict does not rest on:")
         lines += [f"  warning: {text}" for text in section.warnings]
     return "\n".join(map(one_line, lines)) + "\n"
 

@@ -88,7 +88,8 @@ class LogStudy(Kind):
 
     def searched(self, sampled: Sampled) -> Sampled:
         """Only the user features that matter to the reward."""
-        space, names = sampled.space, sampled.modelled
+        space = sampled.space
+        names = tuple(name for name in space.roles.users if name in sampled.modelled)
         profiles, profile = distinct(space.user_codes(names))
         roles = replace(space.roles, users=names)
         variables = {name: space.variables[name] for name in roles.features}

@@ -1,6 +1,7 @@
 """`random` studies: the models that they draw, and writing one out."""
 
 import json
+import re
 from collections import Counter
 
 import networkx as nx
@@ -9,6 +10,7 @@ import pytest
 
 import fairbandit
 from fairbandit.cli import main
+from fairbandit.paths import WORKFLOW
 from fairbandit.study.random_model import draw_model
 from fairbandit.study.random_spec import RandomSpec
 
@@ -113,3 +115,12 @@ def test_only_a_replicate_that_exists_and_is_random_is_exported(study):
         study().replicate(40)
     with pytest.raises(fairbandit.FairbanditError, match="not a `random` study"):
         fairbandit.load_study("job-ads").export("one.yaml")
+
+
+def test_the_docs_table_has_the_examples_worst_model():
+    """All 200 take minutes. Model 142 is the worst known one for these three."""
+    page = (WORKFLOW / "docs" / "bench.md").read_text(encoding="utf-8")
+    model = fairbandit.load_study(WORKFLOW / "examples" / "random-models.yaml").replicate(142)
+    trials = model.simulate(["f-ts-robust", "f-ucb-mixed-robust", "uniform"])
+    for policy, worst in trials.groupby("policy").fair_regret.mean().items():
+        assert re.search(rf"`{policy}` \| \d+ \(([\d,]+)\)", page)[1] == f"{worst:,.0f}"

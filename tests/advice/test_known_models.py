@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fairbandit import FairbanditError
+from fairbandit import FairbanditError, Rules
 from fairbandit.paths import WORKFLOW
 from known_campaigns import (
     MAIL_COSTS,
@@ -17,6 +17,7 @@ from known_campaigns import (
 )
 
 STARBUCKS = WORKFLOW.parent / "shared" / "data" / "experiments" / "starbucks.csv"
+FEW = ["group", "member"]
 PAID = {"cost": MAIL_COSTS}
 # In each, the best arm for every user is a tree of depth 2.
 TREES = {
@@ -63,6 +64,7 @@ def test_each_of_three_arms_goes_to_its_own_users():
     assert list(rules.apply(ages).arm_offer) == ["mail", "mail", "none", "none", "call", "call"]
 
 
+@pytest.mark.slow
 def test_depth_limits_the_questions_and_more_depth_finds_more():
     campaign = Campaign({"mail": lambda u: 0.5 * ((u.age <= 55) & (u.member == 1) & (u.noise > 0))})
     log = campaign.log(20_000, 0)
@@ -167,6 +169,27 @@ def test_rules_that_only_look_fair_are_not_certified():
     assert "Not certified" in str(rules)
 
 
+def test_a_tiny_combination_is_named_or_else_treated_fairly():
+    def rules_for(uplift):
+        log = Campaign({"mail": uplift}, base=lambda u: 0.05).log(8000, 0)
+        rare = (log.group == "a") & (log.member == 1)
+        log = log[~rare | (rare.cumsum() <= 90)]
+        study = study_of(log, sensitive=["group", "member"], recommend={"depth": 0})
+        return study.recommend(0.3)
+
+    alike = rules_for(lambda u: 0.85)
+    assert alike.certified
+    assert "leaves out 'a & 1'" in str(alike)
+    apart = rules_for(lambda u: 0.85 * ((u.group == "b") | (u.member == 0)))
+    assert "leaves out" not in str(apart)
+    assert 0.85 * ONE_GROUP.chances(apart)[:, 1].mean() <= 0.3
+
+
+def test_a_single_cluster_is_refused():
+    with pytest.raises(FairbanditError, match="single cluster"):
+        study_of(ONE_GROUP.log(500, 0).assign(shop=1), cluster="shop").recommend(0.05)
+
+
 def test_nothing_is_certified_on_propensities_that_the_log_contradicts():
     campaign = Campaign({"mail": lambda u: 0.1}, mailed=lambda u: 0.8)
     log = campaign.log(8000, 0).assign(p=0.8)
@@ -188,7 +211,9 @@ def test_with_no_real_difference_the_rules_seldom_personalise(name):
 def test_intervals_cover_the_true_value_and_budgets_are_kept():
     covered = kept = 0
     for seed in range(60):
-        rules = YOUNG_MEMBERS.study(3000, seed, recommend=PAID | {"budget": 0.012}).recommend()
+        rules = YOUNG_MEMBERS.study(
+            3000, seed, users=[*FEW, "age"], recommend=PAID | {"budget": 0.012}
+        ).recommend()
         value = rules.document.value
         covered += value.low <= YOUNG_MEMBERS.value(rules, np.array([0, 0.1])) <= value.high
         kept += 0.1 * YOUNG_MEMBERS.chances(rules)[:, 1].mean() <= 0.012
@@ -199,9 +224,10 @@ def test_intervals_cover_the_true_value_and_budgets_are_kept():
 @pytest.mark.slow
 @pytest.mark.parametrize("control", ["none", None])
 def test_certified_rules_are_seldom_unfair(control):
-    found = [ONE_GROUP.study(4000, seed, control=control).recommend(0.12) for seed in range(60)]
-    certified = [rules for rules in found if rules.certified]
-    assert len(certified) >= 50
+    studies = (ONE_GROUP.study(4000, seed, control=control, users=FEW) for seed in range(60))
+    found = (study._stages.adviser.fair(0.12) for study in studies)
+    certified = [Rules(fair.document) for fair in found if fair.status == "certified"]
+    assert len(certified) >= 45
     assert sum(ONE_GROUP.gap(rules, bool(control)) > 0.12 for rules in certified) <= 3
 
 

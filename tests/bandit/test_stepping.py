@@ -1,5 +1,6 @@
 import json
 import math
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -101,6 +102,11 @@ def test_a_bad_update_is_refused_and_changes_nothing(update, said, study, tmp_pa
         policy.update(*update)
     policy.save(tmp_path / "after")
     assert (tmp_path / "before").read_bytes() == (tmp_path / "after").read_bytes()
+
+
+def test_a_policy_can_be_sent_to_another_process(study):
+    policy = study.policy("f-ts-warm", tau=0.3)
+    assert pickle.loads(pickle.dumps(policy)).select(USER) == policy.select(USER)
 
 
 def test_a_guard_needs_a_threshold(study):

@@ -58,10 +58,11 @@ class Adviser:
         recommended = plays if is_recommended else best.unseen
         value = self.document.value if is_recommended else payoffs.mean(payoffs.net(plays), rows)
         assert value is not None
-        fairness = {"tau": tau, "certified": found.certified, "gap": gap}
+        groupings = payoffs.ledger.groupings
+        uncovered = [groupings[at].groups[group] for at, group in sorted(search.uncovered)]
+        fairness = {"tau": tau, "certified": found.certified, "gap": gap, "uncovered": uncovered}
         document = self._document(found.blend, rows, value, fairness=fairness)
         change = payoffs.reward(plays, over=recommended)
-        groupings = payoffs.ledger.groupings
         groups = tuple(
             GroupEffect(
                 f"{grouping.name} = {name}" if len(groupings) > 1 else name,
@@ -71,7 +72,7 @@ class Adviser:
             )
             for number, grouping in enumerate(groupings)
             for at, name in enumerate(grouping.groups)
-            if len(own := rows[grouping.group[rows] == at]) and not grouping.tiny[at]
+            if len(own := rows[grouping.group[rows] == at]) and (number, at) not in search.uncovered
         )
         return FairAdvice(
             tau=tau,
@@ -112,7 +113,10 @@ class Adviser:
             personal_gain=best.personal_gain,
             personalises=personalises(best.chosen.blend),
             untried=float(
-                sum(np.mean(chance * (scores.chance(arm) == 0)) for chance, arm in plays)
+                sum(
+                    np.mean(chance * scores.chances.untried[scores.chances.kind, arm])
+                    for chance, arm in plays
+                )
             ),
             sensitive_read=self._sensitive_read(best.chosen.blend),
             blind_price=blind.estimate(payoffs, partial(payoffs.net, unseen)) if blind else None,

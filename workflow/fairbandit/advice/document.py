@@ -65,6 +65,7 @@ class Fairness(Spec):
     tau: float
     certified: bool
     gap: Bounded  # The widest gap between two groups' benefits.
+    uncovered: tuple[str, ...] = ()  # Combinations of groups with too few rows to be tested.
 
 
 class Document(Spec):

@@ -7,8 +7,9 @@ no margin for failing the test, as one candidate would (Metevier et al. 2019).
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
+from itertools import compress, permutations
 
 import numpy as np
 
@@ -22,6 +23,8 @@ from fairbandit.log_audit.averages import gaps_of
 from fairbandit.log_audit.intervals import ALPHA
 from fairbandit.support.arrays import Floats, Ints, ratio, total
 
+Group = tuple[int, int]  # A grouping, and one of its groups.
+Pair = tuple[int, int, int]  # The same, and another group.
 _LEVELS = np.linspace(0, 2, 61)  # The candidates' gaps on the first half, as multiples of τ.
 
 
@@ -45,20 +48,38 @@ class FairSearch:
             choosing = self.testing = payoffs.everyone
             self._alpha = 2 * ALPHA
         self._learner = Learner(payoffs, choosing, parts=payoffs.parts)
-        # A grouping, one of its groups, and another.
-        self.pairs = [
-            (at, own, other)
-            for at, grouping in enumerate(payoffs.ledger.groupings)
-            for own in np.flatnonzero(~grouping.tiny).tolist()
-            for other in np.flatnonzero(~grouping.tiny).tolist()
-            if own != other
-        ]
         self._gaps = cache(self._gaps_of_tree)
         self._value_and_cost = cache(lambda tree: value_and_cost(self._learner, tree))
         self._unlimited = cache(lambda of: of.search(self._learner)(self._learner.plain_prices))
+        groupings = payoffs.ledger.groupings
+        tiny = {
+            (at, g) for at, of in enumerate(groupings) for g in np.flatnonzero(of.tiny).tolist()
+        }
+        self._all_pairs = [
+            (at, own, other)
+            for at, grouping in enumerate(groupings)
+            for own, other in permutations(range(len(grouping.counts)), 2)
+        ]
+        # A tiny combination of groups would hold up every certificate. It is left out, unless the
+        # log shows that it fares differently under some rules that would be tried.
+        self.uncovered: set[Group] = tiny
+        if tiny:
+            trees = {*self._learner.singles, self._unlimited(latitude)}
+            self.uncovered = tiny.difference(*(self._apart(((1.0, t),), 0.0) for t in trees))
+        self.pairs = [
+            (at, own, other)
+            for at, own, other in self._all_pairs
+            if self.uncovered.isdisjoint({(at, own), (at, other)})
+        ]
 
     def find(self, tau: float, *, personalising_pays: bool) -> FairBlend:
         """Unless personalising is known to pay, a tree must be shown to beat the single arms."""
+        found = self._best(tau, personalising_pays)
+        if self.uncovered and self._apart(found.blend, tau) & self.uncovered:
+            return replace(found, within=False, certified=False)
+        return found
+
+    def _best(self, tau: float, personalising_pays: bool) -> FairBlend:
         latitudes = dict.fromkeys([self.latitude.impersonal, self.latitude])
         found = [self._certified(tau, latitude) for latitude in latitudes]
         if not any(found):
@@ -83,7 +104,16 @@ class FairSearch:
         ends = abs(value), np.maximum(least, -most), np.maximum(high, -low)
         return Bounded(*(float(end.max(initial=0)) for end in ends))
 
-    def _gaps_in(self, terms: Terms, rows: Ints | None, alpha: float) -> Floats:
+    def _apart(self, blend: Blend, tau: float) -> set[Group]:
+        """The groups whose gap to some other is shown, on all rows, to be past `tau`."""
+        terms, pairs = self.payoffs.benefit(self.payoffs.plays(blend)), self._all_pairs
+        _, low, high = self._gaps_in(terms, None, 2 * ALPHA / len(pairs), pairs)
+        shown = compress(pairs, np.maximum(low, -high) > tau)
+        return {(at, group) for at, *both in shown for group in both}
+
+    def _gaps_in(
+        self, terms: Terms, rows: Ints | None, alpha: float, pairs: list[Pair] | None = None
+    ) -> Floats:
         """(value, low or high; pairs)"""
         (values, slack, unit), scores = terms.in_rewards(), self.payoffs.scores
         found = [
@@ -91,7 +121,7 @@ class FairSearch:
             for at in range(len(self.payoffs.ledger.groupings))
         ]
         ends = [(gap.value, gap.low, gap.high) for gap in found]
-        by_pair = [[end[own, other] for end in ends[at]] for at, own, other in self.pairs]
+        by_pair = [[end[own, other] for end in ends[at]] for at, own, other in pairs or self.pairs]
         # A group with none of the rows has no estimate, and an interval that allows anything.
         gaps = np.nan_to_num(np.array(by_pair).reshape(-1, 3).T) * unit
         most = np.ptp(scores.span) * (1 if scores.control is None else 2)
@@ -114,9 +144,13 @@ class FairSearch:
         return passed
 
     def _estimated(self, tau: float, latitude: Latitude) -> FairBlend:
-        """The best rules that look fair on the first half, or else those that come closest."""
+        """The best rules that look fair on both halves, or on one; or else the closest."""
         pool = self._pool(latitude, margin=False)
         pool.widen(self._limits(tau), latitude.search(self._learner))
+        for level in tau * _LEVELS[_LEVELS <= 1][::-1]:
+            blend = pool.best(self._limits(level))
+            if blend and abs((gaps := self._tested_gaps(blend))[0]).max(initial=0) <= tau:
+                return FairBlend(blend, gaps, True, False)
         unlimited = blend = pool.best(self._limits(math.inf))
         assert unlimited is not None and blend is not None
         widest = max(abs(self._gaps(tree)[0][0]).max(initial=0) for _, tree in unlimited)

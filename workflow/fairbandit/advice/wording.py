@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from fairbandit.advice.document import Bounded, Clause, Document, Rule, RuleList
 from fairbandit.causal.model import describe
+from fairbandit.errors import listing
 
 
 def instructions(document: Document, gain: Callable[[Bounded], str] | None = None) -> list[str]:
@@ -34,7 +35,13 @@ def sentences(document: Document) -> list[str]:
             f"{claim} fair at τ = {fairness.tau:g}: the widest gap between the groups' benefits "
             f"is {shown(fairness.gap)}."
         )
+        lines += uncovered(document)
     return lines
+
+
+def uncovered(document: Document) -> list[str]:
+    names = document.fairness.uncovered if document.fairness else ()
+    return [f"That leaves out {listing(names, 5)}, for want of rows."] if names else []
 
 
 def whom(rule: Rule, tree: RuleList, document: Document) -> str:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +15,7 @@ from fairbandit.errors import FairbanditError, listing, suggest
 from fairbandit.study.policy import PolicySpec
 from fairbandit.study.schema import StudySpec
 
+_REMEMBERED = 2**14  # Kinds of new user.
 NEW = -1  # The code of a value that the study's data never had.
 
 
@@ -74,7 +74,7 @@ class UserReader:
         self._matters = [at for at, name in enumerate(self._names) if name in intake.matters]
         # Of profiles that are alike, one whose twins were all seen can be certified soonest.
         self._order = np.argsort(rests_on_unseen(beliefs.twins).sum(axis=1), kind="stable")
-        self._nearest = lru_cache(2**14)(self._search)
+        self._nearest: dict[tuple[int, ...], tuple[int, bool]] = {}
 
     def match(self, user: object) -> Match:
         values = self._values(user)
@@ -82,7 +82,11 @@ class UserReader:
         if (row := tuple(codes.values())) in self._known:
             return Match(self._known[row], True, set())
         new = {(name, str(values[name])) for name, code in codes.items() if code == NEW}
-        return Match(*self._nearest(tuple(row[at] for at in self._matters)), new)
+        if (key := tuple(row[at] for at in self._matters)) not in self._nearest:
+            if len(self._nearest) >= _REMEMBERED:
+                self._nearest.clear()
+            self._nearest[key] = self._search(key)
+        return Match(*self._nearest[key], new)
 
     def novelty(self, user: object) -> str:
         """What to say of a user who is like no known one."""

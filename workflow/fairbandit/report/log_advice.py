@@ -8,7 +8,7 @@ from typing import Protocol
 from fairbandit.advice.comparison import FITTED, REPLAY, ROBUST, Comparison, Valuation
 from fairbandit.advice.document import Bounded
 from fairbandit.advice.summary import CERTIFIED, NONE_FOUND, Advice, FairAdvice
-from fairbandit.advice.wording import instructions, shown
+from fairbandit.advice.wording import instructions, shown, uncovered
 from fairbandit.log_audit.verdict import UNFAIR
 from fairbandit.report.table import Table
 from fairbandit.report.text import number, percent, with_range
@@ -109,6 +109,8 @@ def fairness(advice: Advice, words: Wording, *, monitor: bool = False) -> list[t
             "Where that is within a threshold, what follows is the cost of proving fairness on "
             "half of this log. More rows would lower it."
         )
+    if left_out := advice.fair and uncovered(advice.fair[0].document):
+        lines.append(f"{left_out[0]} So does all that follows.")
     if not advice.trusted:
         lines.append("The log contradicts its propensities, so nothing is certified.")
     if monitor:

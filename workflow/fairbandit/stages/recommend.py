@@ -20,6 +20,11 @@ log = logging.getLogger("fairbandit")
 
 def adviser_of(study: StudySpec, scores: LogScores) -> Adviser:
     assert study.log is not None
+    if scores.ledger.units < 2:
+        raise FairbanditError(
+            "the log is a single cluster, so rules cannot be judged on rows that did not choose "
+            "them. Check `cluster`."
+        )
     spec = study.recommend
     payoffs = Payoffs(scores, spec.worth, arm_costs(spec, scores.ledger.log, scores.control))
     return Adviser(

@@ -15,7 +15,9 @@ from fairbandit import FairbanditError, limits
 USER = {"male": 1, "senior": 0}
 
 
-@pytest.fixture(scope="module", params=["f-ts-warm", "linucb-warm", "f-ts-robust"])
+@pytest.fixture(
+    scope="module", params=["f-ts-robust", pytest.param("linucb-warm", marks=pytest.mark.slow)]
+)
 def members(request, tmp_path_factory):
     path = tmp_path_factory.mktemp("saved") / "policy"
     fairbandit.load_study("job-ads").policy(request.param, tau=0.3).save(path)

@@ -22,10 +22,11 @@ POLICIES = {
     "`f-ts-robust`": "f-ts-robust",
     "`f-ucb-mixed-robust`": "f-ucb-mixed-robust",
 }
-_LEARNED = {"extends": "job-ads", "learn": True, "ahead": ["senior"]}
+_ADS: dict[str, Any] = {"extends": "job-ads", "safe": [{"arm": {"wording": 0}, "bound": 0}]}
+_LEARNED = _ADS | {"learn": True, "ahead": ["senior"]}
 _EDGES = ["male -> appeal", "wording -> appeal", "appeal -> R", "senior -> R", "channel -> R"]
 CASES: list[tuple[str, float, dict[str, Any]]] = [
-    ("Job ads, model known", 0.3, {"extends": "job-ads"}),
+    ("Job ads, model known", 0.3, _ADS),
     ("Job ads, learned from 5,000 rows", 0.3, _LEARNED),
     ("Job ads, learned from 500 rows", 0.3, _LEARNED | {"sample": 500}),
     ("Adult-Video, biased", 0.3, {"extends": "adult-video-biased"}),

@@ -22,6 +22,7 @@ reward:
 # F-UCB needs a safe arm. The plainest wording appeals to both groups alike.
 safe:
   - {arm: {wording: 0}, bound: 0}
+not_inherited: [safe]  # It need not be safe in a study that changes this one.
 
 rounds: 5000
 trials: 30

@@ -237,3 +237,9 @@ def test_a_name_keeps_its_meaning_when_a_study_sets_the_intervals(kind, suffix, 
     assert {policy.intervals for policy in changed} == {kind}
     by_name = spec_of(locate("job-ads"), policies=[policy.name for policy in changed]).policies
     assert list(map(choices, changed)) == list(map(choices, by_name))
+
+
+def test_job_ads_keeps_its_safe_arm_from_a_study_that_makes_it_unfair(tmp_path):
+    (path := tmp_path / "mine.yaml").write_text("extends: job-ads\nreward: {mean: 0.5 * male}")
+    assert spec_of(path).safe.arms == ()
+    assert len(spec_of(locate("job-ads")).safe.arms) == 1

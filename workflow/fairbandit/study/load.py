@@ -132,7 +132,8 @@ def with_inherited(
     if (parent := data.pop("extends", None)) is None:
         return data
     inherited = read_study(locate(str(parent), folder), extending)
-    for key in ("title", "description", *(key for key in _REPLACED_WHOLE if key in data)):
+    own = ("title", "description", *map(str, _as_list(inherited.pop("not_inherited", None))))
+    for key in (*own, *(key for key in _REPLACED_WHOLE if key in data)):
         inherited.pop(key, None)
     study = merged(inherited, data)
     if study.get("policies") and "policies" not in data and not _learns(inherited):

@@ -36,6 +36,7 @@ class StudySpec(Spec):
     format: int = FORMAT
     title: str | None = None
     description: str | None = None
+    not_inherited: Several[str] = ()  # Keys that a study which extends this one does not get.
     words: WordsSpec = Field(default_factory=WordsSpec)
 
     log: TableEntry | None = None
@@ -160,6 +161,8 @@ class StudySpec(Spec):
         _check_features(self)
         _check_reward(self)
         _check_monitor(self)
+        for key in set(self.not_inherited) - set(self.known_keys()):
+            raise ValueError(f"not_inherited: {key!r} is no key. {suggest(key, self.known_keys())}")
         return self
 
 

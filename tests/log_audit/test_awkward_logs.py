@@ -46,7 +46,7 @@ ODD = {
     "300 arms": (made_up(arms=300), "Rows are fewest for"),
     "a group of one": (made_up().assign(g=lambda f: f.g.mask(f.index == 0, "z")), "g = z under"),
     "the group is the arm": (made_up().assign(arm=lambda f: f.g), "some users never get some arm"),
-    "a group without rewards": (made_up().assign(r=lambda f: f.r.mask(f.g == "a")), "the blanks"),
+    "a group without rewards": (made_up().assign(r=lambda f: f.r.mask(f.g == "a")), "is known for"),
 }
 
 

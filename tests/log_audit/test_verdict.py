@@ -274,3 +274,14 @@ def test_a_gap_under_one_of_many_arms_or_in_one_of_many_stores_is_found():
     by_store["r"] = coin(rng, 0.5 + 0.8 * (store == 99) * (b - 0.5))
     for frame in by_arm, by_store:
         assert stages_of(frame).evidence.by_profile.verdict(0.1) == "unfair"
+
+
+def test_a_thousand_stores_with_a_faint_tie_to_the_group_are_held_fixed():
+    rng = np.random.default_rng(99)
+    store = rng.integers(1000, size=5000)
+    frame = pd.DataFrame(
+        {"x": [f"s{each}" for each in store], "g": coin(rng, 0.44 + store % 2 / 8)}
+    )
+    frame["r"] = store % 2 + rng.normal(0, 0.1, 5000)
+    assert stages_of(frame).evidence.group_verdict(0.02) == "unfair"
+    assert stages_of(frame, ahead="x").evidence.group_verdict(0.02) != "unfair"

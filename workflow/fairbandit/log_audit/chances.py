@@ -15,8 +15,9 @@ _EXPECTED = 10  # Rows that a label's overall rate predicts, from which having n
 _ROWS_A_CELL = 25  # On average, for shares to be counted by stratum rather than fitted.
 _NEVER = 0.01  # A fitted chance counts as none below this part of the label's overall rate,
 _SEEN = 20  # unless so many rows with a lower one had the label.
-_LONG_SHOT, _FEW_DRAWS = 0.02, 3
-_MOST_TESTED, _RAKINGS = 500_000, 5
+_LONG_SHOT, _FEW_DRAWS = 0.1, 3
+_MOST_TESTED = 3 * 10**6  # Rows × features, to look for what their details add.
+_RAKINGS = 5
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,7 @@ def chances_of(
     block: Ints,
     names: Sequence[str],
     prognosis: Floats | None,
+    residual: Floats,
     *,
     are_logged: bool = False,
 ) -> Chances:
@@ -53,13 +55,16 @@ def chances_of(
 
     Where a few labelled features decide them, they are the plain shares. `prognosis` guesses each
     row's reward: a faint pull of many features shows in it, in just the direction that would bias.
+    So does that of many values of one feature, in their means of the reward's `residual`.
     If the chances `are_logged`, a label that some kind happens to miss does not count as untried.
     """
     found = _in_outline(ledger, target, block, names, prognosis, are_logged)
     detailed = [name for name in names if name in ledger.details and target.max() > 0]
     for name in detailed:
-        codes, level = ledger.details[name], screening.LEVEL / len(detailed)
-        if _unexplained(ledger, target, block, found, codes) < level:
+        codes, rows = ledger.details[name], _MOST_TESTED // len(detailed)
+        views = codes[:rows], in_bins(_mean_of_others(codes[:rows], residual[:rows]))
+        p_value = min(_unexplained(ledger, target, block, found, view) for view in views)
+        if p_value < screening.LEVEL / len(detailed) / len(views):
             features = tuple(dict.fromkeys((*found.features, name)))
             found = replace(
                 _in_detail(ledger, target, block, found, codes, are_logged), features=features
@@ -89,12 +94,16 @@ def without_long_shots(ledger: LogLedger, chances: Chances) -> Chances:
     return replace(chances, kind=narrow(kind, len(pairs)), untried=untried, shares=shares)
 
 
+def _mean_of_others(codes: Ints, values: Floats) -> Floats:
+    """(rows,) over the other rows with the same code, shrunk a little toward 0."""
+    return np.asarray((np.bincount(codes, values)[codes] - values) / np.bincount(codes)[codes])
+
+
 def _unexplained(
     ledger: LogLedger, target: Ints, block: Ints, found: Chances, codes: Ints
 ) -> float:
     """The p-value of the chances being right at every value of one feature."""
-    rows = min(len(ledger), _MOST_TESTED)
-    codes, target = codes[:rows], target[:rows]
+    rows, target = len(codes), target[: len(codes)]
     clumped = screening.clumping(ledger, codes)
     if found.fitted is None:
         return screening.label_test(ledger, target, found.kind[:rows])(codes, clumped)

@@ -3,7 +3,7 @@
 Averaged over a group, the effects of S need no counterfactual law, so these gaps are identified.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -78,6 +78,14 @@ def group_gaps(
         uplift = zeroed(uplift, columns == control)
         in_reward = zeroed(confidence.together(gap, distinct, ALPHA, rng), own == other)
     cell = found.group.astype(np.int64) * scores.arms + ledger.log.arm
+    # Where every reward is blank there are bounds, but nothing to estimate from.
+    known = total(cell, ~np.isnan(ledger.log.reward), groups * scores.arms).reshape(groups, -1) > 0
+    known = np.c_[known, known.any(axis=1)]
+    lifted = known if control is None else known & known[:, [control]]
+    mean, uplift = _where(known, mean), uplift and _where(lifted, uplift)
+    in_reward = _where(known[:, None] & known, in_reward)
+    together = _where(lifted[:, None] & lifted, together)
+    overall = confidence.together(gap[:, :, LOGGED], pairs[..., 0], ALPHA, rng)
     return GroupGaps(
         attributes=found.attributes,
         labels=found.labels,
@@ -86,13 +94,17 @@ def group_gaps(
         mean=mean,
         uplift=uplift,
         gap=in_reward,
-        overall=confidence.together(gap[:, :, LOGGED], pairs[..., 0], ALPHA, rng),
+        overall=_where(np.outer(known[:, LOGGED], known[:, LOGGED]), overall),
         binding=together,
         far=alone.far,
         bounds=bounds,
         error=np.maximum(bounds.low - alone.low, alone.high - bounds.high) / normal_quantile(level),
         from_allocation=_from_allocation(scores, grouping, cell, mean.value[:, :LOGGED]),
     )
+
+
+def _where(known: Bools, found: Interval) -> Interval:
+    return replace(found, value=np.where(known | (found.low == found.high), found.value, np.nan))
 
 
 def _from_allocation(scores: LogScores, grouping: int, cell: Ints, mean: Floats) -> Floats:

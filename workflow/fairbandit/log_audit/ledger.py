@@ -86,7 +86,10 @@ class LogLedger:
             if (amounts := self.amounts(name)) is None:
                 if self.levels[name] is not self.log.codes[name]:
                     found[name] = _common(self.log.codes[name], _MOST_LABELS)
-            elif len(values := np.unique(amounts[:_ENOUGH])) <= _MOST_NUMBERS:
+                continue
+            values = np.unique(amounts[:_ENOUGH])
+            is_whole = not np.any(np.nan_to_num(values) % 1)
+            if len(values) <= (_MOST_LABELS if is_whole else _MOST_NUMBERS):
                 found[name] = np.searchsorted(values, amounts).astype(np.int16)
         return found
 

@@ -155,7 +155,7 @@ def score(
     if features and arms > 1:
         guess, explained = prognosis(design := Design(ledger, features), residual)
     logged = log.propensity is not None
-    chances = chances_of(ledger, log.arm, group, features, guess, are_logged=logged)
+    chances = chances_of(ledger, log.arm, group, features, guess, residual, are_logged=logged)
     contradiction = propensities.contradiction(ledger, chances) if logged else None
     if contradiction and chances.shares is not None:
         chances = replace(chances, untried=chances.shares == 0)
@@ -190,10 +190,11 @@ def _predicted(design: Design, target: Floats, block: Ints, column: Ints) -> Pre
 def _holding(scores: LogScores, grouping: Grouping) -> Holding:
     ledger, group = scores.ledger, grouping.group
     design, everyone = Design(ledger, scores.ahead), np.zeros_like(group)
-    guess = prognosis(design, centred(ledger.log.reward, group))[0]
+    residual = centred(ledger.log.reward, group)
+    guess = prognosis(design, residual)[0]
     arms = range(scores.arms if 1 < scores.arms <= FEW else 0)
     return Holding(
-        chances_of(ledger, group, everyone, scores.ahead, guess),
+        chances_of(ledger, group, everyone, scores.ahead, guess, residual),
         tuple(_predicted(design, scores.of(arm), everyone, group) for arm in arms),
         _predicted(design, ledger.log.reward, everyone, group),
     )

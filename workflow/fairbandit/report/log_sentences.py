@@ -31,6 +31,9 @@ def lead(words: Wording) -> str:
     pairs = {at: _lead_pair(evidence.groupings[at]) for at in singles}
     at = max(singles, key=lambda at: evidence.groupings[at].overall.low[pairs[at]])
     gaps, (behind, ahead) = evidence.groupings[at], pairs[at]
+    for group in behind, ahead:
+        if np.isnan(gaps.mean.value[group, LOGGED]):
+            return sentence(f"no value of {words.outcome} is known for {words.group(group, at)}")
     more, less = (words.level(gaps.mean.value[group, LOGGED]) for group in (ahead, behind))
     first, second = words.group(ahead, at), words.group(behind, at)
     if words.verb:

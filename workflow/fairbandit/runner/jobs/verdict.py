@@ -10,7 +10,9 @@ from fairbandit.support.tabular import write_csv
 
 def run(job: Job) -> None:
     evidence, files = weigh(job.study, load(job.input.scores)), job.output
-    write_csv(files.verdict, tables.verdict_rows(evidence))
+    # With its decimal point, so that shares of 0 or 1 are not read back as whole numbers.
+    rows = tables.verdict_rows(evidence)
+    write_csv(files.verdict, [{**r, "share_certified": repr(r["share_certified"])} for r in rows])
     write_csv(files.by_group_and_arm, tables.group_arm_rows(evidence))
     write_csv(files.gaps, tables.gap_rows(evidence))
     write_csv(files.logged_gaps, tables.logged_rows(evidence))

@@ -29,6 +29,7 @@ def cautions_of(scores: LogScores) -> tuple[str, ...]:
         *_unmatched(scores),
         *(_tiny(grouping) for grouping in ledger.groupings),
         _few_clusters(ledger),
+        _repeated(ledger),
     )
     return tuple(filter(None, found))
 
@@ -118,3 +119,12 @@ def _few_clusters(ledger: LogLedger) -> str | None:
     if not ledger.clustered or ledger.units >= _FEW_CLUSTERS:
         return None
     return f"The rows come from only {ledger.units} clusters, so the intervals are wide."
+
+
+def _repeated(ledger: LogLedger) -> str | None:
+    if ledger.copies == 1 or ledger.clustered:
+        return None
+    return (
+        f"Every row occurs a multiple of {ledger.copies:,} times. If they are copies, the "
+        "intervals are too narrow: name each row's id as `log.id`, or its user as `cluster`."
+    )

@@ -8,6 +8,7 @@ import numpy as np
 from fairbandit.data.table import narrow
 from fairbandit.log_audit import screening
 from fairbandit.log_audit.fits import FEW, Design, Matrix, fitted_chances
+from fairbandit.log_audit.intervals import normal_quantile
 from fairbandit.log_audit.ledger import LogLedger, combined, in_bins
 from fairbandit.support.arrays import Bools, Floats, Ints, distinct, ratio, total
 
@@ -92,6 +93,38 @@ def without_long_shots(ledger: LogLedger, chances: Chances) -> Chances:
     untried = chances.untried[before] | ((only >= 0) & (only != np.arange(len(log.arms))))
     shares = None if chances.shares is None else chances.shares[before]
     return replace(chances, kind=narrow(kind, len(pairs)), untried=untried, shares=shares)
+
+
+def without_the_unseen(ledger: LogLedger, chances: Chances) -> Chances:
+    """Users for whom an arm's weighted rows do not stand count as not having tried it.
+
+    Of three arms, one can be a long shot that no row's own propensity shows. Its rows then fall
+    short of the group. Those who were surest of another arm are taken to be the users missed.
+    """
+    log, grouping = ledger.log, ledger.groupings[0]
+    assert log.propensity is not None
+    group, shape = grouping.group.astype(np.int64), (len(grouping.counts), len(log.arms))
+    weight = ~chances.untried[chances.kind, log.arm] / np.maximum(log.propensity, 1e-12)
+    cell, cells, kinds = group * shape[1] + log.arm, shape[0] * shape[1], len(chances.untried)
+    mass, squares = (total(cell, weight**n, cells).reshape(shape) for n in (1, 2))
+    mix = np.bincount(group * kinds + chances.kind, minlength=shape[0] * kinds)
+    missed = mix.reshape(-1, kinds) @ (1.0 - chances.untried) - mass
+    errors = np.sqrt((squares - mass) * (1 + ratio(missed, mass)) + 1)
+    rows = np.bincount(cell, minlength=cells).reshape(shape)
+    # Where each arm always has the same propensity, all users had the same chances.
+    is_uneven = (squares * rows > mass**2 * (1 + 1e-6)).any(axis=1, keepdims=True)
+    is_short = is_uneven & (rows >= _SEEN) & (missed > normal_quantile(0.2 / cells) * errors)
+    for each, arm in np.argwhere(is_short):
+        others = np.flatnonzero((group == each) & (log.arm != arm))
+        surest = others[np.argsort(-log.propensity[others], kind="stable")]
+        is_missed = np.zeros(len(log), bool)
+        is_missed[surest[: round(missed[each, arm])]] = True
+        pairs, kind = distinct(np.array([chances.kind, is_missed]).T)
+        untried = chances.untried[pairs[:, 0]]
+        untried[pairs[:, 1] == 1, arm] = True
+        shares = None if chances.shares is None else chances.shares[pairs[:, 0]]
+        chances = replace(chances, kind=narrow(kind, len(pairs)), untried=untried, shares=shares)
+    return chances
 
 
 def _mean_of_others(codes: Ints, values: Floats) -> Floats:

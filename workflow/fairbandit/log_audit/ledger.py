@@ -48,6 +48,7 @@ class LogLedger:
     unit: Ints  # (rows,) the cluster, or else the row; numbered at random, from 0
     file_row: Ints  # (rows,) where each row was before
     groupings: tuple[Grouping, ...]
+    copies: int = 1  # How often the whole log is repeated.
 
     def __len__(self) -> int:
         return len(self.log)
@@ -100,7 +101,11 @@ class LogLedger:
 
 def ledger_of(log: Log, rng: np.random.Generator) -> LogLedger:
     """Rows are sorted by what they hold, and then shuffled."""
-    rows = narrow(np.argsort(_fingerprints(log))[rng.permutation(len(log))], len(log))
+    order = np.argsort(prints := _fingerprints(log))
+    starts = np.flatnonzero(np.diff(prints[order])) + 1
+    # Twenty kinds of row do not all come in multiples by chance.
+    copies = int(np.gcd.reduce(starts, initial=len(log))) if len(starts) >= 20 else 1
+    rows = narrow(order[rng.permutation(len(log))], len(log))
     log = replace(
         log,
         raw={name: column.take(rows) for name, column in log.raw.items()},
@@ -119,7 +124,7 @@ def ledger_of(log: Log, rng: np.random.Generator) -> LogLedger:
         for size in range(1, len(log.sensitive) + 1)
         for names in combinations(log.sensitive, size)
     )
-    return LogLedger(log, unit, rows, tuple(_grouping(log, names) for names in sets))
+    return LogLedger(log, unit, rows, tuple(_grouping(log, names) for names in sets), copies)
 
 
 def combined(columns: Sequence[Ints], rows: int) -> Ints:

@@ -74,8 +74,8 @@ def kind_gaps(
             _over_twins(found, homes, twins, users, confidence.level(level / count))
             for level, count in zip((alpha, EACH_SIDE), cells, strict=True)
         )
-        if any(log.binnings[name].by_default for name in effects):
-            # A twin need not be typical of the quartile that it lands in, so this proves no gap.
+        if any(log.binnings[name].cuts for name in effects):
+            # A twin need not be typical of the bin that it lands in, so this proves no gap.
             together = GapRange(np.minimum(together.low, 0), np.maximum(together.high, 0))
     else:
         gaps = gaps_in(found)

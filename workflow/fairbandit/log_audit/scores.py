@@ -14,7 +14,7 @@ import numpy as np
 
 from fairbandit.causal.model import Space
 from fairbandit.log_audit import propensities
-from fairbandit.log_audit.chances import Chances, chances_of, without_long_shots
+from fairbandit.log_audit.chances import Chances, chances_of, without_long_shots, without_the_unseen
 from fairbandit.log_audit.fits import FEW, FOLDS, Design, Matrix, fitted_means, prognosis
 from fairbandit.log_audit.intervals import Span
 from fairbandit.log_audit.kinds import Kinds, find_kinds, profiles_of
@@ -161,6 +161,7 @@ def score(
         chances = replace(chances, untried=chances.shares == 0)
     if logged and not contradiction and arms > 1:
         chances = without_long_shots(ledger, chances)
+        chances = without_the_unseen(ledger, chances) if arms > 2 else chances
     if chances.fitted is None:
         kinds = kinds.also_modelling(chances.features[:_MOST_STEERING])
     model, needed = None, chances.doubtful and (not logged or contradiction)

@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Ellipse, FancyArrowPatch, Patch
+from matplotlib.path import Path
 
 from fairbandit.causal.graph import Graph
 from fairbandit.causal.model import Roles
@@ -20,6 +21,7 @@ _MOST_NODES = 36
 _MOST_IDLE = 3  # User features without an edge. If there are more, none is drawn.
 _SHADE, _INK = "#F6E7B2", "#333333"
 _WIDTH, _HEIGHT = 1.15, 0.52  # Of a node, in inches.
+_CLEAR = 0.03  # Between a node and its edges.
 _ACROSS, _DOWN = 1.75, 0.85  # Between nodes.
 _BENDS = sorted(np.arange(-11, 12) * 0.04, key=abs)
 
@@ -115,10 +117,8 @@ def _draw(
     figure = Figure(figsize=(right - left + 2 * spare, top - bottom))
     axes = figure.add_axes((0, 0, 1, 1), xlim=(left - spare, right + spare), ylim=(bottom, top))
     axes.set_axis_off()
-    nodes = {
-        name: axes.add_patch(Ellipse(at, _WIDTH, _HEIGHT, zorder=2, **styles[name]))
-        for name, at in place.items()
-    }
+    for name, at in place.items():
+        axes.add_artist(Ellipse(at, _WIDTH, _HEIGHT, zorder=2, **styles[name]))
     for name, text in texts.items():
         longest = max(map(len, text.splitlines() or [""]))
         axes.text(
@@ -131,11 +131,7 @@ def _draw(
         )
     for (source, target), bend in bends.items():
         arrow = FancyArrowPatch(
-            place[source],
-            place[target],
-            patchA=nodes[source],
-            patchB=nodes[target],
-            connectionstyle=f"arc3,rad={bend}",
+            path=_between_nodes(place[source], place[target], bend),
             arrowstyle="-" if (source, target) in ties else "-|>",
             mutation_scale=11,
             color=GREY if (source, target) in ties else _INK,
@@ -146,7 +142,7 @@ def _draw(
             if (source, target) in dashed
             else "-",
         )
-        axes.add_patch(arrow)
+        axes.add_artist(arrow)
     return figure, axes
 
 
@@ -209,8 +205,18 @@ def _clearest_bend(source: str, target: str, place: dict[str, Point]) -> float:
     return float(max(_BENDS, key=clearance))
 
 
-def _arc(start: Point, end: Point, bend: float) -> np.ndarray:
-    """Points along matplotlib's `arc3`."""
-    one, other, t = np.array(start), np.array(end), np.linspace(0, 1, 40)[:, None]
+def _between_nodes(start: Point, end: Point, bend: float) -> Path:
+    """The part of an edge's arc that is clear of its two nodes."""
+    points, half = _arc(start, end, bend, 2000), np.array([_WIDTH, _HEIGHT]) / 2 + _CLEAR
+    outside = [np.linalg.norm((points - at) / half, axis=1) > 1 for at in (start, end)]
+    points = points[outside[0] & outside[1]]
+    first, last = points[0], points[-1]
+    control = 2 * points[len(points) // 2] - (first + last) / 2
+    return Path([first, control, last], [Path.MOVETO, Path.CURVE3, Path.CURVE3])
+
+
+def _arc(start: Point, end: Point, bend: float, count: int = 40) -> np.ndarray:
+    """Points along a quadratic Bézier curve."""
+    one, other, t = np.array(start), np.array(end), np.linspace(0, 1, count)[:, None]
     control = (one + other) / 2 + bend * np.array([other[1] - one[1], one[0] - other[0]])
     return np.asarray((1 - t) ** 2 * one + 2 * t * (1 - t) * control + t**2 * other)

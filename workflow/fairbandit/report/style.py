@@ -1,15 +1,18 @@
 """How every figure looks, and how it is saved."""
 
+import io
 import logging
 import warnings
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import matplotlib
 from matplotlib import font_manager
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 from fairbandit.report.text import one_line
@@ -45,6 +48,8 @@ _POLICIES = {
 _DASHES = {"-warm": ":", "-robust": "--", "-calibrated": "--", "-paper": "-."}
 _RC: dict[Any, Any] = {
     "text.parse_math": False,  # A label such as $1,000 is not a formula.
+    "text.hinting": "none",  # It is slow, and text would be narrower in one format than another.
+    "font.sans-serif": ["DejaVu Sans"],
     "font.size": 9,
     "axes.titlesize": 9.5,
     "axes.titley": 1.0,  # Left to itself, matplotlib measures every tick to place a title.
@@ -55,12 +60,16 @@ _RC: dict[Any, Any] = {
     "legend.fontsize": 8,
     "lines.linewidth": 1.3,
     "lines.markersize": 4.5,
-    "savefig.dpi": 150,
+    "figure.dpi": 150,
     "svg.fonttype": "none",  # The browser draws the text, with any script's fonts.
     "svg.hashsalt": "fairbandit",
     "pdf.fonttype": 42,
 }
-_UNDATED: dict[str, Any] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}, "png": {}}
+_OPTIONS: dict[str, dict[str, Any]] = {
+    "svg": {"metadata": {"Date": None}},
+    "pdf": {"metadata": {"CreationDate": None}},
+    "png": {"pil_kwargs": {"compress_level": 2}},
+}
 
 
 def look(policy: str) -> dict[str, Any]:
@@ -91,7 +100,7 @@ def drawing(texts: Iterable[str] = ()) -> Iterator[None]:
     """The house style, with fonts that cover `texts` where the machine has them."""
     families = _fonts_for(set(one_line("".join(texts))))
     with (
-        matplotlib.rc_context(_RC | {"font.family": [*families, "sans-serif"]}),
+        matplotlib.rc_context(_RC | {"font.family": ["sans-serif", *families[1:]]}),
         warnings.catch_warnings(),
     ):
         warnings.filterwarnings("ignore", "Glyph .* missing")  # Said once, in `_fonts_for`.
@@ -103,6 +112,7 @@ def new_figure(width: float, height: float) -> Figure:
 
 
 def save(figure: Figure, paths: Iterable[Path]) -> None:
+    FigureCanvasAgg(figure)  # So that the layout and the PNG measure each text once between them.
     if engine := figure.get_layout_engine():
         # With an engine, even one that does nothing, each file would be drawn twice.
         engine.execute(figure)
@@ -110,7 +120,17 @@ def save(figure: Figure, paths: Iterable[Path]) -> None:
     for path in paths:
         kind = path.suffix[1:]
         with replacing(path) as scratch:
-            figure.savefig(scratch, format=kind, metadata=_UNDATED[kind])
+            figure.savefig(scratch, format=kind, **_OPTIONS[kind])
+
+
+@cache
+def warm_up() -> None:
+    """Load what matplotlib leaves until its first figure."""
+    with drawing():
+        figure = new_figure(1, 1)
+        figure.add_subplot()
+        for kind, options in _OPTIONS.items():
+            figure.savefig(io.BytesIO(), format=kind, **options)
 
 
 def _fonts_for(characters: set[str]) -> list[str]:

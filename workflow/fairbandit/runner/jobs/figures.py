@@ -6,11 +6,15 @@ from fairbandit.report import charts
 from fairbandit.report.dag import draw_graph
 from fairbandit.report.reading import read_results
 from fairbandit.report.study_tables import policy_table
-from fairbandit.report.style import drawing, save
+from fairbandit.report.style import drawing, save, warm_up
 from fairbandit.report.table import write_table
 from fairbandit.runner.job import Job
 
 log = logging.getLogger("fairbandit")
+
+
+def preload() -> None:
+    warm_up()
 
 
 def run(job: Job) -> None:

@@ -11,6 +11,12 @@ from fairbandit.runner.job import Job
 log = logging.getLogger("fairbandit")
 
 
+def preload() -> None:
+    from fairbandit.report.style import warm_up
+
+    warm_up()
+
+
 def run(job: Job) -> None:
     studies = {
         name: read_results(variant, job.input.results) for name, variant in job.variants.items()

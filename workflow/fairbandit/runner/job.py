@@ -69,9 +69,17 @@ class _Notes(logging.Handler):
             self.said.append((record.levelname, record.getMessage()))
 
 
+def prepare(modules: list[str]) -> None:
+    """Load what all of a run's jobs need, before they are forked. A fault is theirs to report."""
+    with suppress(Exception):
+        StudySpec.model_rebuild()
+        for name in modules:
+            importlib.import_module(name)
+
+
 @cache
 def preload(step: str) -> None:
-    """Load what the step's jobs all need, before they are forked. A fault is theirs to report."""
+    """Likewise, what the jobs of one step need."""
     with suppress(Exception):
         module = importlib.import_module(f"fairbandit.runner.jobs.{step}")
         getattr(module, "preload", lambda: None)()

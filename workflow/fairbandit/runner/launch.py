@@ -12,6 +12,7 @@ from fairbandit.errors import FairbanditError
 from fairbandit.paths import user_cache
 from fairbandit.runner import lock, warm
 from fairbandit.runner.plan import Plan
+from fairbandit.stages.kinds import module_of
 from fairbandit.study.options import unpacked
 from fairbandit.study.yaml_file import check_size
 
@@ -43,7 +44,7 @@ def load_plan(config: Mapping[str, Any], workflow: Any, results: Path) -> Plan:
             if not workflow.output_settings.dryrun and lock.acquire():
                 for path in results.rglob(".*.partial"):  # What a killed run left.
                     path.unlink(missing_ok=True)
-                warm.start(_ENVIRONMENT)
+                warm.start(_ENVIRONMENT, sorted(set(map(module_of, plan.studies.values()))))
         else:  # A cluster's job must do its work where it was put.
             os.environ.pop(warm.ADDRESS, None)
     except FairbanditError as error:

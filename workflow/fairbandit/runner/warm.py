@@ -12,8 +12,8 @@ import sys
 ADDRESS = "FAIRBANDIT_WARM"  # Names the process's socket, in a folder that only this user can open.
 
 
-def start(environment: dict[str, str]) -> None:
-    """Start the process. It ends with this one, even if this one is killed."""
+def start(environment: dict[str, str], modules: list[str]) -> None:
+    """Start the process, with `modules` loaded. It ends with this one, even if that is killed."""
     import atexit
     import subprocess
     import tempfile
@@ -23,7 +23,7 @@ def start(environment: dict[str, str]) -> None:
         return
     address = f"{tempfile.mkdtemp()}/jobs"
     with socket.create_server(address, family=socket.AF_UNIX) as listener:
-        code = f"from {__name__} import serve; serve({listener.fileno()})"
+        code = f"from {__name__} import serve; serve({listener.fileno()}, {modules})"
         server = subprocess.Popen(
             [sys.executable, "-P", "-c", code],
             stdin=subprocess.PIPE,
@@ -34,7 +34,7 @@ def start(environment: dict[str, str]) -> None:
     atexit.register(server.communicate)
 
 
-def serve(descriptor: int) -> None:
+def serve(descriptor: int, modules: list[str]) -> None:
     import gc
     import select
     import shutil
@@ -44,6 +44,7 @@ def serve(descriptor: int) -> None:
     gc.disable()  # Imports make many objects and little garbage.
     from fairbandit.runner import job
 
+    job.prepare(modules)
     listener, children = socket.socket(fileno=descriptor), list[int]()
     while sys.stdin not in select.select([sys.stdin, listener], [], [])[0]:
         with listener.accept()[0] as caller:

@@ -4,6 +4,7 @@ import csv
 import io
 import math
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -25,10 +26,14 @@ def write_csv(path: Path, rows: Sequence[Columns], header: Sequence[str] = ()) -
 
 
 def _cell(value: object) -> str:
-    """Text that a spreadsheet would run as a formula gets the apostrophe that keeps it text."""
     if isinstance(value, float):
         return "" if math.isnan(value) else f"{value + 0.0:.10g}"
-    text = "" if value is None else str(value)
+    return "" if value is None else _inert(str(value))
+
+
+@lru_cache(1024)
+def _inert(text: str) -> str:
+    """Text that a spreadsheet would run as a formula gets the apostrophe that keeps it text."""
     is_number = text.removeprefix("-").replace(".", "", 1).isdigit()
     runs = text.startswith(("\t", "\r")) or text.lstrip().startswith(("=", "+", "-", "@"))
     return f"'{text}" if runs and not is_number else text

@@ -31,6 +31,8 @@ def snakemake_command(
         command += ["--config", *settings]
     if not given(("--scheduler",)):
         command += ["--scheduler", "greedy"]  # The default starts a solver at every turn.
+    if not given(("--max-checksum-file-size",)):
+        command += ["--max-checksum-file-size", "0"]  # Or each output rereads all of its inputs.
     if not given(_CORES):
         command += ["--cores", "all"]
     if not given(("--workflow-profile",)):

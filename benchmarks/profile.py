@@ -29,7 +29,7 @@ def _stages(bench: Bench) -> dict[str, float]:
     def playing(policy: str) -> float:
         simulator, spec = bench.simulator(policy, 0.3)
         cold, world = simulator.factory.cold(spec, 0.3), simulator.world
-        return cpu_seconds(lambda: play(copy_of(cold), rng, world, draws, log), 300)[0]
+        return cpu_seconds(lambda: play(copy_of(cold, 0.3), rng, world, draws, log), 300)[0]
 
     simulator, answering = bench.simulator("d-ucb", 0.3)[0], playing("uniform")
     scorer = Scorer(problem.environment, simulator.gaps, [0.3], ROUNDS)

@@ -6,6 +6,8 @@ p_min / p, which evens the logging out (Dudík et al. 2012).
 """
 
 import math
+from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 
@@ -13,7 +15,7 @@ from fairbandit.advice.held_out import HeldOut
 from fairbandit.bandit.custom import CustomPlayer
 from fairbandit.bandit.kernel.layout import index_array
 from fairbandit.bandit.kernel.rounds import ROUND, replay
-from fairbandit.bandit.policies import PolicyFactory
+from fairbandit.bandit.policies import PolicyFactory, copy_of
 from fairbandit.causal.model import Sample
 from fairbandit.study.policy import PolicySpec
 from fairbandit.support.arrays import Ints
@@ -58,23 +60,22 @@ class EvenRows:
         return self.rounds - int(matched.sum()) > max(_ERRORS * error, _OFF * self.rounds)
 
 
-def replayed_arms(
-    factory: PolicyFactory,
-    spec: PolicySpec,
-    tau: float,
-    learning: Sample,
-    rows: Sample,
-    rng: np.random.Generator,
-) -> Ints:
-    """The arm that the policy picks at each of `rows`."""
-    logged, chosen = np.zeros(len(rows), ROUND), np.zeros(len(rows), np.uint32)
+def replayer(
+    factory: PolicyFactory, spec: PolicySpec, learning: Sample, rows: Sample
+) -> Callable[[float, np.random.Generator], Ints]:
+    """For a τ, the arm that the policy picks at each of `rows`."""
+    profile, logged = index_array(rows.profile), np.zeros(len(rows), ROUND)
     logged["arm"] = rows.arm
     logged["outcome"] = factory.beliefs.outcomes(rows)
     logged["reward"] = rows.reward
-    if spec.user_class:
-        CustomPlayer(spec, factory.beliefs, learning, tau, rng).replay(
-            index_array(rows.profile), logged, chosen
-        )
-    else:
-        replay(factory.start(spec, tau, learning), rng, index_array(rows.profile), logged, chosen)
-    return chosen.astype(np.int64)
+    start = cache(lambda: factory.start(spec, 0, learning))
+
+    def arms(tau: float, rng: np.random.Generator) -> Ints:
+        chosen = np.zeros(len(rows), np.uint32)
+        if spec.user_class:
+            CustomPlayer(spec, factory.beliefs, learning, tau, rng).replay(profile, logged, chosen)
+        else:
+            replay(copy_of(start(), tau), rng, profile, logged, chosen)
+        return chosen.astype(np.int64)
+
+    return arms

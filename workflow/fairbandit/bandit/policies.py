@@ -157,14 +157,15 @@ class PolicyFactory:
         )
 
 
-def copy_of(policy: PolicyState) -> PolicyState:
-    """A policy in the same state, which learns apart from the original."""
+def copy_of(policy: PolicyState, tau: float) -> PolicyState:
+    """One that learns apart from the original. Nothing that a policy starts from depends on τ."""
     ridge = policy.ridge
     if policy.settings.is_linear:
         ridge = Ridge(*(array.copy() for array in ridge))
     ledger = copy_of_ledger(policy.ledger) if policy.settings.robust else policy.ledger
     cells, clock = policy.cells.copy(), policy.clock.copy()
-    return policy._replace(ridge=ridge, ledger=ledger, cells=cells, clock=clock)
+    settings = policy.settings._replace(tau=float(tau))
+    return policy._replace(settings=settings, ridge=ridge, ledger=ledger, cells=cells, clock=clock)
 
 
 def _scratch(menu: Menu, contrasts: Contrasts) -> Scratch:

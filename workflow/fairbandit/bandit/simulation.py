@@ -56,8 +56,8 @@ class Simulator:
         self._dealer = Dealer(problem.environment)
         self._log = np.zeros(min(CHUNK, experiment.rounds), ROUND)
         self._families = true_families(problem.environment, problem.beliefs.safety.control)
-        self._first: dict[str, PolicyState] = {}
-        self._starts: dict[tuple[str, float], tuple[PolicyState, np.random.Generator]] = {}
+        self._starts: dict[str, PolicyState] = {}
+        self._generators: dict[tuple[str, float], np.random.Generator] = {}
         self._scorers: dict[tuple[float, ...], Scorer] = {}
 
     def run(
@@ -114,16 +114,12 @@ class Simulator:
         rng = self.policy_stream(spec, trial)
         if spec.user_class:
             return CustomPlayer(spec, self.problem.beliefs, self.problem.offline, tau, rng).play
-        if (spec.name, tau) not in self._starts:
-            if spec.name not in self._first:  # Nothing that a policy starts from depends on τ.
-                self._first[spec.name] = self.factory.start(spec, tau, self.problem.offline)
-            first = self._first[spec.name]
-            settings = first.settings._replace(tau=float(tau))
-            self._starts[spec.name, tau] = first._replace(settings=settings), rng
+        if spec.name not in self._starts:
+            self._starts[spec.name] = self.factory.start(spec, tau, self.problem.offline)
         # numba takes as long to accept a new generator as to play 500 rounds, so one is reused.
-        start, reused = self._starts[spec.name, tau]
+        reused = self._generators.setdefault((spec.name, tau), rng)
         reused.bit_generator.state = rng.bit_generator.state
-        return partial(play, copy_of(start), reused)
+        return partial(play, copy_of(self._starts[spec.name], tau), reused)
 
     def _scorer(self, thresholds: tuple[float, ...]) -> Scorer:
         if thresholds not in self._scorers:

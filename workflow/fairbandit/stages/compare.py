@@ -22,7 +22,7 @@ from fairbandit.advice.comparison import (
     Valuation,
 )
 from fairbandit.advice.held_out import HeldOut
-from fairbandit.advice.replay import MOST_ROWS, EvenRows, replayed_arms
+from fairbandit.advice.replay import MOST_ROWS, EvenRows, replayer
 from fairbandit.advice.summary import Advice
 from fairbandit.bandit.findings import Findings
 from fairbandit.bandit.policies import PolicyFactory
@@ -80,12 +80,13 @@ def _replayed_rows(
         # What learns nothing can be replayed on every row, with weights.
         learns = bool(spec.user_class) or spec.index != "uniform"
         taken = even.taken if learns else np.arange(min(len(held_out.rows), MOST_ROWS))
-        rows, guarded = held_out.rows.take(taken), is_guarded(spec)
+        replayed = replayer(factory, spec, problem.offline, held_out.rows.take(taken))
+        guarded = is_guarded(spec)
         for threshold in thresholds if guarded else thresholds[:1]:
             tau = threshold if guarded else None
             if not (learns and even.too_few):
                 rng = stream(study.seed, "log", study.replicate, "replay", spec.name)
-                chosen = replayed_arms(factory, spec, threshold, problem.offline, rows, rng)
+                chosen = replayed(threshold, rng)
                 if not (learns and even.falls_short(chosen)):
                     yield from valuation.replay_rows(
                         spec.name, tau, held_out, taken, chosen, weighted=not learns

@@ -43,3 +43,15 @@ def test_a_log_that_is_there_twice_gets_a_warning(caplog):
     assert "multiple" not in caplog.text
     verdict_of(pd.concat([rows, rows]))
     assert "Every row occurs a multiple of 2 times" in caplog.text
+
+
+def test_a_reward_that_outweighs_the_others_is_named(caplog):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"g": rng.integers(2, size=1000), "y": rng.exponential(size=1000)})
+    verdict_of(rows)
+    verdict_of(rows.assign(y=1 * (rows.index < 2)))  # The intervals of a rate are exact.
+    assert "variance" not in caplog.text
+    rows.loc[6, "y"] = -99
+    verdict_of(rows)
+    share = (rows.y[6] - rows.y.mean()) ** 2 / (999 * rows.y.var())
+    assert f"-99 on row 6 of the DataFrame, makes {share:.0%} of its variance" in caplog.text

@@ -13,6 +13,7 @@ from fairbandit.log_audit.scores import LogScores
 
 _MOST_NAMED = 4
 _FEW_CLUSTERS = 20
+_MANY_ROWS, _DOMINANT = 200, 0.2  # One of so many normal rewards never has that share of variance.
 _NOTICEABLE = 0.001  # A share of users.
 
 
@@ -22,6 +23,7 @@ def cautions_of(scores: LogScores) -> tuple[str, ...]:
     found = (
         scores.contradiction,
         _blanks(scores),
+        _long_tail(ledger),
         shortfall(ledger, scores.chances) if is_logged else None,
         heavy_rows(ledger, scores.propensity),
         _steering(scores),
@@ -56,6 +58,21 @@ def _blanks(scores: LogScores) -> str | None:
         f"{grouping.name}, in {whose}. The intervals allow each to be anything from "
         f"{scores.span[0]:g} to {scores.span[1]:g}. If a blank means nothing, set "
         "`reward.blank: 0`; if blanks fall at random, set `reward.blank: drop`."
+    )
+
+
+def _long_tail(ledger: LogLedger) -> str | None:
+    """The intervals assume that no reward lies outside the logged range."""
+    reward = ledger.log.reward
+    if (given := reward[~np.isnan(reward)]).size < _MANY_ROWS or np.isin(given, (0, 1)).all():
+        return None
+    squares = (reward - given.mean()) ** 2
+    if (share := squares[row := int(np.nanargmax(squares))] / np.nansum(squares)) < _DOMINANT:
+        return None
+    return (
+        f"One value of {ledger.log.roles.reward}, {reward[row]:g} on {ledger.place(row)}, makes "
+        f"{share:.0%} of its variance. If it is a slip or a code, list it under `missing`. If it "
+        "is real, more extreme ones may be yet to come, which the intervals do not allow for."
     )
 
 

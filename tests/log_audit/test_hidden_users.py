@@ -55,3 +55,14 @@ def test_a_reward_that_outweighs_the_others_is_named(caplog):
     verdict_of(rows)
     share = (rows.y[6] - rows.y.mean()) ** 2 / (999 * rows.y.var())
     assert f"-99 on row 6 of the DataFrame, makes {share:.0%} of its variance" in caplog.text
+
+
+def test_a_trial_with_many_stores_and_a_rare_reward_is_not_called_steered(caplog):
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        group, arm = rng.integers(2, size=(2, 6000))
+        stores = [f"s{store}" for store in rng.integers(300, size=6000)]
+        rows = pd.DataFrame({"g": group, "store": stores, "arm": arm})
+        rows["y"] = 1 * (rng.random(6000) < 0.01 * (1 + arm))
+        verdict_of(rows, users=["g", "store"], arms=["arm"], thresholds=[0.1])
+    assert "not assigned alike" not in caplog.text

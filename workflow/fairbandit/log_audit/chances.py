@@ -7,7 +7,7 @@ import numpy as np
 
 from fairbandit.data.table import narrow
 from fairbandit.log_audit import screening
-from fairbandit.log_audit.fits import FEW, Design, Matrix, fitted_chances
+from fairbandit.log_audit.fits import FEW, FOLDS, Design, Matrix, fitted_chances
 from fairbandit.log_audit.intervals import normal_quantile
 from fairbandit.log_audit.ledger import LogLedger, combined, in_bins
 from fairbandit.support.arrays import Bools, Floats, Ints, distinct, ratio, total
@@ -63,7 +63,8 @@ def chances_of(
     detailed = [name for name in names if name in ledger.details and target.max() > 0]
     for name in detailed:
         codes, rows = ledger.details[name], _MOST_TESTED // len(detailed)
-        views = codes[:rows], in_bins(_mean_of_others(codes[:rows], residual[:rows]))
+        means = _mean_of_others(codes[:rows], residual[:rows], ledger.unit[:rows])
+        views = codes[:rows], in_bins(means)
         p_value = min(_unexplained(ledger, target, block, found, view) for view in views)
         if p_value < screening.LEVEL / len(detailed) / len(views):
             features = tuple(dict.fromkeys((*found.features, name)))
@@ -127,9 +128,14 @@ def without_the_unseen(ledger: LogLedger, chances: Chances) -> Chances:
     return chances
 
 
-def _mean_of_others(codes: Ints, values: Floats) -> Floats:
-    """(rows,) over the other rows with the same code, shrunk a little toward 0."""
-    return np.asarray((np.bincount(codes, values)[codes] - values) / np.bincount(codes)[codes])
+def _mean_of_others(codes: Ints, values: Floats, unit: Ints) -> Floats:
+    """(rows,) over the rows of other folds with the same code, shrunk a little toward 0.
+
+    Leaving out only the row itself would sort a code's rows by their own values, and so by label.
+    """
+    own = codes.astype(np.int64) * FOLDS + unit % FOLDS
+    sums, counts = (np.bincount(codes, w)[codes] - np.bincount(own, w)[own] for w in (values, None))
+    return np.asarray(sums / (counts + 1))
 
 
 def _unexplained(

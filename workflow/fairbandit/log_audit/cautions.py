@@ -10,6 +10,7 @@ from fairbandit.log_audit import screening
 from fairbandit.log_audit.ledger import TINY, Grouping, LogLedger
 from fairbandit.log_audit.propensities import heavy_rows, shortfall
 from fairbandit.log_audit.scores import LogScores
+from fairbandit.support.arrays import is_rate
 
 _MOST_NAMED = 4
 _FEW_CLUSTERS = 20
@@ -64,7 +65,7 @@ def _blanks(scores: LogScores) -> str | None:
 def _long_tail(ledger: LogLedger) -> str | None:
     """The intervals assume that no reward lies outside the logged range."""
     reward = ledger.log.reward
-    if (given := reward[~np.isnan(reward)]).size < _MANY_ROWS or np.isin(given, (0, 1)).all():
+    if (given := reward[~np.isnan(reward)]).size < _MANY_ROWS or is_rate(reward):
         return None
     squares = (reward - given.mean()) ** 2
     if (share := squares[row := int(np.nanargmax(squares))] / np.nansum(squares)) < _DOMINANT:

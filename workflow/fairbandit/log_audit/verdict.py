@@ -17,7 +17,7 @@ from fairbandit.log_audit.profiles import KindGaps, effects_of, kind_gaps
 from fairbandit.log_audit.scores import LogScores
 from fairbandit.log_audit.subgroups import Subgroup, worst_subgroups
 from fairbandit.log_audit.thresholds import Yardstick, yardstick_of
-from fairbandit.support.arrays import Floats, Ints
+from fairbandit.support.arrays import Floats, Ints, is_rate
 
 __all__ = ["CANNOT_TELL", "FAIR", "UNFAIR", "Evidence", "Reach", "verdicts", "weigh_evidence"]
 
@@ -231,9 +231,8 @@ def _worst_kind(scores: LogScores, kinds: Sequence[KindGaps]) -> WorstKind:
 
 def _basis(scores: LogScores, effects: Sequence[str]) -> Premises:
     ledger, log = scores.ledger, scores.ledger.log
-    blank = np.isnan(log.reward)
     return Premises(
-        is_rate=bool((blank | (log.reward == 0) | (log.reward == 1)).all()),
+        is_rate=is_rate(log.reward),
         success=log.success,
         logged_propensities=log.propensity is not None and scores.trusted,
         steered_by=steered_by(scores),
@@ -242,6 +241,6 @@ def _basis(scores: LogScores, effects: Sequence[str]) -> Premises:
         matters=scores.matters,
         all_matters=scores.kinds.complete,
         effects=tuple(name for name in scores.matters if name in effects),
-        blanks=int(blank.sum()),
+        blanks=int(np.isnan(log.reward).sum()),
         cautions=(*log.cautions, *cautions_of(scores)),
     )

@@ -11,6 +11,11 @@ Ints = NDArray[np.signedinteger[Any]]
 Bools = NDArray[np.bool_]
 
 
+def is_rate(values: Floats) -> bool:
+    """Whether all but the blanks are 0 or 1."""
+    return bool(((values == 0) | (values == 1) | np.isnan(values)).all())
+
+
 def ravel(codes: Ints, sizes: Sequence[int]) -> Ints:
     """The position of each row of `codes` (rows, variables) in a C-ordered table of `sizes`."""
     flat = np.zeros(len(codes), np.int64)

@@ -16,7 +16,7 @@ from fairbandit.data.truth import roles_of
 from fairbandit.errors import FairbanditError
 from fairbandit.stages.kinds.base import Kind, Sampled
 from fairbandit.study.schema import StudySpec
-from fairbandit.support.arrays import Floats, distinct, ratio, total
+from fairbandit.support.arrays import Floats, distinct, is_rate, ratio, total
 
 if TYPE_CHECKING:
     from fairbandit.causal.estimation import Fit
@@ -156,7 +156,7 @@ def _noise_of(study: StudySpec, reward: Floats) -> Noise:
         raise FairbanditError(
             f"the reward is {reward[0]:g} throughout the learning half. The log is too small."
         )
-    if np.isin(reward, (0, 1)).all() and study.reward.noise in (None, "bernoulli"):
+    if is_rate(reward) and study.reward.noise in (None, "bernoulli"):
         return Noise("bernoulli", 0.5)
     scale = study.reward.noise
     if scale is None:
@@ -174,7 +174,7 @@ def _range_of(study: StudySpec, sampled: Sampled, graph: Graph) -> tuple[float, 
     reward = sampled.offline.reward
     if study.reward.range:
         return study.reward.range
-    if np.isin(reward, (0, 1)).all():
+    if is_rate(reward):
         return 0.0, 1.0
     cells, cell = distinct(
         sampled.offline.codes(sampled.space, graph.parents[sampled.space.roles.reward])

@@ -6,7 +6,6 @@ import warnings
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -46,10 +45,11 @@ _POLICIES = {
     "f-ucb-careful": (ORANGE, "+"),
 }
 _DASHES = {"-warm": ":", "-robust": "--", "-calibrated": "--", "-paper": "-."}
+_FONT = "DejaVu Sans"
 _RC: dict[Any, Any] = {
     "text.parse_math": False,  # A label such as $1,000 is not a formula.
     "text.hinting": "none",  # It is slow, and text would be narrower in one format than another.
-    "font.sans-serif": ["DejaVu Sans"],
+    "font.sans-serif": [_FONT],
     "font.size": 9,
     "axes.titlesize": 9.5,
     "axes.titley": 1.0,  # Left to itself, matplotlib measures every tick to place a title.
@@ -98,12 +98,12 @@ def short(text: str, most: int = 48) -> str:
 @contextmanager
 def drawing(texts: Iterable[str] = ()) -> Iterator[None]:
     """The house style, with fonts that cover `texts` where the machine has them."""
-    families = _fonts_for(set(one_line("".join(texts))))
+    fallbacks = _fallback_fonts(set(one_line("".join(texts))))
     with (
-        matplotlib.rc_context(_RC | {"font.family": ["sans-serif", *families[1:]]}),
+        matplotlib.rc_context(_RC | {"font.family": ["sans-serif", *fallbacks]}),
         warnings.catch_warnings(),
     ):
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # Said once, in `_fonts_for`.
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # `_fallback_fonts` says it once.
         yield
 
 
@@ -123,19 +123,18 @@ def save(figure: Figure, paths: Iterable[Path]) -> None:
             figure.savefig(scratch, format=kind, **_OPTIONS[kind])
 
 
-@cache
-def warm_up() -> None:
-    """Load what matplotlib leaves until its first figure."""
+def warm_up(*kinds: str) -> None:
+    """Load what matplotlib leaves until its first figure of each kind."""
     with drawing():
         figure = new_figure(1, 1)
         figure.add_subplot()
-        for kind, options in _OPTIONS.items():
-            figure.savefig(io.BytesIO(), format=kind, **options)
+        for kind in kinds:
+            figure.savefig(io.BytesIO(), format=kind, **_OPTIONS[kind])
 
 
-def _fonts_for(characters: set[str]) -> list[str]:
-    families = ["DejaVu Sans"]
-    missing = _not_in(font_manager.findfont(families[0]), characters)
+def _fallback_fonts(characters: set[str]) -> list[str]:
+    families: list[str] = []
+    missing = _not_in(font_manager.findfont(_FONT), characters)
     for font in sorted(
         font_manager.fontManager.ttflist, key=lambda font: ("Sans" not in font.name, font.name)
     ):

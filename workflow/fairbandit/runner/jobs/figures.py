@@ -14,7 +14,7 @@ log = logging.getLogger("fairbandit")
 
 
 def preload() -> None:
-    warm_up()
+    warm_up("svg", "png")
 
 
 def run(job: Job) -> None:

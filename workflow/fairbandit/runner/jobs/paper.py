@@ -14,7 +14,7 @@ log = logging.getLogger("fairbandit")
 def preload() -> None:
     from fairbandit.report.style import warm_up
 
-    warm_up()
+    warm_up("pdf", "png")
 
 
 def run(job: Job) -> None:

@@ -10,10 +10,10 @@ from benchmarks import numpy_ducb, peers, studies
 from benchmarks.measure import Rows, cpu_seconds
 from fairbandit.bandit.batches import blocks
 from fairbandit.bandit.simulation import Experiment, Simulator
-from fairbandit.stages.pipeline import Stages
-from fairbandit.study.config import resolve_config
-from fairbandit.study.load import load_variants, locate
-from fairbandit.study.policy import PolicySpec
+from fairbandit.config.config import resolve_config
+from fairbandit.config.load import load_variants, locate
+from fairbandit.config.policy import PolicySpec
+from fairbandit.studies.pipeline import Stages
 
 ROUNDS, TRIALS = 5000, 500
 BUNDLED = ("email-campaign", "adult-video", "job-ads", "adult-video-biased")

@@ -8,9 +8,9 @@ import itertools
 
 import numpy as np
 
+from fairbandit.arrays import Floats, runs
 from fairbandit.bandit.audit import best_fair
 from fairbandit.bandit.problem import Problem
-from fairbandit.support.arrays import Floats, runs
 
 _AT_ONCE = 100  # Rounds.
 

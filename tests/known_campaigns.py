@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 import fairbandit
-from fairbandit.advice.matching import rule_of
 from fairbandit.data.read import read_table
+from fairbandit.policy_learning.matching import rule_of
 
 FEATURES = ["group", "age", "region", "member", "noise"]
 MAIL_COSTS = '0.1 * (offer == "mail")'

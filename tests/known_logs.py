@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from fairbandit.stages.pipeline import Stages
-from fairbandit.study.schema import StudySpec
-from fairbandit.support.locations import InMemory
+from fairbandit.config.schema import StudySpec
+from fairbandit.io.locations import InMemory
+from fairbandit.studies.pipeline import Stages
 
 G, X, A = np.indices((3, 2, 3))  # Formulas in these give a (groups, values of x, arms) table.
 SHAPE = G.shape

@@ -4,12 +4,13 @@ import ast
 import importlib.util
 from collections import Counter
 
+from fairbandit.io import fingerprint
 from fairbandit.paths import PACKAGE
-from fairbandit.support import fingerprint
 
 # From the lowest up. A module imports only from its own layer and from lower ones.
-LAYERS = ["errors", "limits", "paths", "support", "causal", "study", "data", "bandit", "log_audit"]
-LAYERS += ["advice", "stages", "report", "runner", "api", "cli", "__main__"]
+LAYERS = ["errors", "limits", "paths", "arrays", "randomness", "io", "causal", "config", "data"]
+LAYERS += ["bandit", "log_audit", "estimation", "fairness"]
+LAYERS += ["policy_learning", "studies", "report", "runner", "api", "cli", "__main__"]
 
 
 def imports_of(module):

@@ -7,8 +7,8 @@ import pytest
 
 import fairbandit
 from fairbandit.bandit.auto_cells import effective_cells
-from fairbandit.stages.pipeline import Stages
-from fairbandit.study.load import load_variants
+from fairbandit.config.load import load_variants
+from fairbandit.studies.pipeline import Stages
 
 POLICIES = ["d-ts", "c-ts", {"name": "auto", "base": "d-ts", "cells": "auto"}]
 # The arms act through one mediator, beside which the reward has three causes of no weight.

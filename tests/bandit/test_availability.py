@@ -5,9 +5,9 @@ import pytest
 
 from fairbandit.bandit.kernel.policy import select_once
 from fairbandit.bandit.policies import PolicyFactory
-from fairbandit.stages.pipeline import Stages
-from fairbandit.study.load import load_variants, locate
-from fairbandit.study.policy import BUILT_IN
+from fairbandit.config.load import load_variants, locate
+from fairbandit.config.policy import BUILT_IN
+from fairbandit.studies.pipeline import Stages
 
 NAMES = [*(f"{name}-warm" for name in BUILT_IN), "f-ts-robust", "f-ucb-mixed-robust"]
 

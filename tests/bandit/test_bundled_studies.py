@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import fairbandit
-from fairbandit.stages.pipeline import Stages
-from fairbandit.study.load import load_variants, locate
+from fairbandit.config.load import load_variants, locate
+from fairbandit.studies.pipeline import Stages
 
 TAUS = (0.1, 0.2, 0.3, 0.4, 0.5)
 EMAIL, ADULT, ADS, BIASED = "email-campaign", "adult-video", "job-ads", "adult-video-biased"

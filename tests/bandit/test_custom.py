@@ -3,7 +3,7 @@ import json
 import pytest
 
 import fairbandit
-from fairbandit.study.load import load_variants
+from fairbandit.config.load import load_variants
 
 CLASSES = """
 from fairbandit import Choice

@@ -6,9 +6,9 @@ import pickle
 import numpy as np
 import pytest
 
-from fairbandit.stages.pipeline import Stages
-from fairbandit.study.load import load_variants
-from fairbandit.study.policy import BUILT_IN
+from fairbandit.config.load import load_variants
+from fairbandit.config.policy import BUILT_IN
+from fairbandit.studies.pipeline import Stages
 from random_models import random_bandit
 
 

@@ -8,10 +8,10 @@ from scipy.optimize import linprog
 from scipy.stats import binomtest, chisquare
 
 import fairbandit
-from fairbandit.stages.pipeline import Stages
-from fairbandit.study.load import load_variants
-from fairbandit.study.policy import BUILT_IN
-from fairbandit.support.streams import stream
+from fairbandit.config.load import load_variants
+from fairbandit.config.policy import BUILT_IN
+from fairbandit.randomness import stream
+from fairbandit.studies.pipeline import Stages
 from random_models import EFFECTS, random_bandit, random_network
 from reference_model import codes, load
 from reference_policy import POLICIES, Reference, robbins_interval

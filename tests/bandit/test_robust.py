@@ -18,9 +18,9 @@ from fairbandit.bandit.ledger import blank_ledger
 from fairbandit.bandit.opening import _betting_ends
 from fairbandit.bandit.policies import PolicyFactory
 from fairbandit.bandit.simulation import Experiment, Simulator
-from fairbandit.stages.compile import compile_problem
-from fairbandit.stages.pipeline import Stages
-from fairbandit.study.load import load_variants
+from fairbandit.config.load import load_variants
+from fairbandit.studies.compile import compile_problem
+from fairbandit.studies.pipeline import Stages
 from random_models import EFFECTS, random_bandit
 from reference_model import load
 

@@ -3,11 +3,11 @@ from collections import Counter
 import numpy as np
 import pytest
 
+from fairbandit.arrays import grid
 from fairbandit.causal.estimation import fit, shrunk_means
 from fairbandit.causal.graph import Graph
 from fairbandit.causal.model import Noise, Roles, Sample, Space
 from fairbandit.causal.network import Variable
-from fairbandit.support.arrays import grid
 
 VARIABLES = {name: Variable(name, ("0", "1", "2")) for name in "sam"}
 SPACE = Space(Roles(("s",), "s", ("a",), ("m",), "r"), VARIABLES, grid([3]), grid([3]))

@@ -3,9 +3,9 @@ import pandas as pd
 import pytest
 
 from fairbandit import FairbanditError
+from fairbandit.config.parts import Feature
+from fairbandit.config.table import TableSpec
 from fairbandit.data.rows import count_table
-from fairbandit.study.parts import Feature
-from fairbandit.study.table import TableSpec
 
 RNG = np.random.default_rng(0)
 FRAME = pd.DataFrame(

@@ -9,7 +9,7 @@ from fairbandit.data import download as module
 from fairbandit.data.download import download
 from fairbandit.data.sources import Unreachable
 from fairbandit.errors import FairbanditError
-from fairbandit.support.fingerprint import sha256_of
+from fairbandit.io.fingerprint import sha256_of
 from loopback import ERROR_PAGE, Reply, refusing, serve
 
 DATA = b"age,sex\n" + b"39,Male\n" * 20_000

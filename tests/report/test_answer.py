@@ -6,10 +6,10 @@ from types import SimpleNamespace
 import pandas as pd
 import pytest
 
+from fairbandit.config.config import resolve_config
+from fairbandit.config.load import load_variants
 from fairbandit.report.answer import model_answer
-from fairbandit.stages.pipeline import Stages
-from fairbandit.study.config import resolve_config
-from fairbandit.study.load import load_variants
+from fairbandit.studies.pipeline import Stages
 
 STUDY = {"users": {"s": [0, 1]}, "sensitive": "s", "arms": {"a": [0, 1]}, "thresholds": [0.1]}
 

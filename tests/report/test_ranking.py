@@ -6,9 +6,9 @@ import statsmodels.api as sm
 from scipy import stats
 
 from fairbandit.bandit.paired import PAIRED, paired_rows
+from fairbandit.io.tabular import write_csv
 from fairbandit.report.models.growth import against_cells, against_rounds
 from fairbandit.report.ranking import ranks, read_paired, too_close
-from fairbandit.support.tabular import write_csv
 
 RNG = np.random.default_rng(0)
 LUCK = RNG.normal(100, 30, 20)  # What a trial's users and noise do to every policy.

@@ -3,13 +3,13 @@ import math
 
 import pytest
 
+from fairbandit.config.policy import BUILT_IN
+from fairbandit.io.tabular import write_csv
 from fairbandit.paths import slug
 from fairbandit.report import text
 from fairbandit.report.style import look
 from fairbandit.report.table import Table, as_markdown
 from fairbandit.report.theorems import theorem_1, theorem_3
-from fairbandit.study.policy import BUILT_IN
-from fairbandit.support.tabular import write_csv
 
 
 def test_a_spreadsheet_gets_no_formula_and_keeps_its_numbers(tmp_path):

@@ -15,7 +15,7 @@ from fairbandit.report.ablation import score_figure
 from fairbandit.report.stability import frequency_rows, stability_table
 from fairbandit.report.variants import Setting, warn_if_idle
 from fairbandit.runner.plan import Plan
-from fairbandit.stages.pipeline import Stages
+from fairbandit.studies.pipeline import Stages
 from own_files import NETWORK, TABLES, people, write_files, write_study
 
 

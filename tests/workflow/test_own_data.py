@@ -9,11 +9,11 @@ import pytest
 
 import fairbandit
 from fairbandit.cli import main
+from fairbandit.config.config import resolve_config
+from fairbandit.config.load import load_variants, locate
 from fairbandit.data.bif import format_bif
-from fairbandit.stages.cpts import as_network
-from fairbandit.stages.pipeline import Stages
-from fairbandit.study.config import resolve_config
-from fairbandit.study.load import load_variants, locate
+from fairbandit.studies.cpts import as_network
+from fairbandit.studies.pipeline import Stages
 from own_files import NETWORK, TABLES, people, videos, write_files, write_study
 
 ROOT = Path(__file__).parents[2]

@@ -9,14 +9,14 @@ import pytest
 from commands import FAIRBANDIT, command
 from fairbandit import FairbanditError, limits
 from fairbandit.cli import main
+from fairbandit.config.config import Config, Source
+from fairbandit.config.parts import Feature, GraphSpec, RewardSpec
+from fairbandit.config.policy import PolicySpec
+from fairbandit.config.schema import StudySpec
+from fairbandit.config.table import TableSpec
 from fairbandit.paths import WORKFLOW
 from fairbandit.runner.check import preflight
 from fairbandit.runner.plan import Plan
-from fairbandit.study.config import Config, Source
-from fairbandit.study.parts import Feature, GraphSpec, RewardSpec
-from fairbandit.study.policy import PolicySpec
-from fairbandit.study.schema import StudySpec
-from fairbandit.study.table import TableSpec
 from loopback import ERROR_PAGE, serve
 from own_files import ADS, NETWORK, TABLES, write_files, write_study
 from small_study import rules_run

@@ -10,10 +10,10 @@ import pytest
 import fairbandit
 from commands import fairbandit as run
 from fairbandit import FairbanditError
+from fairbandit.config.config import Source, resolve_config
+from fairbandit.config.load import load_variants
 from fairbandit.data.bundled import can_serve, counts_file
 from fairbandit.data.fetch import fetch
-from fairbandit.study.config import Source, resolve_config
-from fairbandit.study.load import load_variants
 from loopback import ERROR_PAGE, serve
 from own_files import people, videos, write_study
 

@@ -11,31 +11,31 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from fairbandit.advice.rules import Rules
+from fairbandit.arrays import grid
 from fairbandit.bandit.batches import blocks
 from fairbandit.bandit.simulation import Experiment, Simulator, is_guarded
 from fairbandit.bandit.stepping import Policy
 from fairbandit.bandit.users import intake_of
 from fairbandit.causal.columns import label_columns, pair_columns
 from fairbandit.causal.separator import Separator
+from fairbandit.config.config import resolve_config
+from fairbandit.config.export import exported
+from fairbandit.config.idle_options import warn_of_idle_options
+from fairbandit.config.load import Variant, locate, read_study, variants_of
+from fairbandit.config.mapping import read_mapping
+from fairbandit.config.policy import PolicySpec
+from fairbandit.config.schema import StudySpec
 from fairbandit.errors import FairbanditError
+from fairbandit.io.atomic import write_text
+from fairbandit.io.tabular import Columns
 from fairbandit.log_audit import tables
 from fairbandit.log_audit.verdict import Evidence
-from fairbandit.stages.aggregate import aggregate
-from fairbandit.stages.audit import audit_rows
-from fairbandit.stages.kinds import kind_of
-from fairbandit.stages.pipeline import Stages
-from fairbandit.stages.recommend import rules_of
-from fairbandit.study.config import resolve_config
-from fairbandit.study.export import exported
-from fairbandit.study.idle_options import warn_of_idle_options
-from fairbandit.study.load import Variant, locate, read_study, variants_of
-from fairbandit.study.mapping import read_mapping
-from fairbandit.study.policy import PolicySpec
-from fairbandit.study.schema import StudySpec
-from fairbandit.support.arrays import grid
-from fairbandit.support.atomic import write_text
-from fairbandit.support.tabular import Columns
+from fairbandit.policy_learning.rules import Rules
+from fairbandit.studies.aggregate import aggregate
+from fairbandit.studies.audit import audit_rows
+from fairbandit.studies.kinds import kind_of
+from fairbandit.studies.pipeline import Stages
+from fairbandit.studies.recommend import rules_of
 
 NamedPolicy = str | Mapping[str, Any] | type
 

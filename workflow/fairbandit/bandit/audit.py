@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fairbandit.arrays import Bools, Floats
 from fairbandit.bandit.kernel.layout import TOLERANCE
 from fairbandit.causal.counterfactual import GapRange, find_twins, gap_range, rests_on_unseen
 from fairbandit.causal.inference import expectation
 from fairbandit.causal.model import Model
-from fairbandit.support.arrays import Bools, Floats
 
 
 @dataclass(frozen=True)

@@ -13,9 +13,9 @@ import math
 
 import numpy as np
 
+from fairbandit.arrays import Floats, Ints, distinct, ratio, runs, total
 from fairbandit.bandit.cells import Cells
 from fairbandit.causal.inference import Law
-from fairbandit.support.arrays import Floats, Ints, distinct, ratio, runs, total
 
 _ROUNDS = 5000  # A policy is not told how long it will run.
 # Of the range. Anything from 0.02 to 0.1 chose about equally well on 300 random models.

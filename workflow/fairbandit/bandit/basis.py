@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from fairbandit.bandit.grounds import MOST_CONTEXTS, Grounds
+from fairbandit.config.policy import PolicySpec
 from fairbandit.errors import listing
-from fairbandit.study.policy import PolicySpec
 
 _EDGES = {
     "true": "the study's graph",

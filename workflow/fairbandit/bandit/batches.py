@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from fairbandit.study.load import Variant
-from fairbandit.study.policy import PolicySpec
+from fairbandit.config.load import Variant
+from fairbandit.config.policy import PolicySpec
 
 BLOCK = 10  # Trials. Results are stored by block, so this must not depend on any setting.
 _PYTHON_SLOWDOWN = 100  # About how much longer a round of a user's own class takes.

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from fairbandit import limits
+from fairbandit.arrays import Floats, Ints, ravel
 from fairbandit.bandit.auto_cells import promised_regret
 from fairbandit.bandit.cells import Cells, pooled_cells
 from fairbandit.bandit.grounds import Grounds
 from fairbandit.causal.counterfactual import Twins, find_twins
 from fairbandit.causal.inference import Law, mediator_law
 from fairbandit.causal.model import Model, Reward, Sample, Space
-from fairbandit.support.arrays import Floats, Ints, ravel
 
 
 @dataclass(frozen=True)

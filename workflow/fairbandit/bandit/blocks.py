@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from fairbandit.arrays import Floats, grid
 from fairbandit.bandit.scores import SCORES, Scores
-from fairbandit.support.arrays import Floats, grid
-from fairbandit.support.parquet import text_column
-from fairbandit.support.tabular import Columns
+from fairbandit.io.parquet import text_column
+from fairbandit.io.tabular import Columns
 
 
 def block_rows(

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from fairbandit import limits
+from fairbandit.arrays import Ints, distinct, grid, ravel
 from fairbandit.causal.model import Space
-from fairbandit.support.arrays import Ints, distinct, grid, ravel
 
 
 @dataclass(frozen=True)

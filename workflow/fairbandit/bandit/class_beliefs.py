@@ -8,12 +8,12 @@ from functools import lru_cache
 import numpy as np
 
 from fairbandit import limits
+from fairbandit.arrays import Floats
 from fairbandit.bandit.beliefs import Beliefs, Pooling
 from fairbandit.bandit.labels import Codebook, Labelled
 from fairbandit.bandit.menu import CellChances
 from fairbandit.causal.counterfactual import UNSEEN
-from fairbandit.study.policy import PolicySpec
-from fairbandit.support.arrays import Floats
+from fairbandit.config.policy import PolicySpec
 
 _KEPT = 2**23  # Chances, over all the tables that are kept for the next user of the same kind.
 

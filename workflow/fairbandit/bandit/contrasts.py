@@ -10,11 +10,11 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from fairbandit import limits
+from fairbandit.arrays import Ints, distinct, runs, starts, total
 from fairbandit.bandit.beliefs import Beliefs
 from fairbandit.bandit.kernel.layout import Contrasts, index_array
 from fairbandit.bandit.menu import CellChances, Hashes, Options, group_arms, scrambled
 from fairbandit.causal.counterfactual import UNSEEN
-from fairbandit.support.arrays import Ints, distinct, runs, starts, total
 
 
 def build_contrasts(rows: CellChances, beliefs: Beliefs) -> tuple[Options, Contrasts, int]:

@@ -22,8 +22,8 @@ from fairbandit.bandit.kernel.layout import Index, Records
 from fairbandit.bandit.kernel.rounds import Claims, Draws, World, respond_once
 from fairbandit.bandit.labels import Codebook
 from fairbandit.causal.model import Sample
+from fairbandit.config.policy import PolicySpec
 from fairbandit.errors import FairbanditError, suggest
-from fairbandit.study.policy import PolicySpec
 
 log = logging.getLogger("fairbandit")
 T = TypeVar("T")

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from fairbandit.arrays import Floats, Ints
 from fairbandit.bandit.environment import Environment
 from fairbandit.bandit.kernel.layout import LANES, Index, index_array
 from fairbandit.bandit.kernel.rounds import Draws, World, draw_from_rows
 from fairbandit.causal.counterfactual import UNSEEN
-from fairbandit.support.arrays import Floats, Ints
 
 CHUNK = 8192  # Rounds drawn at a time, so that memory does not grow with their number.
 

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fairbandit.arrays import Floats, Ints
 from fairbandit.bandit.cells import Cells, table_cells
 from fairbandit.causal.counterfactual import Twins, find_twins
 from fairbandit.causal.inference import Law, expectation, mediator_law
 from fairbandit.causal.model import Model, Noise, Space
-from fairbandit.support.arrays import Floats, Ints
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fairbandit.arrays import Floats, ratio, total
 from fairbandit.bandit.audit import Audit, Gaps, best_fair
 from fairbandit.bandit.beliefs import Beliefs, Safety
 from fairbandit.bandit.grounds import Grounds
 from fairbandit.bandit.kernel.layout import TOLERANCE
 from fairbandit.causal.model import Space
-from fairbandit.support.arrays import Floats, ratio, total
 
 
 @dataclass(frozen=True)

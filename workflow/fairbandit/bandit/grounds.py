@@ -6,12 +6,12 @@ from typing import Literal
 
 import numpy as np
 
+from fairbandit.arrays import Ints, distinct
 from fairbandit.causal.graph import given_graph, knowledge_of
 from fairbandit.causal.model import Model, Sample, Space
 from fairbandit.causal.network import Parents
 from fairbandit.causal.premises import GraphPremises, possible_parents, premises_of
-from fairbandit.study.schema import StudySpec
-from fairbandit.support.arrays import Ints, distinct
+from fairbandit.config.schema import StudySpec
 
 # Kinds of user × kinds of arm × values of Z. Past this a ledger would cost much time and memory,
 # and would need many millions of rows to certify anything, so a robust policy keeps none.

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
+from fairbandit.arrays import Bools, Ints
 from fairbandit.causal.model import Space, describe
 from fairbandit.errors import FairbanditError, listing, suggest
-from fairbandit.support.arrays import Bools, Ints
 
 Labelled = Mapping[str, object]
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from scipy.special import betaincinv
 
+from fairbandit.arrays import Floats, Ints, distinct, runs, starts, total
 from fairbandit.bandit.beliefs import Beliefs
 from fairbandit.bandit.cells import pooled_cells
 from fairbandit.bandit.grounds import Grounds
@@ -18,8 +19,7 @@ from fairbandit.bandit.kernel.layout import Ledger, Scales, index_array
 from fairbandit.causal.counterfactual import UNSEEN, find_twins
 from fairbandit.causal.model import Space
 from fairbandit.causal.population import from_counts
-from fairbandit.study.policy import PolicySpec
-from fairbandit.support.arrays import Floats, Ints, distinct, runs, starts, total
+from fairbandit.config.policy import PolicySpec
 
 # Shares of α. The joint ellipsoids get what is left, or halve it with the opening bounds.
 _CELL_SHARE, _ROW_SHARE, _TWIN_SHARE = 0.1, 0.05, 0.15

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from fairbandit.arrays import Floats
 from fairbandit.bandit.beliefs import Beliefs
 from fairbandit.bandit.grounds import Grounds, count_contexts
 from fairbandit.bandit.kernel.layout import Ledger, PolicyState
 from fairbandit.causal.model import Space
 from fairbandit.causal.premises import GraphPremises
-from fairbandit.support.arrays import Floats
 
 
 def stored_ledger(beliefs: Beliefs, state: PolicyState) -> dict[str, Any]:

@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairbandit import limits
+from fairbandit.arrays import Floats, Ints, distinct, runs, starts
 from fairbandit.bandit.beliefs import Pooling
 from fairbandit.bandit.kernel.layout import LANES, Menu, aligned_zeros, index_array
-from fairbandit.support.arrays import Floats, Ints, distinct, runs, starts
 
 Hashes = NDArray[np.uint64]
 

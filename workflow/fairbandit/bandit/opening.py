@@ -10,9 +10,9 @@ import math
 
 import numpy as np
 
+from fairbandit.arrays import Floats, Ints, ratio, starts, total
 from fairbandit.bandit.kernel.layout import Index, Ledger, Scales
 from fairbandit.bandit.kernel.ledger import renew_all
-from fairbandit.support.arrays import Floats, Ints, ratio, starts, total
 
 # Rewards are clipped this many σ outside the range, which moves a mean by at most _BIAS σ.
 _CLIP = 2.0

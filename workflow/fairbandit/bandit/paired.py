@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from fairbandit.arrays import Floats
 from fairbandit.bandit.aggregation import averaged
-from fairbandit.support.arrays import Floats
 
 PAIRED = ("policy", "other", "tau", "score", "difference", "difference_low", "difference_high")
 

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairbandit import limits
+from fairbandit.arrays import Floats, Ints
 from fairbandit.bandit.beliefs import Beliefs
 from fairbandit.bandit.contrasts import build_contrasts, no_contrasts, robust_contrasts
 from fairbandit.bandit.kernel import layout
@@ -28,8 +29,7 @@ from fairbandit.bandit.ledger import blank_ledger, build_ledger, copy_of_ledger
 from fairbandit.bandit.menu import CellChances, build_menu, group_arms
 from fairbandit.bandit.opening import open_ledger
 from fairbandit.causal.model import Sample, Space
-from fairbandit.study.policy import PolicySpec
-from fairbandit.support.arrays import Floats, Ints
+from fairbandit.config.policy import PolicySpec
 
 _INDICES = {
     "uniform": layout.UNIFORM,

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fairbandit.arrays import Ints
 from fairbandit.bandit.beliefs import Beliefs, Safety
 from fairbandit.bandit.environment import Environment
 from fairbandit.causal.model import Sample, Space
+from fairbandit.config.schema import StudySpec
 from fairbandit.errors import FairbanditError, suggest
-from fairbandit.study.schema import StudySpec
-from fairbandit.support.arrays import Ints
 
 
 @dataclass(frozen=True)

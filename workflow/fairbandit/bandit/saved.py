@@ -24,11 +24,11 @@ from fairbandit.causal.counterfactual import Twins
 from fairbandit.causal.inference import Law
 from fairbandit.causal.model import Roles, Space
 from fairbandit.causal.network import Variable
+from fairbandit.config.parts import Feature
+from fairbandit.config.policy import PolicySpec
 from fairbandit.data.binning import Binning, binning_of
 from fairbandit.errors import FairbanditError
-from fairbandit.study.parts import Feature
-from fairbandit.study.policy import PolicySpec
-from fairbandit.support import archive
+from fairbandit.io import archive
 
 KIND, FORMAT = "fairbandit policy", 2
 _RIDGE = ("inverse", "target", "log_det", "pulls", "rewards", "version")

@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fairbandit.arrays import Floats, starts
 from fairbandit.bandit.audit import Gaps, best_fair
 from fairbandit.bandit.environment import Environment
 from fairbandit.bandit.kernel.layout import LANES, TOLERANCE, aligned_zeros, index_array
 from fairbandit.bandit.kernel.policy_gap import TrueFamilies, policy_gap
 from fairbandit.bandit.kernel.scoring import Tally, Truth
 from fairbandit.bandit.scores import SCORES, Scores, curve_points
-from fairbandit.support.arrays import Floats, starts
 
 
 class ScoredRun(NamedTuple):

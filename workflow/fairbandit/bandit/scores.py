@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fairbandit.support.arrays import Floats, Ints
+from fairbandit.arrays import Floats, Ints
 
 SCORES = (  # Sums over rounds.
     "regret",

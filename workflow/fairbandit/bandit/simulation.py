@@ -17,9 +17,9 @@ from fairbandit.bandit.policies import PolicyFactory, copy_of
 from fairbandit.bandit.problem import Problem
 from fairbandit.bandit.scorer import ScoredRun, Scorer, block_scores, true_families
 from fairbandit.bandit.scores import Scores
-from fairbandit.study.policy import PolicySpec
-from fairbandit.study.schema import StudySpec
-from fairbandit.support.streams import stream
+from fairbandit.config.policy import PolicySpec
+from fairbandit.config.schema import StudySpec
+from fairbandit.randomness import stream
 
 Player = Callable[[World, Draws, Records], Claims | None]
 Progress = Callable[[int, int], None]  # Told the trial, and how many of its rounds are done.

@@ -18,8 +18,8 @@ from fairbandit.bandit.kernel.policy import certified_bound, observe, select_onc
 from fairbandit.bandit.labels import Codebook, Labelled
 from fairbandit.bandit.policies import needed_mediators
 from fairbandit.bandit.users import Intake, UserReader
+from fairbandit.config.policy import PolicySpec
 from fairbandit.errors import FairbanditError, suggest
-from fairbandit.study.policy import PolicySpec
 
 _LARGEST = 1e30  # Sums of larger rewards could overflow.
 

@@ -10,10 +10,10 @@ from fairbandit.bandit.beliefs import Beliefs
 from fairbandit.causal.counterfactual import rests_on_unseen
 from fairbandit.causal.model import Model
 from fairbandit.causal.network import ancestors
+from fairbandit.config.policy import PolicySpec
+from fairbandit.config.schema import StudySpec
 from fairbandit.data.binning import Binning, plain
 from fairbandit.errors import FairbanditError, listing, suggest
-from fairbandit.study.policy import PolicySpec
-from fairbandit.study.schema import StudySpec
 
 _REMEMBERED = 2**14  # Kinds of new user.
 NEW = -1  # The code of a value that the study's data never had.

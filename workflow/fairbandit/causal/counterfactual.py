@@ -16,8 +16,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fairbandit.arrays import Bools, Floats, Ints, distinct, total
 from fairbandit.causal.model import Population, Space
-from fairbandit.support.arrays import Bools, Floats, Ints, distinct, total
 
 UNSEEN = -1
 

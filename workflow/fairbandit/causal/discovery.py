@@ -13,9 +13,9 @@ import networkx as nx
 import numpy as np
 
 from fairbandit import limits
+from fairbandit.arrays import Ints, distinct
 from fairbandit.causal.graph import Edge, Graph, Knowledge
 from fairbandit.causal.pc import pc
-from fairbandit.support.arrays import Ints, distinct
 
 Method = Literal["pc", "ges"]
 

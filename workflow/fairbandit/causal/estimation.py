@@ -8,11 +8,11 @@ import numpy as np
 from scipy.special import chdtrc
 
 from fairbandit import limits
+from fairbandit.arrays import Floats, Ints, distinct, grid, ratio, ravel, total
 from fairbandit.causal.graph import Graph
 from fairbandit.causal.model import Model, Noise, Reward, Sample, Space
 from fairbandit.causal.network import Network
 from fairbandit.causal.population import from_network
-from fairbandit.support.arrays import Floats, Ints, distinct, grid, ratio, ravel, total
 
 _LEVEL = 0.05
 _PASSES = 30  # Over the main effects, which overlap where arms were not assigned alike.

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import chdtrc
 
-from fairbandit.support.arrays import Floats, Ints, distinct, total
+from fairbandit.arrays import Floats, Ints, distinct, total
 
 
 def independence_p(one: Ints, other: Ints, strata: Ints, counts: Ints | None = None) -> float:

@@ -14,9 +14,9 @@ import numpy as np
 import opt_einsum
 
 from fairbandit import limits
+from fairbandit.arrays import Floats, Ints, distinct
 from fairbandit.causal.model import Model, Space
 from fairbandit.causal.network import ancestors
-from fairbandit.support.arrays import Floats, Ints, distinct
 
 Factor = tuple[tuple[str, ...], Floats]
 _USER_AXIS, _ARM_AXIS = "u", "v"

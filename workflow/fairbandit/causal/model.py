@@ -6,8 +6,8 @@ from typing import Literal
 
 import numpy as np
 
+from fairbandit.arrays import Bools, Floats, Ints
 from fairbandit.causal.network import Network, Parents, Variable, ancestors
-from fairbandit.support.arrays import Bools, Floats, Ints
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 
+from fairbandit.arrays import Floats
 from fairbandit.errors import FairbanditError, suggest
-from fairbandit.support.arrays import Floats
 
 Parents = Mapping[str, tuple[str, ...]]
 

@@ -15,7 +15,7 @@ import numpy as np
 from scipy.special import chdtrc
 
 from fairbandit import limits
-from fairbandit.support.arrays import Ints, distinct
+from fairbandit.arrays import Ints, distinct
 
 log = logging.getLogger("fairbandit")
 Pair = tuple[int, int]

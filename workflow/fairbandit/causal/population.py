@@ -4,9 +4,9 @@ from collections.abc import Collection
 
 import numpy as np
 
+from fairbandit.arrays import Floats, Ints, distinct, ratio, total
 from fairbandit.causal.model import Population, Space
 from fairbandit.causal.network import Network, descendants
-from fairbandit.support.arrays import Floats, Ints, distinct, ratio, total
 
 
 def from_network(space: Space, network: Network) -> Population:

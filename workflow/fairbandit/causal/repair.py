@@ -8,12 +8,12 @@ from functools import partial
 import numpy as np
 
 from fairbandit import limits
+from fairbandit.arrays import Floats, Ints, distinct
 from fairbandit.causal.graph import Graph, Knowledge
 from fairbandit.causal.independence import independence_p
 from fairbandit.causal.model import Sample, Space
 from fairbandit.causal.network import descendants
 from fairbandit.causal.separator import find_separator
-from fairbandit.support.arrays import Floats, Ints, distinct
 
 log = logging.getLogger("fairbandit")
 RETEST_LEVEL = 0.001  # Of the tests of a finished graph.

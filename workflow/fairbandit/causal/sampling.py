@@ -3,9 +3,9 @@
 import numpy as np
 
 from fairbandit import limits
+from fairbandit.arrays import Ints
 from fairbandit.causal.model import Model, Sample
 from fairbandit.causal.network import topological_order
-from fairbandit.support.arrays import Ints
 
 
 def draw_sample(model: Model, profile: Ints, arm: Ints, rng: np.random.Generator) -> Sample:

@@ -138,7 +138,7 @@ def _plan(
 
 def _init() -> int:
     from fairbandit.cli.example import example_log
-    from fairbandit.support.atomic import write_text
+    from fairbandit.io.atomic import write_text
 
     files = {
         CONFIG: (RESOURCES / "init" / "config.yaml").read_text(encoding="utf-8"),

@@ -1,6 +1,6 @@
 """The made-up log that `fairbandit init` writes."""
 
-from fairbandit.support.streams import stream
+from fairbandit.randomness import stream
 
 
 def example_log(rows: int = 40_000) -> str:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from fairbandit.errors import FairbanditError
 
 if TYPE_CHECKING:
-    from fairbandit.study.load import Variant
+    from fairbandit.config.load import Variant
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,10 +22,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def export(given: argparse.Namespace, config_file: Path | None) -> int:
     from fairbandit.cli.snakemake_options import gather_config
-    from fairbandit.study.config import resolve_config
-    from fairbandit.study.export import exported
-    from fairbandit.study.load import load_variants, locate
-    from fairbandit.support.atomic import write_text
+    from fairbandit.config.config import resolve_config
+    from fairbandit.config.export import exported
+    from fairbandit.config.load import load_variants, locate
+    from fairbandit.io.atomic import write_text
 
     path = locate(given.study)
     if given.output.resolve() == path.resolve():

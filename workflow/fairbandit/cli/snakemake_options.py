@@ -6,9 +6,9 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from fairbandit.config.options import packed
+from fairbandit.config.yaml_file import merged, nested, parse_yaml, read_yaml
 from fairbandit.errors import FairbanditError
-from fairbandit.study.options import packed
-from fairbandit.study.yaml_file import merged, nested, parse_yaml, read_yaml
 
 _CORES = ("--cores", "--jobs", "--profile", "--executor", "-c", "-j", "-e")
 

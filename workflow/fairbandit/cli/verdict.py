@@ -4,14 +4,14 @@ import shutil
 import textwrap
 from collections.abc import Iterator
 
+from fairbandit.config.spec import explained
 from fairbandit.errors import FairbanditError
 from fairbandit.report.log_answer import assumptions, log_answer
 from fairbandit.report.text import one_line
 from fairbandit.report.wording import Wording
 from fairbandit.runner.plan import Plan
-from fairbandit.stages.kinds import kind_of
-from fairbandit.stages.pipeline import Stages
-from fairbandit.study.spec import explained
+from fairbandit.studies.kinds import kind_of
+from fairbandit.studies.pipeline import Stages
 
 
 def answers(plan: Plan) -> Iterator[str]:

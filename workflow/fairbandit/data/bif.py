@@ -12,13 +12,13 @@ from pathlib import Path
 import numpy as np
 
 from fairbandit import limits
+from fairbandit.arrays import Floats
 from fairbandit.causal.network import Network, Variable, topological_order
 from fairbandit.data.bif_words import note, notes, with_quotes, words_for
 from fairbandit.data.formats.encoding import text_of
 from fairbandit.data.formats.source import unpacked
 from fairbandit.data.table import Cautions
 from fairbandit.errors import FairbanditError, listing, suggest
-from fairbandit.support.arrays import Floats
 
 ROUNDING = 1e-3  # By how much the probabilities of a row may miss 1.
 

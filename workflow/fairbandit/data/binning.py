@@ -12,12 +12,12 @@ from itertools import pairwise
 
 import numpy as np
 
+from fairbandit.arrays import Floats, Ints
 from fairbandit.causal.network import Variable
+from fairbandit.config.parts import Feature
+from fairbandit.config.written import written_variable
 from fairbandit.data.table import FEW, MOST_CODES, Cautions, Column, Labels, Numbers, Wanted, narrow
 from fairbandit.errors import FairbanditError, listing, suggest
-from fairbandit.study.parts import Feature
-from fairbandit.study.written import written_variable
-from fairbandit.support.arrays import Floats, Ints
 
 log = logging.getLogger("fairbandit")
 

@@ -6,11 +6,11 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from fairbandit.config.config import Source
+from fairbandit.config.parts import Feature
+from fairbandit.config.schema import StudySpec
+from fairbandit.config.table import TableSpec
 from fairbandit.paths import RESOURCES, slug
-from fairbandit.study.config import Source
-from fairbandit.study.parts import Feature
-from fairbandit.study.schema import StudySpec
-from fairbandit.study.table import TableSpec
 
 if TYPE_CHECKING:
     from fairbandit.data.counts import Counts
@@ -54,10 +54,10 @@ def load_counts(source: str, features: Mapping[str, Feature]) -> "Counts":
     """The bundled counts, with their variables in the order of `features`."""
     import numpy as np
 
+    from fairbandit.arrays import distinct
     from fairbandit.causal.network import Variable
     from fairbandit.data.binning import binning_of
     from fairbandit.data.counts import Counts
-    from fairbandit.support.arrays import distinct
 
     stored = _read(source)
     variables = {

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fairbandit.arrays import Ints, distinct
 from fairbandit.causal.network import Variable
 from fairbandit.data.binning import Binning
-from fairbandit.support.arrays import Ints, distinct
 
 
 @dataclass(frozen=True)

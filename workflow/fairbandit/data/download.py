@@ -12,8 +12,8 @@ from tenacity import retry, retry_if_exception, stop_after_attempt, wait_exponen
 from fairbandit.data.formats.source import WEB_PAGE
 from fairbandit.data.sources import Unreachable
 from fairbandit.errors import FairbanditError
-from fairbandit.support.atomic import replacing
-from fairbandit.support.fingerprint import sha256_of
+from fairbandit.io.atomic import replacing
+from fairbandit.io.fingerprint import sha256_of
 
 TIMEOUT = 20  # Seconds of silence.
 _ATTEMPTS, _AS_IT_IS = stop_after_attempt(3), {"Accept-Encoding": "identity"}

@@ -3,10 +3,10 @@
 import logging
 from pathlib import Path
 
+from fairbandit.config.config import Source
 from fairbandit.data.sources import Origin, Unreachable, downloads_are_off, local_file
 from fairbandit.errors import FairbanditError
-from fairbandit.study.config import Source
-from fairbandit.support.fingerprint import sha256_of
+from fairbandit.io.fingerprint import sha256_of
 
 log = logging.getLogger("fairbandit")
 

@@ -4,8 +4,8 @@ import re
 
 import numpy as np
 
+from fairbandit.arrays import Floats
 from fairbandit.data.table import FEW, MOST_CODES, Column, Labels
-from fairbandit.support.arrays import Floats
 
 _SAMPLE = 50_000  # Rows that are enough to tell.
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid))$|[a-z](Id|ID)$")

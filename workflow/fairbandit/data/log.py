@@ -5,6 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from fairbandit.arrays import Bools, Floats, Ints, distinct
+from fairbandit.config.schema import StudySpec
+from fairbandit.config.spec import explained
 from fairbandit.data.binning import MISSING, wanted
 from fairbandit.data.logged import Log
 from fairbandit.data.losses import group_sizes
@@ -14,10 +17,7 @@ from fairbandit.data.sources import Origin, file_of
 from fairbandit.data.table import FOOTER, Labels, Numbers, RawTable, Wanted
 from fairbandit.data.truth import require_groups, roles_of
 from fairbandit.errors import FairbanditError
-from fairbandit.study.schema import StudySpec
-from fairbandit.study.spec import explained
-from fairbandit.support.arrays import Bools, Floats, Ints, distinct
-from fairbandit.support.locations import name_of
+from fairbandit.io.locations import name_of
 
 FEWEST_ROWS = 20
 _NOTABLE = 0.01  # Of the rows of the smallest group or arm.

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fairbandit.arrays import Floats, Ints, distinct
 from fairbandit.causal.model import Roles, Sample, Space, describe
 from fairbandit.causal.network import Variable
 from fairbandit.data.binning import Binning
@@ -12,7 +13,6 @@ from fairbandit.data.counts import Counts, count_combinations
 from fairbandit.data.losses import Loss
 from fairbandit.data.table import Column, Places, Wanted
 from fairbandit.data.truth import make_space
-from fairbandit.support.arrays import Floats, Ints, distinct
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fairbandit.arrays import Ints
 from fairbandit.data.binning import MISSING, Binning
 from fairbandit.data.table import BrokenCell, Column
 from fairbandit.errors import listing
-from fairbandit.support.arrays import Ints
 
 log = logging.getLogger("fairbandit")
 _UNEVEN = 3  # Standard errors between one group's share of dropped rows and the others'.

@@ -24,7 +24,7 @@ from fairbandit.data.formats.source import OpenFile, unpacked
 from fairbandit.data.formats.texts import STORED
 from fairbandit.data.table import Layout, Places, RawTable, Wanted
 from fairbandit.errors import FairbanditError
-from fairbandit.support.locations import InMemory, Location, files_at, name_of
+from fairbandit.io.locations import InMemory, Location, files_at, name_of
 
 _DETECTED = Layout()
 _JSON = re.compile(r'([#/`].*\n)*\s*\{\s*"[^"\n]*"\s*:')  # Remarks above it are refused by line.

@@ -6,6 +6,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fairbandit.arrays import Bools, Floats, Ints
+from fairbandit.config.formula import Coded, Formula
+from fairbandit.config.parts import Feature
+from fairbandit.config.spec import explained
+from fairbandit.config.table import TableSpec
 from fairbandit.data.binning import Binning, binned, labelled_variable, wanted
 from fairbandit.data.counts import Counts, count_combinations
 from fairbandit.data.identifiers import identifier_caution
@@ -13,12 +18,7 @@ from fairbandit.data.losses import Dropped, Loss, count_losses, group_sizes, jud
 from fairbandit.data.read import read_table
 from fairbandit.data.table import FOOTER, Column, Labels, Layout, Numbers, RawTable, Wanted
 from fairbandit.errors import FairbanditError
-from fairbandit.study.formula import Coded, Formula
-from fairbandit.study.parts import Feature
-from fairbandit.study.spec import explained
-from fairbandit.study.table import TableSpec
-from fairbandit.support.arrays import Bools, Floats, Ints
-from fairbandit.support.locations import Location, name_of
+from fairbandit.io.locations import Location, name_of
 
 log = logging.getLogger("fairbandit")
 # Keys that no feature can have, since the same column may also be wanted as one.

@@ -7,10 +7,10 @@ from pathlib import Path, PurePosixPath
 from typing import Literal
 from urllib.parse import unquote, urlsplit
 
+from fairbandit.config.config import Source
+from fairbandit.config.table import TableSpec
 from fairbandit.errors import FairbanditError
-from fairbandit.study.config import Source
-from fairbandit.study.table import TableSpec
-from fairbandit.support.locations import Location
+from fairbandit.io.locations import Location
 
 
 class Unreachable(FairbanditError):

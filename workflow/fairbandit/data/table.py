@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from fairbandit.support.arrays import Bools, Floats, Ints
+from fairbandit.arrays import Bools, Floats, Ints
 
 FEW = 10  # Without a rule, a numeric column keeps up to this many values; more are cut.
 # Up to this many whole numbers may be codes that stand for groups, and not amounts.

@@ -1,10 +1,10 @@
 """The quick check of a study's large table, before a run reads all of it."""
 
+from fairbandit.config.schema import StudySpec
 from fairbandit.data.binning import wanted
 from fairbandit.data.log import log_columns
 from fairbandit.data.rows import check_columns
-from fairbandit.study.schema import StudySpec
-from fairbandit.support.locations import Location
+from fairbandit.io.locations import Location
 
 
 def check_top(source: Location, study: StudySpec, key: str) -> None:

@@ -6,15 +6,15 @@ from collections.abc import Mapping
 import numpy as np
 
 from fairbandit import limits
+from fairbandit.arrays import Ints, distinct, grid
 from fairbandit.causal import population
 from fairbandit.causal.graph import check_structure, given_graph
 from fairbandit.causal.model import Model, Noise, Reward, Roles, Space
 from fairbandit.causal.network import Network, Variable, ancestors, descendants
+from fairbandit.config.schema import StudySpec
+from fairbandit.config.written import written_reward, written_table, written_variable
 from fairbandit.data.counts import Counts
 from fairbandit.errors import FairbanditError, suggest
-from fairbandit.study.schema import StudySpec
-from fairbandit.study.written import written_reward, written_table, written_variable
-from fairbandit.support.arrays import Ints, distinct, grid
 
 _TIED = 0.001  # The level at which the whole source shows a feature to be tied to S.
 

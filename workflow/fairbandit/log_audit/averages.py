@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from fairbandit.arrays import Bools, Floats, Ints, ratio, total
 from fairbandit.log_audit.estimates import Contrast
 from fairbandit.log_audit.intervals import ALPHA, Interval
 from fairbandit.log_audit.means import Bundles, bounded
 from fairbandit.log_audit.scores import LogScores
-from fairbandit.support.arrays import Bools, Floats, Ints, ratio, total
 
 Slack = tuple[Floats, Floats]  # (rows,) each: how much lower and higher a value could be.
 

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from fairbandit.arrays import is_rate
 from fairbandit.causal.model import describe
 from fairbandit.errors import listing
 from fairbandit.log_audit import screening
 from fairbandit.log_audit.ledger import TINY, Grouping, LogLedger
 from fairbandit.log_audit.propensities import heavy_rows, shortfall
 from fairbandit.log_audit.scores import LogScores
-from fairbandit.support.arrays import is_rate
 
 _MOST_NAMED = 4
 _FEW_CLUSTERS = 20

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fairbandit.arrays import Bools, Floats, Ints, distinct, ratio, total
 from fairbandit.data.table import narrow
 from fairbandit.log_audit import screening
 from fairbandit.log_audit.fits import FEW, FOLDS, Design, Matrix, fitted_chances
 from fairbandit.log_audit.intervals import normal_quantile
 from fairbandit.log_audit.ledger import LogLedger, combined, in_bins
-from fairbandit.support.arrays import Bools, Floats, Ints, distinct, ratio, total
 
 _EXPECTED = 10  # Rows that a label's overall rate predicts, from which having none is no accident.
 _ROWS_A_CELL = 25  # On average, for shares to be counted by stratum rather than fitted.

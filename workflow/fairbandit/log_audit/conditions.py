@@ -7,8 +7,8 @@ from typing import Literal
 
 import numpy as np
 
+from fairbandit.arrays import Bools, Floats, Ints
 from fairbandit.log_audit.ledger import LogLedger
-from fairbandit.support.arrays import Bools, Floats, Ints
 
 _QUANTILES = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
 _MOST_LABELS = 20

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from fairbandit.arrays import Bools, Floats
 from fairbandit.log_audit.estimates import Contrast
 from fairbandit.log_audit.intervals import ALPHA, Interval, at_any_time
-from fairbandit.support.arrays import Bools, Floats
 
 FAIR, UNFAIR, CANNOT_TELL = "fair", "unfair", "cannot tell"
 FOR_GROUPS, FOR_PROFILES, FOR_SUBGROUPS = 0.8 * ALPHA, 0.1 * ALPHA, 0.1 * ALPHA

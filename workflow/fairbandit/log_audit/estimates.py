@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtr, stdtrit
 
+from fairbandit.arrays import Bools, Floats, ratio
 from fairbandit.log_audit.intervals import Interval, Moments, Span, normal_quantile
-from fairbandit.support.arrays import Bools, Floats, ratio
 
 _DRAWS, _MOST_DRAWN = 20_000, 200  # For the largest of so many gaps' errors.
 

@@ -14,9 +14,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fairbandit.arrays import Floats, Ints
 from fairbandit.log_audit.ledger import LogLedger
 from fairbandit.log_audit.screening import centred
-from fairbandit.support.arrays import Floats, Ints
 
 Matrix = NDArray[np.float32]
 FOLDS = 3

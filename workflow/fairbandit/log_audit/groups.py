@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fairbandit.arrays import Bools, Floats, Ints, ratio, total
 from fairbandit.log_audit.confidence import EACH_SIDE, FOR_GROUPS, Confidence, zeroed
 from fairbandit.log_audit.intervals import ALPHA, Interval, normal_quantile
 from fairbandit.log_audit.means import LOGGED, gaps_in, outcomes, own_of
 from fairbandit.log_audit.scores import LogScores
-from fairbandit.support.arrays import Bools, Floats, Ints, ratio, total
 
 _UNKNOWN = 0.01  # The share of a group's arms that may lack a mean, for allocation to be told.
 

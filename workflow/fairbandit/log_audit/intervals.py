@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from scipy.special import betaincinv, ndtr, ndtri
 
-from fairbandit.support.arrays import Floats, Ints, ratio, total
+from fairbandit.arrays import Floats, Ints, ratio, total
 
 Span = tuple[float, float]
 ALPHA = 0.05

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fairbandit import limits
+from fairbandit.arrays import Ints, distinct
 from fairbandit.causal.model import Space
 from fairbandit.causal.network import Variable
 from fairbandit.data.truth import make_space
 from fairbandit.log_audit import screening
 from fairbandit.log_audit.ledger import LogLedger, combined
-from fairbandit.support.arrays import Ints, distinct
 
 ANY = ""  # The one level of a feature that a wide log's profiles leave out.
 _FEWEST = 10  # Rows of a group with an arm, on average, for the tests to tell arms apart.

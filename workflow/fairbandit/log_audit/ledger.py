@@ -7,9 +7,9 @@ from itertools import combinations
 
 import numpy as np
 
+from fairbandit.arrays import Bools, Floats, Ints, distinct
 from fairbandit.data.logged import Log
 from fairbandit.data.table import Numbers, narrow
-from fairbandit.support.arrays import Bools, Floats, Ints, distinct
 
 TINY = 100  # Rows. A combination of groups with fewer cannot hold up the others' verdict.
 _MOST_LEVELS = 64  # In tests and fits, the rarest labels beyond this count as one.

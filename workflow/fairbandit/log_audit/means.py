@@ -14,11 +14,11 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
+from fairbandit.arrays import Floats, Ints, ratio, total
 from fairbandit.log_audit.estimates import Contrast, Means
 from fairbandit.log_audit.intervals import Span
 from fairbandit.log_audit.ledger import LogLedger
 from fairbandit.log_audit.scores import Holding, LogScores, Prediction
-from fairbandit.support.arrays import Floats, Ints, ratio, total
 
 LOGGED = -1  # The column after the arms': whichever arm was logged.
 _MOST_ERRORS, _FEWEST_BUNDLES = 2**21, 100

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fairbandit.arrays import Floats, Ints, distinct, runs, total
 from fairbandit.causal.counterfactual import UNSEEN, GapRange, Twins, find_twins, gap_range
 from fairbandit.causal.model import Space
 from fairbandit.causal.population import from_counts
@@ -15,7 +16,6 @@ from fairbandit.log_audit.intervals import share_interval
 from fairbandit.log_audit.ledger import combined
 from fairbandit.log_audit.means import LOGGED, gaps_in, outcomes
 from fairbandit.log_audit.scores import LogScores
-from fairbandit.support.arrays import Floats, Ints, distinct, runs, total
 
 _FOR_SHARES = 0.2  # The part of α spent on P(b | s, rest), where S has effects.
 _TIED = 0.001  # The level at which a feature is shown to be tied to S.

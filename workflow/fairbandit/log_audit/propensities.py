@@ -9,11 +9,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fairbandit.arrays import Floats, Ints, ratio, total
 from fairbandit.causal.model import describe
 from fairbandit.log_audit import screening
 from fairbandit.log_audit.chances import Chances
 from fairbandit.log_audit.ledger import LogLedger, combined, in_bins
-from fairbandit.support.arrays import Floats, Ints, ratio, total
 
 SMALLEST = 1e-12  # A smaller propensity is taken for this, so that no square overflows.
 _OFF, _ERRORS = 0.1, 5  # A weighted share is wrong if it misses 1 by this, and by so many errors.

@@ -12,6 +12,7 @@ from functools import cached_property
 
 import numpy as np
 
+from fairbandit.arrays import Floats, Ints, ratio, total
 from fairbandit.causal.model import Space
 from fairbandit.log_audit import propensities
 from fairbandit.log_audit.chances import Chances, chances_of, without_long_shots, without_the_unseen
@@ -20,7 +21,6 @@ from fairbandit.log_audit.intervals import Span
 from fairbandit.log_audit.kinds import Kinds, find_kinds, profiles_of
 from fairbandit.log_audit.ledger import Grouping, LogLedger
 from fairbandit.log_audit.screening import centred
-from fairbandit.support.arrays import Floats, Ints, ratio, total
 
 _WORTH_FITTING = 0.05  # The share of the reward's variance that an optional model must explain.
 _MOST_STEERING = 3  # Features that steer the arm, and are in the graph for that alone.

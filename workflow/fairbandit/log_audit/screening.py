@@ -11,9 +11,9 @@ from itertools import combinations
 import numpy as np
 from scipy.special import chdtrc
 
+from fairbandit.arrays import Floats, Ints, distinct, ratio, total
 from fairbandit.causal.independence import pearson_moments
 from fairbandit.log_audit.ledger import LogLedger, combined
-from fairbandit.support.arrays import Floats, Ints, distinct, ratio, total
 
 LEVEL = 0.005  # Of each round of tests together.
 _MOST_VALUES = 2 * 10**7  # Rows × features that one round reads.

@@ -9,12 +9,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fairbandit.arrays import Bools, Floats, Ints, ratio
 from fairbandit.log_audit.conditions import Condition, conditions_on
 from fairbandit.log_audit.confidence import EACH_SIDE, FOR_SUBGROUPS, Confidence
 from fairbandit.log_audit.intervals import Interval
 from fairbandit.log_audit.means import gaps_in, outcomes
 from fairbandit.log_audit.scores import LogScores
-from fairbandit.support.arrays import Bools, Floats, Ints, ratio
 
 _SEARCHED = 0.4  # The share of the rows, or clusters, that the search sees;
 _MOST_VALUES = 4 * 10**7  # but no more rows × conditions than this.

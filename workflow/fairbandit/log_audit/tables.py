@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from fairbandit.causal.columns import gap_columns
+from fairbandit.io.tabular import Columns
 from fairbandit.log_audit.groups import GroupGaps
 from fairbandit.log_audit.intervals import Interval
 from fairbandit.log_audit.means import LOGGED
 from fairbandit.log_audit.verdict import Evidence, verdicts
-from fairbandit.support.tabular import Columns
 
 
 def verdict_rows(evidence: Evidence) -> list[Columns]:

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fairbandit.arrays import ratio
 from fairbandit.log_audit.estimates import Contrast
 from fairbandit.log_audit.intervals import ALPHA, Interval
 from fairbandit.log_audit.means import LOGGED, outcomes, own_of
 from fairbandit.log_audit.scores import LogScores
-from fairbandit.support.arrays import ratio
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fairbandit.arrays import Floats, Ints, is_rate
 from fairbandit.causal.model import Space
 from fairbandit.log_audit.cautions import cautions_of, steered_by
 from fairbandit.log_audit.confidence import CANNOT_TELL, FAIR, UNFAIR, Confidence, verdicts
@@ -17,7 +18,6 @@ from fairbandit.log_audit.profiles import KindGaps, effects_of, kind_gaps
 from fairbandit.log_audit.scores import LogScores
 from fairbandit.log_audit.subgroups import Subgroup, worst_subgroups
 from fairbandit.log_audit.thresholds import Yardstick, yardstick_of
-from fairbandit.support.arrays import Floats, Ints, is_rate
 
 __all__ = ["CANNOT_TELL", "FAIR", "UNFAIR", "Evidence", "Reach", "verdicts", "weigh_evidence"]
 

@@ -6,10 +6,10 @@ from functools import partial
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from fairbandit.advice.document import Bounded
-from fairbandit.advice.summary import CERTIFIED, NONE_FOUND, Advice, Standing
-from fairbandit.advice.wording import shown, whom
 from fairbandit.causal.model import describe
+from fairbandit.policy_learning.document import Bounded
+from fairbandit.policy_learning.summary import CERTIFIED, NONE_FOUND, Advice, Standing
+from fairbandit.policy_learning.wording import shown, whom
 from fairbandit.report.style import BLACK, BLUE, GREY, GROUP_COLOURS, VERMILION, new_figure, short
 from fairbandit.report.text import number, percent
 

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
+from fairbandit.config.schema import StudySpec
+from fairbandit.config.yaml_file import read_yaml
 from fairbandit.paths import RESOURCES
-from fairbandit.stages.kinds import kind_of
-from fairbandit.study.schema import StudySpec
-from fairbandit.study.yaml_file import read_yaml
+from fairbandit.studies.kinds import kind_of
 
 _TABLE = "csv", "md", "tex"
 EXTENSIONS = {

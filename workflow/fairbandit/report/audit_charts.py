@@ -8,12 +8,12 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from fairbandit.arrays import Floats, Ints
 from fairbandit.bandit.findings import Findings
 from fairbandit.bandit.kernel.layout import TOLERANCE
 from fairbandit.causal.model import Space
 from fairbandit.report.charts import group_look, legend
 from fairbandit.report.style import BLACK, GREY, new_figure, short
-from fairbandit.support.arrays import Floats, Ints
 
 if TYPE_CHECKING:
     from fairbandit.log_audit.intervals import Interval

@@ -9,10 +9,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from fairbandit.arrays import Floats
+from fairbandit.config.policy import PolicySpec
 from fairbandit.report.results import Results, Row
 from fairbandit.report.style import GROUP_COLOURS, MARKERS, look, new_figure, short
-from fairbandit.study.policy import PolicySpec
-from fairbandit.support.arrays import Floats
 
 AXIS = {
     "regret": "Cumulative regret",

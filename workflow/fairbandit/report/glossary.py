@@ -1,6 +1,6 @@
 """What a policy does, in words, from its four choices."""
 
-from fairbandit.study.policy import PolicySpec
+from fairbandit.config.policy import PolicySpec
 
 _CELLS = {
     "auto": "each cell of the separator or of the direct causes of the reward, whichever promises "

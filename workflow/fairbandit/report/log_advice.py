@@ -5,15 +5,15 @@ from functools import partial
 from itertools import groupby
 from typing import Protocol
 
-from fairbandit.advice.comparison import FITTED, REPLAY, ROBUST, Comparison, Valuation
-from fairbandit.advice.document import Bounded
-from fairbandit.advice.summary import CERTIFIED, NONE_FOUND, Advice, FairAdvice
-from fairbandit.advice.wording import instructions, shown, uncovered
+from fairbandit.config.schema import StudySpec
 from fairbandit.log_audit.verdict import UNFAIR
+from fairbandit.policy_learning.comparison import FITTED, REPLAY, ROBUST, Comparison, Valuation
+from fairbandit.policy_learning.document import Bounded
+from fairbandit.policy_learning.summary import CERTIFIED, NONE_FOUND, Advice, FairAdvice
+from fairbandit.policy_learning.wording import instructions, shown, uncovered
 from fairbandit.report.table import Table
 from fairbandit.report.text import number, percent, with_range
 from fairbandit.report.wording import Wording, joined
-from fairbandit.study.schema import StudySpec
 
 _GROUPS_NAMED = 4
 

@@ -3,9 +3,9 @@
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from fairbandit.advice.comparison import Comparison
-from fairbandit.advice.summary import Advice
 from fairbandit.log_audit.verdict import Evidence
+from fairbandit.policy_learning.comparison import Comparison
+from fairbandit.policy_learning.summary import Advice
 from fairbandit.report.log_advice import advice_questions, advice_tables
 from fairbandit.report.log_answer import assumptions, log_answer
 from fairbandit.report.log_tables import log_tables

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
+from fairbandit.config.load import Variant
 from fairbandit.report.results import Results
-from fairbandit.stages.kinds import kind_of
-from fairbandit.study.load import Variant
+from fairbandit.studies.kinds import kind_of
 
 
 def files_in(folder: str, files: Iterable[Path], *within: str) -> list[Path]:

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any
 
 from fairbandit.bandit.findings import Findings
 from fairbandit.causal.graph import Graph
+from fairbandit.config.schema import StudySpec
+from fairbandit.io import archive
+from fairbandit.io.parquet import read_parquet
 from fairbandit.report.ranking import Scored, read_paired
 from fairbandit.report.table import Table
-from fairbandit.stages.kinds import kind_of
-from fairbandit.study.schema import StudySpec
-from fairbandit.support import archive
-from fairbandit.support.parquet import read_parquet
+from fairbandit.studies.kinds import kind_of
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -14,8 +14,8 @@ from matplotlib import font_manager
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
+from fairbandit.io.atomic import replacing
 from fairbandit.report.text import one_line
-from fairbandit.support.atomic import replacing
 
 log = logging.getLogger("fairbandit")
 

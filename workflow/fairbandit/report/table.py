@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from fairbandit.io.atomic import write_text
+from fairbandit.io.tabular import Columns, write_csv
 from fairbandit.report.text import latex, markdown
-from fairbandit.support.atomic import write_text
-from fairbandit.support.tabular import Columns, write_csv
 
 # \begin{document} makes \@nodocument a no-op, which tells a file that it is an \input.
 _LATEX = r"""% Compiles alone, and works with \input{{...}} and the packages graphicx and longtable.

@@ -8,8 +8,8 @@ import numpy as np
 
 from fairbandit.bandit.aggregation import averaged
 from fairbandit.bandit.scores import TRIAL_SCORES
+from fairbandit.config.load import Variant, describe_setting
 from fairbandit.report.results import Results, Row
-from fairbandit.study.load import Variant, describe_setting
 
 log = logging.getLogger("fairbandit")
 

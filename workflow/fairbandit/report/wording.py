@@ -8,11 +8,11 @@ from typing import Self
 import numpy as np
 
 from fairbandit.causal.model import describe
+from fairbandit.config.schema import StudySpec
 from fairbandit.data.binning import MISSING
 from fairbandit.log_audit.intervals import Interval
 from fairbandit.log_audit.means import LOGGED
 from fairbandit.log_audit.verdict import Evidence
-from fairbandit.study.schema import StudySpec
 
 _SAY_NOTHING = {"yes", "no", "true", "false", "other", "others", "none", "unknown", "low", "high"}
 

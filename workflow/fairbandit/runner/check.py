@@ -7,17 +7,17 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from fairbandit.config.config import Source
+from fairbandit.config.schema import StudySpec
+from fairbandit.config.spec import explained
 from fairbandit.data.bundled import can_serve
 from fairbandit.data.fetch import fetch
 from fairbandit.data.sources import Origin, downloads_are_off, file_name, file_of, local_file
+from fairbandit.io.locations import files_at
 from fairbandit.paths import slug
 from fairbandit.runner.plan import Plan
-from fairbandit.stages import description
-from fairbandit.stages.kinds import kind_of
-from fairbandit.study.config import Source
-from fairbandit.study.schema import StudySpec
-from fairbandit.study.spec import explained
-from fairbandit.support.locations import files_at
+from fairbandit.studies import description
+from fairbandit.studies.kinds import kind_of
 
 log = logging.getLogger("fairbandit")
 _LARGE = 30 * 2**20  # Bytes. Before a run, only the top of a larger file is read.

@@ -17,11 +17,11 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
+from fairbandit.config.load import Variant, validated
+from fairbandit.config.schema import StudySpec
 from fairbandit.errors import FairbanditError
-from fairbandit.study.load import Variant, validated
-from fairbandit.study.schema import StudySpec
-from fairbandit.support.atomic import write_text
-from fairbandit.support.fingerprint import sha256_of
+from fairbandit.io.atomic import write_text
+from fairbandit.io.fingerprint import sha256_of
 
 log = logging.getLogger("fairbandit")
 progress = logging.getLogger("fairbandit.progress")

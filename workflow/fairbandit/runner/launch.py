@@ -8,13 +8,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from fairbandit.config.options import unpacked
+from fairbandit.config.yaml_file import check_size
 from fairbandit.errors import FairbanditError
 from fairbandit.paths import user_cache
 from fairbandit.runner import lock, warm
 from fairbandit.runner.plan import Plan
-from fairbandit.stages.kinds import module_of
-from fairbandit.study.options import unpacked
-from fairbandit.study.yaml_file import check_size
+from fairbandit.studies.kinds import module_of
 
 _START = "FAIRBANDIT_STARTED_IN"
 _ENVIRONMENT = {

@@ -8,14 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from fairbandit.bandit.batches import Work, batches
+from fairbandit.config.config import Source, resolve_config
+from fairbandit.config.load import Variant, load_variants, locate
+from fairbandit.config.schema import StudySpec
 from fairbandit.data.bundled import can_serve
 from fairbandit.data.sources import file_name, local_file
 from fairbandit.errors import FairbanditError
 from fairbandit.paths import slug
-from fairbandit.stages.kinds import kind_of
-from fairbandit.study.config import Source, resolve_config
-from fairbandit.study.load import Variant, load_variants, locate
-from fairbandit.study.schema import StudySpec
+from fairbandit.studies.kinds import kind_of
 
 SHARING = 8  # Variants to a job. Snakemake's records of a job grow with the square of its files.
 BINNING = (

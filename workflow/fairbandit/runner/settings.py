@@ -13,13 +13,13 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from fairbandit.config.load import Variant
+from fairbandit.config.policy import PolicySpec
 from fairbandit.errors import FairbanditError
+from fairbandit.io import fingerprint
+from fairbandit.io.atomic import write_text
 from fairbandit.paths import RESOURCES
-from fairbandit.stages.kinds import module_of
-from fairbandit.study.load import Variant
-from fairbandit.study.policy import PolicySpec
-from fairbandit.support import fingerprint
-from fairbandit.support.atomic import write_text
+from fairbandit.studies.kinds import module_of
 
 FOLDER = Path(".snakemake", "fairbandit", "settings")
 ALWAYS = ("log", "network", "user_table", "item_table", "random")  # They tell a study's kind.

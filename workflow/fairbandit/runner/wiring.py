@@ -11,10 +11,10 @@ from snakemake.io import local
 
 from fairbandit.data.bundled import counts_file
 from fairbandit.data.sources import local_file
+from fairbandit.io import fingerprint
 from fairbandit.paths import slug
 from fairbandit.runner.plan import Plan
 from fairbandit.runner.settings import checksum, policy_digest, settings_file
-from fairbandit.support import fingerprint
 
 
 @dataclass(frozen=True)

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from fairbandit.arrays import Bools
 from fairbandit.bandit.kernel.indices import option_count
 from fairbandit.bandit.kernel.jit import inner
 from fairbandit.bandit.kernel.layout import FORBIDDEN, Menu, PolicyState
-from fairbandit.support.arrays import Bools
 
 
 @inner

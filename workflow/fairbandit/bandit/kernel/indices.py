@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from fairbandit.arrays import Floats
 from fairbandit.bandit.kernel import lanes
 from fairbandit.bandit.kernel.jit import inner, signed
 from fairbandit.bandit.kernel.layout import LANES, Menu, PolicyState
-from fairbandit.support.arrays import Floats
 
 _PADDING = np.nan  # Fills a tile past the last option. Unlike -inf, it reaches no floor.
 _TIE = 1e-12  # Indices that differ only by rounding are tied.

@@ -13,8 +13,8 @@ import llvmlite.binding
 import numba
 import numpy as np
 
+from fairbandit.io.fingerprint import digest
 from fairbandit.paths import user_cache
-from fairbandit.support.fingerprint import digest
 
 F = TypeVar("F", bound=Callable[..., Any])
 

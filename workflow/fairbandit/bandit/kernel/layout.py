@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fairbandit.support.arrays import Bools, Floats
+from fairbandit.arrays import Bools, Floats
 
 # Unsigned, so that the compiler need not allow for negative subscripts. Values read from them
 # are typed Any because mypy cannot follow numba's integer arithmetic.

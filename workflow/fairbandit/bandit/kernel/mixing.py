@@ -4,9 +4,9 @@ It is a linear programme with one constraint, so two options suffice (Pacchiano 
 ends of the edge of the upper hull of (bound, index) that lies above τ.
 """
 
+from fairbandit.arrays import Floats
 from fairbandit.bandit.kernel.jit import inner
 from fairbandit.bandit.kernel.layout import TOLERANCE, Records
-from fairbandit.support.arrays import Floats
 
 
 @inner

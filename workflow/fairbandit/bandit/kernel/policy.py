@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fairbandit.arrays import Bools, Floats
 from fairbandit.bandit.kernel.availability import stand_in, withhold
 from fairbandit.bandit.kernel.certificates import printed_bonuses, printed_gap, tight_bounds
 from fairbandit.bandit.kernel.guards import Decision, guarded_choice, only
@@ -24,7 +25,6 @@ from fairbandit.bandit.kernel.layout import (
 )
 from fairbandit.bandit.kernel.ledger import record
 from fairbandit.bandit.kernel.linear import linear_indices, linear_update
-from fairbandit.support.arrays import Bools, Floats
 
 
 @inner

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fairbandit.arrays import Floats
 from fairbandit.bandit.kernel.jit import entry, inner
 from fairbandit.bandit.kernel.layout import Index
-from fairbandit.support.arrays import Floats
 
 ROUNDS, SUM = range(2)
 

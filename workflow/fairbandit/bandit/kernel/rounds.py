@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fairbandit.arrays import Bools, Floats
 from fairbandit.bandit.kernel import lanes
 from fairbandit.bandit.kernel.jit import entry, inner, signed
 from fairbandit.bandit.kernel.layout import LANES, Index, PolicyState, Records
 from fairbandit.bandit.kernel.policy import select, update
-from fairbandit.support.arrays import Bools, Floats
 
 ROUND = np.dtype(
     [

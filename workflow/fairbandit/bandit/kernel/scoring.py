@@ -2,11 +2,11 @@
 
 from typing import Any, NamedTuple
 
+from fairbandit.arrays import Floats
 from fairbandit.bandit.kernel import lanes
 from fairbandit.bandit.kernel.jit import entry, inner, signed
 from fairbandit.bandit.kernel.layout import LANES, Index, Records
 from fairbandit.bandit.kernel.rounds import Claims, Draws, World, respond
-from fairbandit.support.arrays import Floats
 
 # The order of `scores.SCORES`.
 REGRET, FAIR_REGRET, UNFAIR, UNFAIR_CERTAIN, UNFAIR_ARM, FALLBACKS, REALISED_GAP, FALSE = range(8)

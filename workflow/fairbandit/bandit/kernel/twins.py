@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from fairbandit.arrays import Floats
 from fairbandit.bandit.kernel.jit import inner
-from fairbandit.support.arrays import Floats
 
 
 @inner

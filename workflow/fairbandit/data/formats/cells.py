@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fairbandit.arrays import Bools, Ints
 from fairbandit.data.formats.texts import STORED, Texts, as_text, to_bools, to_numpy, trim
 from fairbandit.data.table import Places
 from fairbandit.errors import FairbanditError
-from fairbandit.support.arrays import Bools, Ints
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from fairbandit.arrays import Ints
 from fairbandit.data.formats.cells import encoded
 from fairbandit.data.formats.header import Fields, locate
 from fairbandit.data.formats.measurements import measured
 from fairbandit.data.formats.texts import as_text, from_strings
 from fairbandit.data.table import BrokenCell, Cautions, Layout, Wanted, narrow
-from fairbandit.support.arrays import Ints
 
 
 @dataclass

@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from fairbandit.arrays import Bools, Floats
 from fairbandit.data.formats import labels, numerals
 from fairbandit.data.formats.cells import CellTexts, encoded, joined
 from fairbandit.data.formats.collector import Collector
 from fairbandit.data.formats.texts import NOT_NUMBERS, among, as_text, matching, select, to_floats
 from fairbandit.data.spellings import merged_groups
 from fairbandit.data.table import FEW, MOST_CODES, Column, Numbers, Places, Wanted
-from fairbandit.support.arrays import Bools, Floats
 
 _TRUE, _FALSE = ("true", "yes"), ("false", "no")
 _OFFERS = 12  # Up to this many distinct prices or percentages are offers, not measurements.

@@ -7,10 +7,10 @@ from unicodedata import normalize
 import numpy as np
 import pyarrow.compute as pc
 
+from fairbandit.arrays import Bools, Ints
 from fairbandit.data.formats.cells import CellTexts
 from fairbandit.data.formats.texts import Texts, among, encode, fold, matching, replace, select
 from fairbandit.data.table import Cautions, Labels, narrow
-from fairbandit.support.arrays import Bools, Ints
 
 LIKE_MISSING = ("na", "n/a", "#n/a", "<na>", "null", "nan")
 _WHOLE = r"^(-?(?:0|[1-9]\d*))[.,](?:00?|0{4,})$"  # 1.0 is 1, but 1.000 may be a thousand.

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow.compute as pc
 
+from fairbandit.arrays import Bools, Floats
 from fairbandit.data.formats.cells import CellTexts
 from fairbandit.data.formats.texts import Texts, encode, matching, replace, select, to_floats
-from fairbandit.support.arrays import Bools, Floats
 
 _GAP = "[ \u00a0\u202f\u2009]"
 _UNIT = r"(?:\p{Sc}|%|EUR|USD|GBP|CHF)"

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 from fairbandit import limits
 from fairbandit.data.table import Cautions
 from fairbandit.errors import FairbanditError, listing
-from fairbandit.support.locations import is_clutter
+from fairbandit.io.locations import is_clutter
 
 BLOCK = 2**22  # Bytes read at a time.
 WEB_PAGE = (  # Or a storage service's error in XML.

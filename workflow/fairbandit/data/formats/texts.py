@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fairbandit.support.arrays import Bools, Ints
+from fairbandit.arrays import Bools, Ints
 
 replace = pc.replace_substring_regex
 to_numpy: Any = np.from_dlpack  # A read-only view of an Arrow array of numbers without nulls.

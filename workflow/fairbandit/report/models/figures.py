@@ -10,11 +10,11 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
+from fairbandit.arrays import Floats, total
 from fairbandit.report.models.growth import SOME_REGRET
 from fairbandit.report.models.scores import ModelScores
 from fairbandit.report.style import BLACK, look, new_figure, short
 from fairbandit.report.text import number
-from fairbandit.support.arrays import Floats, total
 
 Points = tuple[Floats, Floats]
 _COLUMNS = 3

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fairbandit.arrays import Floats
 from fairbandit.bandit.aggregation import averaged, margin
 from fairbandit.report.models.scores import ModelScores
 from fairbandit.report.results import Row
-from fairbandit.support.arrays import Floats
 
 SOME_REGRET = 1e-9  # A model with less has no place on a log axis, and is left out.
 

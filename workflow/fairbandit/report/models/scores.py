@@ -6,14 +6,14 @@ from functools import cached_property
 
 import numpy as np
 
+from fairbandit.arrays import Floats
 from fairbandit.bandit.aggregation import averaged
 from fairbandit.bandit.paired import paired_rows
 from fairbandit.bandit.scores import TRIAL_SCORES
+from fairbandit.config.random_model import draw_model
 from fairbandit.report.ranking import ranks
 from fairbandit.report.results import Results, Row
 from fairbandit.report.variants import Setting
-from fairbandit.study.random_model import draw_model
-from fairbandit.support.arrays import Floats
 
 
 @dataclass(frozen=True)

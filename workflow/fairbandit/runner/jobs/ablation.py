@@ -2,6 +2,8 @@
 
 import logging
 
+from fairbandit.io import archive
+from fairbandit.io.tabular import write_csv
 from fairbandit.report.ablation import score_figure, score_rows, score_table
 from fairbandit.report.reading import read_results
 from fairbandit.report.stability import frequency_rows, replicate_rows, stability_table
@@ -9,8 +11,6 @@ from fairbandit.report.style import drawing, save
 from fairbandit.report.table import write_table
 from fairbandit.report.variants import settings_of, warn_if_idle
 from fairbandit.runner.job import Job
-from fairbandit.support import archive
-from fairbandit.support.tabular import write_csv
 
 log = logging.getLogger("fairbandit")
 

@@ -7,13 +7,13 @@ from pathlib import Path
 from fairbandit.bandit.blocks import stored_blocks
 from fairbandit.bandit.paired import PAIRED, paired_rows
 from fairbandit.bandit.scores import Scores
+from fairbandit.io.archive import load
+from fairbandit.io.parquet import read_parquet, write_parquet
+from fairbandit.io.tabular import write_csv
 from fairbandit.runner.job import Job
-from fairbandit.stages.aggregate import aggregate
-from fairbandit.stages.kinds import kind_of
-from fairbandit.stages.policy_warnings import warn_of_certificates
-from fairbandit.support.archive import load
-from fairbandit.support.parquet import read_parquet, write_parquet
-from fairbandit.support.tabular import write_csv
+from fairbandit.studies.aggregate import aggregate
+from fairbandit.studies.kinds import kind_of
+from fairbandit.studies.policy_warnings import warn_of_certificates
 
 log = logging.getLogger("fairbandit")
 

@@ -2,11 +2,11 @@
 
 from dataclasses import asdict
 
+from fairbandit.io.archive import content_digest, load, save
+from fairbandit.io.parquet import write_parquet
+from fairbandit.io.tabular import write_csv
 from fairbandit.runner.job import Job
-from fairbandit.stages.audit import audit_rows, examine
-from fairbandit.support.archive import content_digest, load, save
-from fairbandit.support.parquet import write_parquet
-from fairbandit.support.tabular import write_csv
+from fairbandit.studies.audit import audit_rows, examine
 
 
 def run(job: Job) -> None:

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 
 from fairbandit.causal.model import describe
 from fairbandit.data.counts import Counts
+from fairbandit.io.archive import save
+from fairbandit.io.parquet import text_column, write_parquet
+from fairbandit.io.tabular import Columns, write_csv
 from fairbandit.runner.job import Job
 from fairbandit.runner.origins import as_fetched
-from fairbandit.stages.kinds import kind_of
-from fairbandit.support.archive import save
-from fairbandit.support.parquet import text_column, write_parquet
-from fairbandit.support.tabular import Columns, write_csv
+from fairbandit.studies.kinds import kind_of
 
 log = logging.getLogger("fairbandit")
 _AT_ONCE = 2**17

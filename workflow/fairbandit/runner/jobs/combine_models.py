@@ -3,6 +3,9 @@
 import logging
 
 from fairbandit.bandit.paired import PAIRED
+from fairbandit.io import archive
+from fairbandit.io.parquet import write_parquet
+from fairbandit.io.tabular import write_csv
 from fairbandit.report.models import overview
 from fairbandit.report.models.figures import cells_figure, rounds_figure
 from fairbandit.report.models.growth import slope_rows
@@ -12,9 +15,6 @@ from fairbandit.report.style import drawing, save
 from fairbandit.report.table import write_table
 from fairbandit.report.variants import settings_of
 from fairbandit.runner.job import Job
-from fairbandit.support import archive
-from fairbandit.support.parquet import write_parquet
-from fairbandit.support.tabular import write_csv
 
 log = logging.getLogger("fairbandit")
 

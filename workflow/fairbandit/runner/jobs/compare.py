@@ -1,11 +1,11 @@
 """Compare policies on a log, and spell the rules out for each profile."""
 
-from fairbandit.advice.tables import recommendation_rows
+from fairbandit.io.archive import load, save
+from fairbandit.io.parquet import read_parquet
+from fairbandit.io.tabular import write_csv
+from fairbandit.policy_learning.tables import recommendation_rows
 from fairbandit.runner.job import Job
-from fairbandit.stages.compare import compare, with_trials
-from fairbandit.support.archive import load, save
-from fairbandit.support.parquet import read_parquet
-from fairbandit.support.tabular import write_csv
+from fairbandit.studies.compare import compare, with_trials
 
 
 def run(job: Job) -> None:

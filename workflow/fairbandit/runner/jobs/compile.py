@@ -2,9 +2,9 @@
 
 import json
 
+from fairbandit.io.archive import content_digest, load, save
 from fairbandit.runner.job import Job
-from fairbandit.stages.compile import compile_problem
-from fairbandit.support.archive import content_digest, load, save
+from fairbandit.studies.compile import compile_problem
 
 
 def run(job: Job) -> None:

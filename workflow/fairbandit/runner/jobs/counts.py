@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
+from fairbandit.config.config import Source
 from fairbandit.data.bundled import format_counts, recipe, uses
 from fairbandit.data.rows import count_table
 from fairbandit.errors import FairbanditError
+from fairbandit.io.atomic import write_text
 from fairbandit.paths import slug
 from fairbandit.runner.job import Job
 from fairbandit.runner.origins import as_fetched
-from fairbandit.study.config import Source
-from fairbandit.support.atomic import write_text
 
 
 def run(job: Job) -> None:

@@ -1,11 +1,11 @@
 """Estimate the policies' model."""
 
 from fairbandit.data.bif import format_bif
+from fairbandit.io.archive import load, save
+from fairbandit.io.atomic import write_text
+from fairbandit.io.parquet import write_parquet
 from fairbandit.runner.job import Job
-from fairbandit.stages.cpts import as_network, cpt_rows, estimate
-from fairbandit.support.archive import load, save
-from fairbandit.support.atomic import write_text
-from fairbandit.support.parquet import write_parquet
+from fairbandit.studies.cpts import as_network, cpt_rows, estimate
 
 
 def run(job: Job) -> None:

@@ -1,10 +1,10 @@
 """Draw a log's rules, and what their fairness costs."""
 
-from fairbandit.advice.wording import sentences
+from fairbandit.io.archive import load
+from fairbandit.policy_learning.wording import sentences
 from fairbandit.report.advice_charts import draw_fair_rules, draw_rules
 from fairbandit.report.style import drawing, save
 from fairbandit.runner.job import Job
-from fairbandit.support.archive import load
 
 
 def run(job: Job) -> None:

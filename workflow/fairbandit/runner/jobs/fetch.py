@@ -4,11 +4,11 @@ import json
 import logging
 import shutil
 
+from fairbandit.config.config import Source
 from fairbandit.data.bundled import counts_file
 from fairbandit.data.fetch import fetch
+from fairbandit.io.atomic import replacing, write_text
 from fairbandit.runner.job import Job
-from fairbandit.study.config import Source
-from fairbandit.support.atomic import replacing, write_text
 
 log = logging.getLogger("fairbandit")
 

@@ -1,9 +1,9 @@
 """Settle the policies' graph."""
 
+from fairbandit.io.archive import load, save
+from fairbandit.io.tabular import write_csv
 from fairbandit.runner.job import Job
-from fairbandit.stages.graph import settle_graph
-from fairbandit.support.archive import load, save
-from fairbandit.support.tabular import write_csv
+from fairbandit.studies.graph import settle_graph
 
 
 def run(job: Job) -> None:

@@ -4,13 +4,13 @@ import json
 import logging
 from pathlib import Path
 
+from fairbandit.io.archive import load
+from fairbandit.io.atomic import write_text
 from fairbandit.report.artifacts import buildable
 from fairbandit.report.page import Note, closing_summary, over_models, render, section_of
 from fairbandit.report.paper import paper_table
 from fairbandit.report.reading import files_in, read_results
 from fairbandit.runner.job import Job
-from fairbandit.support.archive import load
-from fairbandit.support.atomic import write_text
 
 log = logging.getLogger("fairbandit")
 

@@ -7,10 +7,10 @@ from importlib.metadata import version
 from typing import Any
 
 from fairbandit import __version__
+from fairbandit.io.atomic import write_text
+from fairbandit.io.tabular import RESULTS_FORMAT
 from fairbandit.runner.job import Job
 from fairbandit.runner.origins import origins_of
-from fairbandit.support.atomic import write_text
-from fairbandit.support.tabular import RESULTS_FORMAT
 
 log = logging.getLogger("fairbandit")
 _PACKAGES = "snakemake causal-learn matplotlib networkx numba numpy pandas pyarrow scipy"

@@ -1,12 +1,12 @@
 """Find a log's rules, the best ones and the fair ones."""
 
-from fairbandit.advice.rules import Rules, save_fair_rules
-from fairbandit.advice.summary import NONE_FOUND
-from fairbandit.advice.tables import fair_rows
+from fairbandit.io.archive import load, save
+from fairbandit.io.tabular import write_csv
+from fairbandit.policy_learning.rules import Rules, save_fair_rules
+from fairbandit.policy_learning.summary import NONE_FOUND
+from fairbandit.policy_learning.tables import fair_rows
 from fairbandit.runner.job import Job
-from fairbandit.stages.recommend import adviser_of, recommend
-from fairbandit.support.archive import load, save
-from fairbandit.support.tabular import write_csv
+from fairbandit.studies.recommend import adviser_of, recommend
 
 
 def run(job: Job) -> None:

@@ -1,9 +1,9 @@
 """Draw the offline sample."""
 
+from fairbandit.io.archive import load, save
+from fairbandit.io.parquet import write_parquet
 from fairbandit.runner.job import Job
-from fairbandit.stages.sample import draw, sample_rows
-from fairbandit.support.archive import load, save
-from fairbandit.support.parquet import write_parquet
+from fairbandit.studies.sample import draw, sample_rows
 
 
 def run(job: Job) -> None:

@@ -1,8 +1,8 @@
 """Put a log's rows in order, and give each its scores."""
 
+from fairbandit.io.archive import load, save
 from fairbandit.runner.job import Job
-from fairbandit.stages.verdict import score_log
-from fairbandit.support.archive import load, save
+from fairbandit.studies.verdict import score_log
 
 
 def run(job: Job) -> None:

@@ -2,10 +2,10 @@
 
 import json
 
+from fairbandit.io.archive import load
+from fairbandit.io.atomic import write_text
 from fairbandit.runner.job import Job
-from fairbandit.stages.separator import separate
-from fairbandit.support.archive import load
-from fairbandit.support.atomic import write_text
+from fairbandit.studies.separator import separate
 
 
 def run(job: Job) -> None:

@@ -14,13 +14,13 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from fairbandit.bandit.blocks import block_rows
+from fairbandit.config.load import Variant
+from fairbandit.io.archive import load, read_header
+from fairbandit.io.fingerprint import digest
+from fairbandit.io.parquet import read_parquet, write_parquet
 from fairbandit.paths import slug
 from fairbandit.runner.job import Job, progress
-from fairbandit.stages.kinds import kind_of
-from fairbandit.study.load import Variant
-from fairbandit.support.archive import load, read_header
-from fairbandit.support.fingerprint import digest
-from fairbandit.support.parquet import read_parquet, write_parquet
+from fairbandit.studies.kinds import kind_of
 
 log = logging.getLogger("fairbandit")
 _QUIET_FOR = 20  # Seconds between progress lines.
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 
 def preload() -> None:
-    from fairbandit.stages.warm_up import compile_kernels
+    from fairbandit.studies.warm_up import compile_kernels
 
     compile_kernels()
 

@@ -10,9 +10,9 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
+from fairbandit.io.fingerprint import sha256_of
+from fairbandit.io.tabular import write_csv
 from fairbandit.runner.job import Job
-from fairbandit.support.fingerprint import sha256_of
-from fairbandit.support.tabular import write_csv
 
 
 def run(job: Job) -> None:

@@ -1,11 +1,11 @@
 """Judge a log: its gaps, its subgroups, and the verdict at each threshold."""
 
+from fairbandit.io.archive import load, save
+from fairbandit.io.parquet import write_parquet
+from fairbandit.io.tabular import write_csv
 from fairbandit.log_audit import tables
 from fairbandit.runner.job import Job
-from fairbandit.stages.verdict import weigh
-from fairbandit.support.archive import load, save
-from fairbandit.support.parquet import write_parquet
-from fairbandit.support.tabular import write_csv
+from fairbandit.studies.verdict import weigh
 
 
 def run(job: Job) -> None:

@@ -1,0 +1,99 @@
+"""The config: which studies run, where their sources are, and what overrides them all."""
+
+import difflib
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import Field, field_validator
+
+from fairbandit.config.schema import Count, Seed, StudySpec, Thresholds
+from fairbandit.config.spec import Several, Spec, short_form
+from fairbandit.config.yaml_file import check_size, merged, read_yaml
+from fairbandit.errors import FairbanditError, suggest
+from fairbandit.paths import RESOURCES, WORKFLOW
+
+_OVERRIDES = {"trials", "rounds", "seed", "policies", "thresholds"}
+
+
+class Source(Spec):
+    path: Path | None = None
+    url: str | None = None
+    sha256: str | None = None
+
+    @field_validator("sha256")
+    @classmethod
+    def _hexadecimal(cls, value: str) -> str:
+        if not re.fullmatch(r"[0-9a-fA-F]{64}", value):
+            raise ValueError("should be 64 hexadecimal digits.")
+        return value.lower()
+
+    @field_validator("path")
+    @classmethod
+    def _from_home(cls, path: Path) -> Path:
+        return path.expanduser()
+
+
+class Config(Spec):
+    studies: Several[str] = Field(min_length=1)
+    sources: dict[str, Annotated[Source, short_form("path")]] = Field(default_factory=dict)
+    trials: Count | None = None
+    rounds: Count | None = None
+    seed: Seed | None = None
+    policies: Several[Any] | None = None
+    thresholds: Thresholds | None = None
+    batch: Count = 20_000_000  # About how many rounds one job simulates.
+
+    @property
+    def overrides(self) -> dict[str, Any]:
+        return self.model_dump(include=_OVERRIDES, exclude_none=True)
+
+    def sources_of(self, study: StudySpec) -> dict[str, Source]:
+        """The named sources that `study` reads."""
+        names = [t.source for t in study.tables.values() if t.source and t.path is None]
+        for name in names:
+            if name not in self.sources:
+                cure = suggest(name, self.sources)
+                raise FairbanditError(f"{study.name}: the config has no source {name!r}. {cure}")
+        return {name: self.sources[name] for name in names}
+
+    def refuse_misspelt_sources(self, read: Iterable[str]) -> None:
+        """`sources.adlt.path` defines a new source, and the run would go on with the default one.
+
+        A source that is only unused is no fault: it may belong to a study that is not running.
+        """
+        used = list(read)
+        for name in self.sources.keys() - {*used, *default_sources()}:
+            if meant := difflib.get_close_matches(name.casefold(), used, n=1, cutoff=0.8):
+                raise FairbanditError(
+                    f"config: no study reads the source {name!r}. Did you mean {meant[0]!r}?"
+                )
+
+
+def default_sources() -> dict[str, Any]:
+    return read_yaml(RESOURCES / "sources.yaml")
+
+
+def resolve_config(given: Mapping[str, Any]) -> Config:
+    """The defaults, with the user's config laid over them."""
+    check_size(given, "the config")
+    pinned = default_sources()
+    defaults = read_yaml(WORKFLOW / "config" / "config.yaml")
+    config = Config.parse(merged(defaults, _without_nulls(given)), "config")
+    sources = {name: Source.parse(pin, name) for name, pin in pinned.items()}
+    for name, source in config.sources.items():
+        pin = sources.get(name, Source())
+        url, sha256 = source.url or pin.url, source.sha256 or pin.sha256
+        if url != pin.url and source.sha256 is None:
+            sha256 = None  # The pinned checksum belongs to the pinned address.
+        if url is None and source.path is None:
+            raise FairbanditError(f"config: sources.{name} needs a `path` or a `url`.")
+        sources[name] = Source.model_validate({"path": source.path, "url": url, "sha256": sha256})
+    return config.model_copy(update={"sources": sources})
+
+
+def _without_nulls(given: Mapping[str, Any]) -> dict[str, Any]:
+    """An empty known key keeps its default; an unknown one is left in, to be refused."""
+    known = Config.known_keys()
+    return {key: value for key, value in given.items() if value is not None or key not in known}

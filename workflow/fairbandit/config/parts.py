@@ -1,0 +1,187 @@
+"""The parts of a study file: features, the reward, data tables, the graph, safe arms."""
+
+from collections.abc import Mapping
+from itertools import pairwise
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+
+from fairbandit.causal.graph import Edge
+from fairbandit.config.spec import Several, Spec
+
+_BINNING = ("above", "quantiles", "cuts", "groups", "as_labels")
+
+
+class Feature(Spec):
+    """A user feature, an arm feature or a mediator."""
+
+    label: str | None = None
+    values: tuple[str, ...] | None = Field(None, min_length=1)
+
+    # Written out: probabilities as formulas (`p`), or as a `table` with a row per value of `given`.
+    p: Any = None
+    given: Several[str] = ()
+    table: tuple[tuple[str, ...], ...] | None = None
+
+    # Read from a column, under at most one rule.
+    column: Several[str] = ()
+    above: Any = None
+    quantiles: int | None = Field(None, ge=2, le=1000)
+    cuts: Several[float] | None = None
+    groups: dict[str, Several[str]] | None = None
+    other: str | None = None
+    as_labels: bool | None = None
+
+    @field_validator("above")
+    @classmethod
+    def _threshold(cls, value: Any) -> Any:
+        return _number_or(value, "median", "mean")
+
+    @field_validator("p")
+    @classmethod
+    def _formulas(cls, value: Any) -> Any:
+        if isinstance(value, Mapping):
+            return {str(level): str(formula) for level, formula in value.items()}
+        if isinstance(value, list | tuple):
+            return tuple(str(formula) for formula in value)
+        raise ValueError("give a probability for each value, as in [0.6, 0.4] or {1: 0.4}.")
+
+    @model_validator(mode="after")
+    def _coherent(self) -> Self:
+        rules = [rule for rule in _BINNING if getattr(self, rule) is not None]
+        if len(rules) + (self.values is not None) > 1:
+            raise ValueError(f"choose one of values, {', '.join(_BINNING)}.")
+        if self.groups is not None and not self.groups:
+            raise ValueError("`groups` lists no group.")
+        if self.p is not None and self.table is not None:
+            raise ValueError("give probabilities as `p` or as a `table`, not both.")
+        if self.given and self.table is None:
+            raise ValueError("`given` names the leading columns of a `table`, and there is none.")
+        if self.other is not None and (self.groups is None or self.other in self.groups):
+            raise ValueError("`other` names one more level, for the labels that no `groups` lists.")
+        if self.cuts is not None and (not self.cuts or any(a >= b for a, b in pairwise(self.cuts))):
+            raise ValueError("`cuts` must be increasing numbers.")
+        if self.values and len(set(self.values)) < len(self.values):
+            raise ValueError("`values` repeats a value.")
+        return self
+
+    @property
+    def has_probabilities(self) -> bool:
+        return self.p is not None or self.table is not None
+
+    @property
+    def reads_column(self) -> bool:
+        return bool(self.column) or any(getattr(self, rule) is not None for rule in _BINNING)
+
+
+def _by_name(features: Any) -> Any:
+    """`[a, b]` stands for `{a: {}, b: {}}`, and `{a: [1, 2]}` for `{a: {values: [1, 2]}}`."""
+    entries: dict[Any, Any] = {}
+    for item in features if isinstance(features, list | tuple) else [features]:
+        for name, entry in item.items() if isinstance(item, Mapping) else [(str(item), None)]:
+            if name in entries:
+                raise ValueError(f"{name!r} is listed twice.")
+            if isinstance(entry, str):
+                raise ValueError(
+                    f"{name!r} takes a list of values or a rule, as in {{above: median}}, "
+                    f"not {entry!r}."
+                )
+            entries[name] = {"values": entry} if isinstance(entry, list | tuple) else entry or {}
+    return entries
+
+
+Features = Annotated[dict[str, Feature], BeforeValidator(_by_name)]
+
+
+class RewardSpec(Spec):
+    name: str = "R"
+    label: str | None = None
+    mean: str | None = None  # A formula.
+    noise: Any = None  # The standard deviation of normal noise, or "bernoulli".
+    success: str | None = None
+    range: tuple[float, float] | None = None  # Of the cell means.
+    blank: Any = None  # What a log's empty reward means: a number, or "drop".
+
+    @field_validator("blank")
+    @classmethod
+    def _blank(cls, value: Any) -> Any:
+        return _number_or(value, "drop")
+
+    @field_validator("noise")
+    @classmethod
+    def _noise(cls, value: Any) -> Any:
+        noise = _number_or(value, "bernoulli")
+        if noise != "bernoulli" and noise < 0:
+            raise ValueError("should not be negative.")
+        return noise
+
+    @field_validator("range")
+    @classmethod
+    def _ordered(cls, ends: tuple[float, float]) -> tuple[float, float]:
+        if ends[0] >= ends[1]:
+            raise ValueError("should be [lowest, highest].")
+        return ends
+
+
+class GraphSpec(Spec):
+    method: Literal["pc", "ges"] = "pc"
+    alpha: float = Field(0.01, gt=0, lt=1)
+    require: tuple[Edge, ...] = ()
+    forbid: tuple[Edge, ...] = ()
+    edges: tuple[Edge, ...] | None = None  # The whole graph; nothing is learned.
+
+    @field_validator("require", "forbid", "edges", mode="before")
+    @classmethod
+    def _arrows(cls, edges: Any) -> Any:
+        pairs = []
+        for edge in edges if isinstance(edges, list | tuple) else [edges]:
+            ends = [end.strip() for end in edge.split("->")] if isinstance(edge, str) else edge
+            if not isinstance(ends, list | tuple) or len(ends) != 2:
+                raise ValueError(f"write an edge as `a -> b` or [a, b], not {edge!r}.")
+            pairs.append(ends)
+        return pairs
+
+    @model_validator(mode="after")
+    def _coherent(self) -> Self:
+        if self.edges is not None:
+            for source, target in self.require:
+                if (source, target) not in self.edges:
+                    raise ValueError(f"{source} → {target} is required, but is not in `edges`.")
+            for source, target in self.forbid:
+                if (source, target) in self.edges:
+                    raise ValueError(f"{source} → {target} is forbidden, but is in `edges`.")
+        return self
+
+
+class SafeArm(Spec):
+    """Arms whose gap is known to be at most `bound`. Features left out may take any value."""
+
+    arm: dict[str, str]
+    bound: float = Field(0.0, ge=0)
+
+
+class Safe(Spec):
+    uniform: bool = False
+    arms: tuple[SafeArm, ...] = ()
+
+
+def _safe_policy(value: Any) -> Any:
+    if isinstance(value, str):
+        if value not in ("none", "uniform"):
+            raise ValueError("should be none, uniform, or a list of {arm: {...}, bound: ...}.")
+        return {"uniform": value == "uniform"}
+    return {"arms": value if isinstance(value, list | tuple) else [value]}
+
+
+SafeEntry = Annotated[Safe, BeforeValidator(_safe_policy)]
+
+
+def _number_or(value: Any, *words: str) -> Any:
+    if value in words:
+        return value
+    try:
+        if abs(number := float(value)) < float("inf"):
+            return number
+    except (TypeError, ValueError):
+        pass
+    raise ValueError(f"should be a number or {' or '.join(words)}, not {value!r}.")

@@ -1,0 +1,153 @@
+"""A policy as a study names it: four independent choices, or a class of the user's own."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from fairbandit.config.spec import Spec
+from fairbandit.errors import suggest
+
+Intervals = Literal["paper", "calibrated"]
+PooledBy = Literal["arm", "context", "parents", "separator", "auto"]
+
+
+def _choices(cells: str, index: str, intervals: str, guard: str = "none") -> dict[str, Any]:
+    return {"cells": cells, "index": index, "intervals": intervals, "guard": guard}
+
+
+BUILT_IN: dict[str, dict[str, Any]] = {
+    "uniform": _choices("arm", "uniform", "paper"),
+    "ucb": _choices("arm", "ucb", "paper"),
+    "ucb-context": _choices("context", "ucb", "paper"),
+    "c-ucb": _choices("parents", "ucb", "paper"),
+    "d-ucb": _choices("separator", "ucb", "paper"),
+    "f-ucb": _choices("separator", "ucb", "paper", "printed"),
+    "f-ucb-tight": _choices("separator", "ucb", "paper", "tight"),
+    "linucb": _choices("arm", "linear", "paper"),
+    "fair-linucb": _choices("arm", "fair-linear", "paper"),
+    "c-ts": _choices("parents", "thompson", "calibrated"),
+    "d-ts": _choices("separator", "thompson", "calibrated"),
+    "f-ucb-plus": _choices("separator", "ucb", "calibrated", "tight"),
+    "f-ts": _choices("separator", "thompson", "calibrated", "tight"),
+    "f-ucb-mixed": _choices("separator", "ucb", "calibrated", "mixing"),
+    "f-ts-joint": _choices("separator", "thompson", "calibrated", "tight") | {"joint": True},
+    "f-ucb-careful": _choices("separator", "ucb", "calibrated", "careful") | {"joint": True},
+}
+_SUFFIXES: dict[str, dict[str, Any]] = {
+    "-warm": {"warm": True},
+    "-robust": {"robust": True, "warm": True},
+    "-auto": {"cells": "auto"},
+    "-calibrated": {"intervals": "calibrated"},
+    "-paper": {"intervals": "paper", "joint": False},
+}
+
+
+def built_in(name: str) -> dict[str, Any] | None:
+    """The choices behind a built-in name, which may end in any of the suffixes."""
+    for suffix, change in _SUFFIXES.items():
+        if name.endswith(suffix) and (base := built_in(name.removesuffix(suffix))):
+            return base | change
+    return BUILT_IN.get(name)
+
+
+def plain_choices(name: str) -> dict[str, Any]:
+    """The choices behind a built-in name without its suffixes."""
+    for suffix in _SUFFIXES:
+        if name.endswith(suffix):
+            return plain_choices(name.removesuffix(suffix))
+    return BUILT_IN.get(name, {})
+
+
+class PolicySpec(Spec):
+    name: str = Field(min_length=1)
+    base: str | None = None
+    cells: PooledBy = "separator"
+    index: Literal["uniform", "ucb", "thompson", "linear", "fair-linear"] = "ucb"
+    intervals: Intervals = "paper"
+    guard: Literal["none", "printed", "tight", "mixing", "careful"] = "none"
+    joint: bool = False  # Also bound each gap as a whole, not only cell by cell.
+    robust: bool = False  # Certify only from what the study asserts, and from intervals.
+    warm: bool = False
+    delta: float | None = Field(None, gt=0, lt=1)  # δ of the paper's intervals; 1/t² if unset.
+    alpha: float = Field(0.05, gt=0, lt=1)  # How often calibrated intervals may ever fail.
+    alpha_r: float = Field(1.0, ge=0)  # α_r scales the widths in the index,
+    alpha_c: float = Field(1.0, ge=0)  # and α_c those in the guard.
+    noise: float | None = Field(None, gt=0)  # σ, in place of the one derived from the study.
+    gamma: float = Field(3.0, ge=0)  # γ, the weight of Fair-LinUCB's bonus.
+    user_class: Any = Field(None, alias="class")  # Where it is; in the library, also the class.
+    options: dict[str, Any] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _coherent(self) -> Self:
+        if self.guard != "none" and (self.cells == "arm" or self.index not in ("ucb", "thompson")):
+            raise ValueError(
+                f"{self.name!r} has a guard, which needs the index ucb or thompson, and cells "
+                "that determine the mean reward: separator, parents, auto or context."
+            )
+        if self.joint and (self.intervals == "paper" or self.guard in ("none", "printed")):
+            raise ValueError(
+                f"{self.name!r}: `joint` needs calibrated intervals and a tight guard."
+            )
+        if self.robust and self.guard in ("none", "printed") and not self.user_class:
+            raise ValueError(
+                f"{self.name!r}: `robust` needs a tight or mixing guard, as in f-ts-robust."
+            )
+        if not isinstance(self.user_class, type | None) and not (
+            isinstance(self.user_class, str) and (not self.user_class or ":" in self.user_class)
+        ):
+            raise ValueError("write a class as file.py:Name or package.module:Name.")
+        if self.options and not self.user_class:
+            raise ValueError(f"{self.name!r}: `options` are only for a `class` of your own.")
+        return self
+
+    def with_intervals(self, kind: Intervals) -> "PolicySpec":
+        """This policy with `kind` of intervals; renamed if that changes it."""
+        if self.user_class or self.index == "uniform" or self.intervals == kind:
+            return self
+        name = self.name.removesuffix(f"-{self.intervals}")
+        if name == self.name or (built_in(name) or {}).get("intervals", kind) != kind:
+            name = f"{name}-{kind}"
+        if (choices := built_in(name)) and choices.get("joint"):
+            return self.model_copy(update={"name": name, "intervals": kind, "joint": True})
+        return self.model_copy(update={"name": name, **_SUFFIXES[f"-{kind}"]})
+
+
+def _written_out(entry: Any) -> Any:
+    """A name stands for `{name: ...}`, and a class for `{class: ...}`, which is named after it."""
+    if isinstance(entry, str | type):
+        entry = {"name" if isinstance(entry, str) else "class": entry}
+    given = entry.get("class") if isinstance(entry, Mapping) else entry
+    if isinstance(given, type):
+        return {"name": given.__name__, **entry}
+    if hasattr(given, "select"):
+        raise ValueError("give the class itself, not an instance: each trial makes a new one.")
+    return entry
+
+
+def _from_base(entry: Any) -> Any:
+    """Fill in the choices of the policy that an entry is based on."""
+    entry = _written_out(entry)
+    if not isinstance(entry, Mapping) or "name" not in entry:
+        return entry
+    name = str(entry["name"])
+    if entry.get("class"):
+        choices: dict[str, Any] | None = {}
+    elif (choices := built_in(base := str(entry.get("base") or name))) is None:
+        raise ValueError(f"unknown policy {base!r}. {suggest(base, BUILT_IN)}")
+    policy = PolicySpec.model_validate({**(choices or {}), **entry})
+    if policy.robust and not policy.user_class and entry.get("warm") is None:
+        policy = policy.model_copy(update={"warm": True})
+    # Studies could give their own policies names with these suffixes before they were built in.
+    is_own = (policy.base or policy.user_class) and {"robust", "auto"} & set(name.split("-"))
+    if (reserved := built_in(name)) and not is_own:
+        expected = PolicySpec.model_validate({**reserved, "name": name, "base": policy.base})
+        if policy.model_dump() != expected.model_dump():
+            raise ValueError(
+                f"{name!r} is the name of a built-in policy. Give your variant its own, "
+                f"as in {{name: my-{name}, base: {name}, ...}}."
+            )
+    return policy
+
+
+PolicyEntry = Annotated[PolicySpec, BeforeValidator(_from_base)]

@@ -1,0 +1,251 @@
+"""A study: one causal model and one experiment on it."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, Field, field_validator, model_validator
+
+from fairbandit.config.parts import Feature, Features, GraphSpec, RewardSpec, Safe, SafeEntry
+from fairbandit.config.policy import Intervals, PolicyEntry
+from fairbandit.config.random_spec import DrawsOf, RandomSpec, with_random_names
+from fairbandit.config.recommend import RecommendSpec
+from fairbandit.config.spec import Several, Spec, short_form
+from fairbandit.config.table import NetworkSpec, TableSpec
+from fairbandit.config.words import WordsSpec
+from fairbandit.errors import suggest
+
+FORMAT = 1
+KindName = Literal["written", "network", "tables", "log", "random"]
+TableEntry = Annotated[TableSpec, short_form("path")]
+Thresholds = Annotated[
+    Several[Annotated[float, Field(ge=0)]],
+    Field(min_length=1),
+    AfterValidator(lambda values: tuple(sorted(set(values)))),
+]
+Count = Annotated[int, Field(ge=1)]
+Seed = Annotated[int, Field(ge=0)]
+
+
+class StudySpec(Spec):
+    """The keys of a study file, which `config/README.md` describes, and the study's identity."""
+
+    name: str
+    replicate: int = 0
+    format: int = FORMAT
+    title: str | None = None
+    description: str | None = None
+    not_inherited: Several[str] = ()  # Keys that a study which extends this one does not get.
+    words: WordsSpec = Field(default_factory=WordsSpec)
+
+    log: TableEntry | None = None
+    network: Annotated[NetworkSpec, short_form("path")] | None = None
+    user_table: TableEntry | None = None
+    item_table: TableEntry | None = None
+    random: RandomSpec | None = None
+
+    users: Features = Field(min_length=1)
+    sensitive: str  # Of a list, the first.
+    attributes: tuple[str, ...] = ()  # All that `sensitive` names; no key of its own.
+    ahead: Several[str] = ()
+    arms: Features = Field(default_factory=dict)
+    mediators: Features = Field(default_factory=dict)
+    reward: Annotated[RewardSpec, short_form("name")]
+    propensity: str | None = None
+    cluster: str | None = None
+    control: Any = None
+    safe: SafeEntry = Field(default_factory=Safe)
+
+    sample: int = Field(5000, ge=10)
+    online: Count = 5000
+    learn: bool = False
+    graph: GraphSpec = Field(default_factory=lambda: GraphSpec.model_validate({}))
+    smoothing: float = Field(1.0, gt=0)
+
+    trials: Count = 30
+    rounds: Count = 5000
+    seed: Seed = 0
+    draws: DrawsOf | None = None
+    thresholds: Thresholds | None = None
+    monitor: bool = False
+    recommend: RecommendSpec = Field(default_factory=lambda: RecommendSpec.model_validate({}))
+    policies: Several[PolicyEntry] = Field(min_length=1)
+    intervals: Intervals | None = None
+
+    vary: dict[str, Annotated[Several[Any], Field(min_length=1)]] = Field(default_factory=dict)
+    replicates: Count = 1
+
+    @property
+    def kind(self) -> KindName:
+        if self.log:
+            return "log"
+        if self.random:
+            return "random"
+        return "network" if self.network else "tables" if self.user_table else "written"
+
+    @property
+    def drawn_as(self) -> tuple[str, int]:
+        """The name and the replicate that, with the seed, fix the sample and the trials."""
+        if self.draws:
+            return self.draws.study, self.draws.replicate + self.replicate
+        return self.name, self.replicate
+
+    @property
+    def tables(self) -> dict[str, TableSpec]:
+        """The data files that the study reads, by their key."""
+        keyed = {"log": self.log, "user_table": self.user_table, "item_table": self.item_table}
+        return {key: table for key, table in keyed.items() if table}
+
+    @property
+    def own_files(self) -> list[Path]:
+        """The files that the study names by their paths, with those of its folders and globs."""
+        data = [file for table in self.tables.values() for file in table.files]
+        return [self.network.path, *data] if self.network else data
+
+    @property
+    def features(self) -> dict[str, Feature]:
+        return self.users | self.arms | self.mediators
+
+    @property
+    def learns(self) -> bool:
+        """Whether the policies' graph and CPTs come from a sample, not from the truth."""
+        return self.learn or bool(self.tables) or self.graph.edges is not None
+
+    @property
+    def default_thresholds(self) -> tuple[float, ...]:
+        """For a log, these are shares of its largest uplift, or else of its mean reward."""
+        return (0.1, 0.25, 0.5) if self.log else (0.1, 0.2, 0.3, 0.4, 0.5)
+
+    def slice(self, keys: Iterable[str]) -> dict[str, Any]:
+        """The values of `keys`, as plain data. Labels are only for show, and are left out."""
+        labels: Any = {key: {"__all__": {"label"}} for key in ("users", "arms", "mediators")}
+        labels["reward"] = {"label"}
+        values = self.model_dump(mode="json", include=set(keys), exclude=labels)
+        if self.log and "rounds" in values and "rounds" not in self.model_fields_set:
+            values["rounds"] = None  # A log's default depends on its number of arms.
+        return values
+
+    def only(self, keys: Iterable[str]) -> Self:
+        """A copy on which reading any key but `keys` is an AttributeError."""
+        view = self.model_copy()
+        for key in set(type(self).model_fields) - set(keys):
+            del view.__dict__[key]
+        return view
+
+    @model_validator(mode="before")
+    @classmethod
+    def _several_sensitive(cls, data: Any) -> Any:
+        if not isinstance(data, dict) or (given := data.get("sensitive")) is None:
+            return data
+        names = list(given) if isinstance(given, list | tuple) else [given]
+        return data | {"sensitive": names[0] if names else None, "attributes": names}
+
+    @field_validator("format")
+    @classmethod
+    def _known_format(cls, version: int) -> int:
+        if version != FORMAT:
+            raise ValueError(f"this version reads format {FORMAT}. Upgrade fairbandit.")
+        return version
+
+    @model_validator(mode="before")
+    @classmethod
+    def _random_names(cls, data: Any) -> Any:
+        is_random = isinstance(data, Mapping) and data.get("random") is not None
+        return with_random_names(data) if is_random else data
+
+    @model_validator(mode="after")
+    def _coherent(self) -> Self:
+        _check_names(self)
+        _check_origin(self)
+        _check_features(self)
+        _check_reward(self)
+        _check_monitor(self)
+        for key in set(self.not_inherited) - set(self.known_keys()):
+            raise ValueError(f"not_inherited: {key!r} is no key. {suggest(key, self.known_keys())}")
+        return self
+
+
+def _check_names(study: StudySpec) -> None:
+    for name, uses in Counter(
+        [*study.users, *study.arms, *study.mediators, study.reward.name]
+    ).items():
+        if uses > 1:
+            raise ValueError(
+                f"{name!r} has two roles. Name it once among users, arms, mediators and reward."
+            )
+    for key, names in (("sensitive", study.attributes), ("ahead", study.ahead)):
+        for name in names:
+            if name not in study.users:
+                raise ValueError(
+                    f"{key}: {name!r} is not one of `users`. {suggest(name, study.users)}"
+                )
+    if len(set(study.attributes)) < len(study.attributes):
+        raise ValueError("sensitive: an attribute is listed twice.")
+    if study.sensitive in study.ahead:
+        raise ValueError("ahead: the sensitive attribute cannot be ahead of itself.")
+    for name, uses in Counter(policy.name for policy in study.policies).items():
+        if uses > 1:
+            raise ValueError(f"policies: {name!r} is listed twice.")
+
+
+def _check_origin(study: StudySpec) -> None:
+    if sum(map(bool, (study.log, study.network, study.user_table or study.item_table))) > 1:
+        raise ValueError("choose one of `log`, `network`, or `user_table` with `item_table`.")
+    if bool(study.user_table) != bool(study.item_table):
+        raise ValueError("`user_table` and `item_table` go together.")
+    if not study.log:
+        _refuse_keys_of_a_log(study)
+    if study.recommend.model_fields_set and not study.log:
+        raise ValueError("`recommend` is for the rules of a `log`, and there is none.")
+    if study.network and study.mediators:
+        raise ValueError("mediators: in a network, every other node is one. Leave the key out.")
+    if not study.learns and (study.graph.model_fields_set or study.ahead):
+        raise ValueError("`graph` and `ahead` guide learning, so they need `learn: true`.")
+
+
+def _refuse_keys_of_a_log(study: StudySpec) -> None:
+    for key, column in ("propensity", study.propensity), ("cluster", study.cluster):
+        if column:
+            raise ValueError(f"`{key}` names a column of a `log`, and there is none.")
+    if study.reward.blank is not None:
+        raise ValueError("`reward.blank` is about the empty cells of a `log`, and there is none.")
+    if len(study.attributes) > 1:
+        raise ValueError("sensitive: name one attribute. Only a `log` takes several.")
+    if not study.arms:
+        raise ValueError("the key 'arms' is missing. Only a `log` can do without.")
+
+
+def _check_features(study: StudySpec) -> None:
+    for name, feature in study.features.items():
+        written = study.kind == "written" or (study.kind == "tables" and name in study.mediators)
+        if study.kind == "network" and feature.model_fields_set - {"label"}:
+            raise ValueError(f"{name!r} is defined by the network, so it takes only a `label`.")
+        if written and (feature.values is None or feature.reads_column):
+            raise ValueError(
+                f"{name!r} needs `values`, as it is not read from a `log`, a table or a `network`."
+            )
+        if feature.has_probabilities and (not written or name in study.arms):
+            origin = "chosen by the policy" if name in study.arms else "read from data"
+            raise ValueError(f"{name!r} is {origin}, so it takes no probabilities.")
+
+
+def _check_monitor(study: StudySpec) -> None:
+    if study.monitor and not study.log:
+        raise ValueError("`monitor` is for a `log` that grows, and there is none.")
+    if study.monitor and not study.thresholds:
+        raise ValueError("`monitor` needs `thresholds`: the defaults would move as the log grows.")
+
+
+def _check_reward(study: StudySpec) -> None:
+    reward = study.reward
+    if study.kind in ("written", "tables"):
+        if reward.mean is None or reward.noise is None or reward.success is not None:
+            raise ValueError(
+                "reward: give a formula as `mean`, and as `noise` a standard deviation or "
+                "bernoulli."
+            )
+    elif reward.mean is not None:
+        raise ValueError(f"reward: it comes from the {study.kind}, so it takes no `mean`.")
+    if study.kind == "network" and (reward.success is None or reward.noise is not None):
+        raise ValueError("reward: write {name: NODE, success: VALUE}, the value that counts as 1.")

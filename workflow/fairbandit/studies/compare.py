@@ -1,0 +1,143 @@
+"""Compare policies on a log: on the fitted model, by replay, and doubly robust."""
+
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fairbandit.bandit.findings import Findings
+from fairbandit.bandit.policies import PolicyFactory
+from fairbandit.bandit.problem import Problem
+from fairbandit.bandit.simulation import is_guarded
+from fairbandit.config.schema import StudySpec
+from fairbandit.errors import listing
+from fairbandit.log_audit.scores import LogScores
+from fairbandit.policy_learning import valuation
+from fairbandit.policy_learning.by_profile import profile_arms
+from fairbandit.policy_learning.comparison import (
+    BEST_FAIR,
+    FITTED,
+    LOGGED,
+    PERSONAL,
+    RECOMMENDED,
+    REPLAY,
+    ROBUST,
+    SINGLE,
+    Comparison,
+    Valuation,
+)
+from fairbandit.policy_learning.held_out import HeldOut
+from fairbandit.policy_learning.replay import MOST_ROWS, EvenRows, replayer
+from fairbandit.policy_learning.summary import Advice
+from fairbandit.randomness import stream
+from fairbandit.studies.kinds.base import Sampled
+
+log = logging.getLogger("fairbandit")
+
+
+def compare(
+    study: StudySpec,
+    sampled: Sampled,
+    problem: Problem,
+    findings: Findings,
+    scores: LogScores,
+    advice: Advice,
+) -> Comparison:
+    assert sampled.held_out is not None
+    held_out, fitted = HeldOut(scores, sampled.held_out), problem.environment.mean
+    arms = profile_arms(held_out, fitted, findings.gaps.far, findings.thresholds)
+    rows = valuation.logged_rows(held_out, fitted)
+    rows += valuation.fixed_rows(SINGLE, None, held_out, fitted, arms.single)
+    rows += valuation.fixed_rows(PERSONAL, None, held_out, fitted, arms.personal)
+    for tau, arm in arms.fair.items():
+        rows += valuation.fixed_rows(BEST_FAIR, tau, held_out, fitted, arm)
+    everyone = len(scores.ledger)
+    rows.append(Valuation(RECOMMENDED, None, ROBUST, None, **vars(advice.reward), rows=everyone))
+    even = EvenRows(held_out, stream(study.seed, "log", study.replicate, "evening out"))
+    replayed = list(_replayed_rows(study, problem, held_out, even, findings.thresholds))
+    comparison = Comparison(
+        (*rows, *replayed),
+        fitted[np.arange(len(fitted)), advice.arm_by_profile],
+        arms.fair,
+        _why_withheld(replayed, even),
+    )
+    for sentence in filter(None, [comparison.withheld, _harm(comparison, held_out.space.groups)]):
+        log.warning(sentence)
+    return comparison
+
+
+def _replayed_rows(
+    study: StudySpec,
+    problem: Problem,
+    held_out: HeldOut,
+    even: EvenRows,
+    thresholds: tuple[float, ...],
+) -> Iterator[Valuation]:
+    factory = PolicyFactory(problem.beliefs)
+    for spec in study.policies:
+        # What learns nothing can be replayed on every row, with weights.
+        learns = bool(spec.user_class) or spec.index != "uniform"
+        taken = even.taken if learns else np.arange(min(len(held_out.rows), MOST_ROWS))
+        replayed = replayer(factory, spec, problem.offline, held_out.rows.take(taken))
+        guarded = is_guarded(spec)
+        for threshold in thresholds if guarded else thresholds[:1]:
+            tau = threshold if guarded else None
+            if not (learns and even.too_few):
+                rng = stream(study.seed, "log", study.replicate, "replay", spec.name)
+                chosen = replayed(threshold, rng)
+                if not (learns and even.falls_short(chosen)):
+                    yield from valuation.replay_rows(
+                        spec.name, tau, held_out, taken, chosen, weighted=not learns
+                    )
+                    continue
+            yield from valuation.withheld_rows(spec.name, tau, held_out)
+
+
+def _why_withheld(rows: list[Valuation], even: EvenRows) -> str | None:
+    if not (names := dict.fromkeys(row.policy for row in rows if np.isnan(row.low))):
+        return None
+    cause = (
+        f"the log gave some arms as little as a chance of {even.least:.2g}, so an unbiased replay "
+        f"would end at about round {max(1, even.rounds):,.0f}"
+        if even.too_few
+        else "it would choose arms that the log never gave to such users"
+    )
+    return f"The replay of {listing(names)} is withheld: {cause}."
+
+
+def _harm(comparison: Comparison, groups: Sequence[str]) -> str | None:
+    """The guarded policies that replay shows to give some group less than it got in the log."""
+    losses = [
+        (row, logged)
+        for group in groups
+        for logged in [comparison.find(LOGGED, REPLAY, group=group)]
+        for row in comparison.replayed(group)
+        if row.tau is not None and row.high < logged.low
+    ]
+    if not losses:
+        return None
+    row, logged = max(losses, key=lambda loss: loss[1].low - loss[0].high)
+    return (
+        f"In replay, the guard of {listing(dict.fromkeys(r.policy for r, _ in losses))} lowers "
+        f"a group's mean reward below the logged policy's: {row.group!r} gets {row.value:.3g} "
+        f"from {row.policy!r} at τ = {row.tau:g}, against {logged.value:.3g}. A guard "
+        "holds back an arm that it cannot certify, even a fair one."
+    )
+
+
+def with_trials(
+    comparison: Comparison, study: StudySpec, *tables: Sequence[Mapping[str, Any]]
+) -> Comparison:
+    """Adds the policies' mean rewards on the fitted model, from summary and groups.parquet."""
+    guarded, found = {spec.name: is_guarded(spec) for spec in study.policies}, []
+    for rows in tables:
+        for row in rows:
+            if guarded[row["policy"]] or row["tau"] == rows[0]["tau"]:
+                tau = row["tau"] if guarded[row["policy"]] else None
+                value, low, high = (row[f"mean_reward{end}"] for end in ("", "_low", "_high"))
+                found.append(
+                    Valuation(row["policy"], tau, FITTED, row.get("group"), value, low, high, None)
+                )
+    return replace(comparison, rows=(*comparison.rows, *found))

@@ -1,0 +1,189 @@
+"""A study of a real log, for which there is no truth but what its rows show."""
+
+import logging
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fairbandit.arrays import Floats, distinct, is_rate, ratio, total
+from fairbandit.causal.graph import Graph, Knowledge
+from fairbandit.causal.model import Model, Noise, Roles, Sample, Space
+from fairbandit.causal.population import from_counts
+from fairbandit.config.schema import StudySpec
+from fairbandit.data.logged import Log
+from fairbandit.data.sources import Origin
+from fairbandit.data.truth import roles_of
+from fairbandit.errors import FairbanditError
+from fairbandit.studies.kinds.base import Kind, Sampled
+
+if TYPE_CHECKING:
+    from fairbandit.causal.estimation import Fit
+    from fairbandit.log_audit.scores import LogScores
+
+log = logging.getLogger("fairbandit")
+_POOL = 10_000  # Rewards kept on each side of the mean, to draw a log's noise from.
+_ARM_ROUNDS, _FEWEST_ROUNDS = 10**6, 50  # Arms × rounds in a trial, unless `rounds` is set.
+
+
+class LogStudy(Kind):
+    knows_truth = False
+    own_steps = ("binarize", "scores", "verdict", "recommend", "compare")
+
+    def binarize(self, origins: Mapping[str, Origin]) -> Log:
+        from fairbandit.data.log import read_log
+
+        return read_log(self.study, origins)
+
+    def describe(self, data: Log | None) -> Iterator[str]:
+        from fairbandit.studies import description
+
+        if data is None:
+            yield from description.without_data(self.study, roles_of(self.study))
+            return
+        if self.study.recommend.model_fields_set:
+            from fairbandit.policy_learning.costs import arm_costs
+            from fairbandit.studies.verdict import control_in
+
+            arm_costs(self.study.recommend, data, control_in(self.study, data))
+        space = Space(data.roles, data.variables, data.users.codes, data.arms)
+        yield from description.space(self.study, space, data)
+        name, reward = data.roles.reward, data.reward[~np.isnan(data.reward)]
+        yield f"reward: {name}, mean {reward.mean():.4g}, from {reward.min():g} to {reward.max():g}"
+
+    def prepare(self, data: Log) -> "LogScores":
+        from fairbandit.studies.verdict import score_log
+
+        return score_log(self.study, data)
+
+    def sample(self, data: "LogScores", rng: np.random.Generator) -> Sampled:
+        """The rows are in random order already, and each half has whole clusters."""
+        from fairbandit.log_audit.propensities import SMALLEST
+        from fairbandit.log_audit.thresholds import yardstick_of
+
+        (space, profile), found = data.profiled(), data.ledger.log
+        mediators = {name: found.codes[name].astype(np.int32) for name in space.roles.mediators}
+        is_logged = found.propensity is not None and data.trusted
+        propensity = np.maximum(found.propensity, SMALLEST) if is_logged else None  # type: ignore[arg-type]
+        rows = Sample(profile, found.arm, mediators, found.reward, propensity)
+        half = np.where(np.isnan(found.reward), -1, data.ledger.unit % 2)
+        learning, held_out = rows.take(half == 0), rows.take(half == 1)
+        if not (len(learning) and len(held_out)):
+            raise FairbanditError(
+                "too few clusters, or rows with a reward, to learn on one half of the log and test "
+                "on the other. `fairbandit verdict` needs no such split."
+            )
+        log.info(
+            f"For the graph and the policies, the log is split at random: {len(learning):,} rows "
+            f"to learn from, {len(held_out):,} held out. The verdict uses all."
+        )
+        return Sampled(
+            space,
+            learning,
+            held_out=held_out,
+            modelled=data.kinds.modelled,
+            yardstick=yardstick_of(data).size,
+        )
+
+    def searched(self, sampled: Sampled) -> Sampled:
+        """Only the user features that matter to the reward."""
+        space = sampled.space
+        names = tuple(name for name in space.roles.users if name in sampled.modelled)
+        profiles, profile = distinct(space.user_codes(names))
+        roles = replace(space.roles, users=names)
+        variables = {name: space.variables[name] for name in roles.features}
+        rows = replace(sampled.offline, profile=profile[sampled.offline.profile])
+        return Sampled(Space(roles, variables, profiles, space.arms), rows)
+
+    def optional_features(self, roles: Roles) -> int:
+        return len(roles.users) - 1
+
+    def truth(self, sampled: Sampled, believed: Model | None = None) -> Model:
+        assert believed is not None
+        return believed
+
+    def repair(self, learned: Graph, sampled: Sampled, knowledge: Knowledge) -> Graph:
+        from fairbandit.causal.repair import add_missed_causes, keep_paths
+
+        kept, alpha = keep_paths(learned, sampled.space, knowledge), self.study.graph.alpha
+        return add_missed_causes(kept, sampled.space, sampled.offline, knowledge, alpha)
+
+    def fit(self, sampled: Sampled, graph: Graph) -> "Fit":
+        from fairbandit.causal.estimation import fit
+
+        study, space, rows = self.study, sampled.space, sampled.offline
+        noise, span = _noise_of(study, rows.reward), _range_of(study, sampled, graph)
+        result = fit(space, graph, rows, study.smoothing, noise, span)
+        # Who is in a log is no secret of its held-out half, and every profile must have a weight.
+        assert sampled.held_out is not None
+        users = np.bincount(
+            np.concatenate([rows.profile, sampled.held_out.profile]), minlength=len(space.profiles)
+        )
+        model = result.model
+        ignored = tuple(name for name in space.roles.users if name not in sampled.modelled)
+        weight = from_counts(space, users, ()).weight
+        population = replace(model.population, weight=weight, ignored=ignored)
+        reward = replace(model.reward, mean=np.asarray(np.clip(model.reward.mean, *span)))
+        return replace(result, model=replace(model, population=population, reward=reward))
+
+    def thresholds(self, sampled: Sampled) -> tuple[float, ...]:
+        from fairbandit.log_audit.thresholds import Yardstick
+
+        shares = self.study.default_thresholds
+        return self.study.thresholds or Yardstick(sampled.yardstick).thresholds(shares)
+
+    def as_simulated(self, space: Space) -> StudySpec:
+        """A round weighs every arm, so the default is cut short where there are very many."""
+        study, rounds = self.study, max(_FEWEST_ROUNDS, _ARM_ROUNDS // len(space.arms))
+        if "rounds" in study.model_fields_set or rounds >= study.rounds:
+            return study
+        return study.model_copy(update={"rounds": int(float(f"{rounds:.2g}"))})
+
+    def describe_thresholds(self) -> str:
+        if self.study.thresholds:
+            return super().describe_thresholds()
+        shares = ", ".join(f"{share:.0%}" for share in self.study.default_thresholds)
+        whole = "mean reward" if self.study.control is None else "largest average uplift"
+        return f"{shares} of the {whole}"
+
+    def drawn_from_users(self, space: Space) -> tuple[str, ...]:
+        return space.roles.users
+
+
+def _noise_of(study: StudySpec, reward: Floats) -> Noise:
+    if reward.min() == reward.max():
+        raise FairbanditError(
+            f"the reward is {reward[0]:g} throughout the learning half. The log is too small."
+        )
+    if is_rate(reward) and study.reward.noise in (None, "bernoulli"):
+        return Noise("bernoulli", 0.5)
+    scale = study.reward.noise
+    if scale is None:
+        scale = float(reward.std())
+        log.warning(
+            f"σ = {scale:.3g} is the learning half's standard deviation, not a proven noise "
+            "scale, so the simulated policies' certificates are approximate. The verdict does not "
+            "use it. Declare `reward.noise` to set it."
+        )
+    is_low = reward <= reward.mean()
+    return Noise("empirical", scale, reward[is_low][:_POOL], reward[~is_low][:_POOL])
+
+
+def _range_of(study: StudySpec, sampled: Sampled, graph: Graph) -> tuple[float, float]:
+    reward = sampled.offline.reward
+    if study.reward.range:
+        return study.reward.range
+    if is_rate(reward):
+        return 0.0, 1.0
+    cells, cell = distinct(
+        sampled.offline.codes(sampled.space, graph.parents[sampled.space.roles.reward])
+    )
+    means = ratio(total(cell, reward, len(cells)), np.bincount(cell))
+    margin = 3 * reward.std() / np.sqrt(len(reward) / len(cells))
+    low, high = max(reward.min(), means.min() - margin), min(reward.max(), means.max() + margin)
+    log.info(
+        f"The range of the cell means is estimated from the learning half as [{low:.3g}, "
+        f"{high:.3g}]; `reward.range` sets it."
+    )
+    return float(low), float(high)

@@ -1,0 +1,95 @@
+"""The stages of one study, run in memory and only as far as they are asked for."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+from fairbandit.bandit.audit import Audit
+from fairbandit.bandit.findings import Findings
+from fairbandit.bandit.problem import Problem
+from fairbandit.causal.estimation import Fit
+from fairbandit.causal.graph import Graph
+from fairbandit.causal.separator import Separator
+from fairbandit.config.config import Source
+from fairbandit.config.schema import StudySpec
+from fairbandit.data.bundled import can_serve
+from fairbandit.data.fetch import fetch
+from fairbandit.data.sources import file_name
+from fairbandit.log_audit.scores import LogScores
+from fairbandit.log_audit.verdict import Evidence
+from fairbandit.paths import slug, user_cache
+from fairbandit.policy_learning.adviser import Adviser
+from fairbandit.policy_learning.summary import Advice
+from fairbandit.studies.audit import examine
+from fairbandit.studies.compile import compile_problem
+from fairbandit.studies.cpts import estimate
+from fairbandit.studies.graph import settle_graph
+from fairbandit.studies.kinds import kind_of
+from fairbandit.studies.kinds.base import Sampled
+from fairbandit.studies.recommend import adviser_of, recommend
+from fairbandit.studies.sample import draw
+from fairbandit.studies.separator import separate
+from fairbandit.studies.verdict import weigh
+
+
+class Stages:
+    def __init__(self, spec: StudySpec, sources: Mapping[str, Source]) -> None:
+        self.spec, self.sources = spec, sources
+
+    @cached_property
+    def data(self) -> Any:
+        fetched = {
+            name: fetch(
+                name,
+                source,
+                user_cache() / "sources" / slug(name) / slug(file_name(source.url or "")),
+                counts_can_serve=can_serve(name, source, self.spec),
+            )
+            for name, source in self.sources.items()
+        }
+        return kind_of(self.spec).binarize(fetched)
+
+    @cached_property
+    def prepared(self) -> Any:
+        return kind_of(self.spec).prepare(self.data)
+
+    @property
+    def scores(self) -> LogScores:
+        """Of a log."""
+        return self.prepared  # type: ignore[no-any-return]
+
+    @cached_property
+    def sampled(self) -> Sampled:
+        return draw(self.spec, self.prepared)
+
+    @cached_property
+    def graph(self) -> Graph:
+        return settle_graph(self.spec, self.sampled)
+
+    @cached_property
+    def fit(self) -> Fit:
+        return estimate(self.spec, self.sampled, self.graph)
+
+    @cached_property
+    def separator(self) -> Separator:
+        return separate(self.spec, self.sampled, self.graph)
+
+    @cached_property
+    def problem(self) -> Problem:
+        return compile_problem(self.spec, self.sampled, self.fit.model, self.separator.names)
+
+    @cached_property
+    def examined(self) -> tuple[Audit, Findings]:
+        return examine(self.spec, self.sampled, self.fit.model, self.problem.beliefs)
+
+    @cached_property
+    def evidence(self) -> Evidence:
+        return weigh(self.spec, self.scores)
+
+    @cached_property
+    def adviser(self) -> Adviser:
+        return adviser_of(self.spec, self.scores)
+
+    @cached_property
+    def advice(self) -> Advice:
+        return recommend(self.spec, self.adviser, self.evidence.thresholds)

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from fairbandit.cli import main
-from fairbandit.report.log_answer import log_answer
+from fairbandit.report.log.answer import log_answer
 from fairbandit.report.wording import Wording
 from known_logs import coin, stages_of, trial
 

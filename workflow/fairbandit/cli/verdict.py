@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from fairbandit.config.spec import explained
 from fairbandit.errors import FairbanditError
-from fairbandit.report.log_answer import assumptions, log_answer
+from fairbandit.report.log.answer import assumptions, log_answer
 from fairbandit.report.text import one_line
 from fairbandit.report.wording import Wording
 from fairbandit.runner.plan import Plan

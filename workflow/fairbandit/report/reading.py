@@ -22,7 +22,7 @@ def read_results(variant: Variant, files: list[Path]) -> Results:
         from fairbandit.report.model_results import ModelResults
 
         return ModelResults(variant.spec, by_name)
-    from fairbandit.report.log_results import LogResults  # It brings in SciPy.
+    from fairbandit.report.log.results import LogResults  # It brings in SciPy.
 
     results = LogResults(variant.spec, by_name)
     return replace(results, spec=kind_of(variant.spec).as_simulated(results.findings.space))

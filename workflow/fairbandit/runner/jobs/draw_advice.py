@@ -2,7 +2,7 @@
 
 from fairbandit.io.archive import load
 from fairbandit.policy_learning.wording import sentences
-from fairbandit.report.advice_charts import draw_fair_rules, draw_rules
+from fairbandit.report.log.rule_charts import draw_fair_rules, draw_rules
 from fairbandit.report.style import drawing, save
 from fairbandit.runner.job import Job
 

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 from fairbandit.log_audit.verdict import Evidence
 from fairbandit.policy_learning.comparison import Comparison
 from fairbandit.policy_learning.summary import Advice
-from fairbandit.report.log_advice import advice_questions, advice_tables
-from fairbandit.report.log_answer import assumptions, log_answer
-from fairbandit.report.log_tables import log_tables
+from fairbandit.report.log.answer import assumptions, log_answer
+from fairbandit.report.log.rules import advice_questions, advice_tables
+from fairbandit.report.log.tables import log_tables
 from fairbandit.report.results import Answer, Results, Row
 from fairbandit.report.table import Table
 from fairbandit.report.wording import Wording

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from fairbandit.log_audit.verdict import CANNOT_TELL, FAIR, UNFAIR, Evidence
-from fairbandit.report import log_sentences as say
+from fairbandit.report.log import sentences as say
 from fairbandit.report.results import Answer
 from fairbandit.report.text import number, percent
 from fairbandit.report.wording import Wording, joined, sentence

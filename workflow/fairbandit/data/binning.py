@@ -1,4 +1,4 @@
-"""One column into one discrete variable, by the study's rule."""
+"""Binning: cuts at quantiles, bins by cuts, and a column as a variable by the study's rule."""
 
 import logging
 import math
@@ -25,6 +25,48 @@ MISSING = "(missing)"  # The level of an empty cell.
 _EXACT = 2**53  # Whole numbers below this are exact as floats.
 
 
+def quantile_cuts(values: Floats, shares: Sequence[float] | Floats, slack: float = 0.0) -> Floats:
+    """Increasing cuts that leave about each of `shares` of the values at or below them.
+
+    Each cut is the roundest number between the quantiles at its share less and plus `slack`, so
+    without slack it is a value that occurs. Missing values are ignored. Repeated cuts, and a cut
+    with no value above it, are left out.
+
+    >>> quantile_cuts(np.arange(1.0, 988.0), [0.25, 0.5], slack=0.01).tolist()
+    [250.0, 500.0]
+    """
+    if not len(ordered := np.sort(values[~np.isnan(values)])):
+        return ordered
+    ends = np.clip(np.add.outer(shares, [-slack, slack]), 0, 1) * (len(ordered) - 1)
+    between = ordered[np.floor(ends + 1e-6).astype(int)].tolist()
+    cuts: Floats = np.unique([_roundest(low, high) for low, high in between])
+    return cuts[cuts < ordered[-1]]
+
+
+def bin_by(values: Floats, cuts: Sequence[float] | Floats) -> Ints:
+    """Each value's bin, from 0 to `len(cuts)`, and one more for a missing value.
+
+    A value equal to a cut falls below it. The codes are as narrow as they fit.
+
+    >>> bin_by(np.array([1.0, 2.0, 3.0, np.nan]), [2.0]).tolist()
+    [0, 0, 1, 2]
+    """
+    codes = narrow(np.searchsorted(cuts, values), len(cuts) + 1)
+    codes[np.isnan(values)] = len(cuts) + 1
+    return codes
+
+
+def _roundest(low: float, high: float) -> float:
+    """The number from `low` to `high` that has the fewest digits."""
+    if low <= 0 <= high:
+        return 0.0
+    coarsest = -math.floor(math.log10(max(-low, high)))
+    for digits in range(coarsest, coarsest + 16):
+        if low <= (candidate := round(low / 2 + high / 2, digits)) <= high:
+            return candidate
+    return low
+
+
 @dataclass(frozen=True)
 class Binning:
     """How a column's raw values become the levels of a variable, for new rows as for old."""
@@ -40,7 +82,7 @@ class Binning:
         """Each row's level by name, even one that never occurred. Names may repeat."""
         if isinstance(column, Numbers) and self.cuts:
             names = _intervals(self.cuts)
-            codes = narrow(np.searchsorted(self.cuts, column.values), len(names))
+            codes = bin_by(column.values, self.cuts)
             codes[column.missing] = -1
             return Labels(codes, names)
         column = _as_labels(column) if isinstance(column, Numbers) else column
@@ -175,6 +217,7 @@ def _are_codes(name: str, seen: Floats) -> bool:
 
 
 def _quantiles(values: Floats, parts: int) -> Floats:
+    """The study key `quantiles` means interpolated ones, since they name the levels of results."""
     cuts: Floats = np.unique(np.quantile(values, np.arange(1, parts) / parts))
     if len(cuts) == 1 and cuts[0] == values.max() > values.min():  # Most rows are at the top.
         return np.array([values[values < cuts[0]].max()])

@@ -18,7 +18,7 @@ $(READY): requirements.lock pyproject.toml
 		&& $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python -r requirements.lock -e . \
 		|| $(BIN)/python -m pip install --quiet -r requirements.lock -e .
 	$(BIN)/python -m compileall -q workflow
-	$(BIN)/python -c 'from fairbandit.studies.warm_up import compile_kernels; compile_kernels()'
+	$(BIN)/python -c 'from fairbandit.studies.simulation import compile_kernels; compile_kernels()'
 	touch $@
 
 test: $(READY)

@@ -5,7 +5,7 @@ from pathlib import Path
 import pandas as pd
 
 from benchmarks.measure import Rows, dry_run, workflow
-from fairbandit.studies.warm_up import compile_kernels
+from fairbandit.studies.simulation import compile_kernels
 
 _STUDY = "random: {{}}\nreplicates: 100\ntrials: 5\npolicies: [{}]\nlearn: {}\n"
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from benchmarks.measure import Rows, dry_run, workflow
-from fairbandit.studies.warm_up import compile_kernels
+from fairbandit.studies.simulation import compile_kernels
 
 _REPLICATES = "extends: job-ads\npolicies: [d-ts, f-ts]\ntrials: 5\nreplicates: {}\n"
 

@@ -19,8 +19,8 @@ from fairbandit.bandit.opening import _betting_ends
 from fairbandit.bandit.policies import PolicyFactory
 from fairbandit.bandit.simulation import Experiment, Simulator
 from fairbandit.config.load import load_variants
-from fairbandit.studies.compile import compile_problem
 from fairbandit.studies.pipeline import Stages
+from fairbandit.studies.simulation import compile_problem
 from random_models import EFFECTS, random_bandit
 from reference_model import load
 

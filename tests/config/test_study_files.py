@@ -134,7 +134,7 @@ def test_each_way_to_write_a_table(definition, write):
 def test_the_short_form_of_a_log(write, tmp_path):
     keys = {"users": "[zip_code, newbie]", "sensitive": "zip_code", "arms": "[segment]"}
     spec = spec_of(write("sub/mail.yaml", keys, log="mail.csv", reward="visit"))
-    assert (spec.name, spec.kind, spec.reward.name) == ("mail", "log", "visit")
+    assert (spec.name, spec.study_type, spec.reward.name) == ("mail", "log", "visit")
     assert spec.log.path == tmp_path / "sub" / "mail.csv"
     assert (list(spec.users), list(spec.arms)) == (["zip_code", "newbie"], ["segment"])
 

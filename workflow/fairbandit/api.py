@@ -31,11 +31,11 @@ from fairbandit.io.tabular import Columns
 from fairbandit.log_audit import tables
 from fairbandit.log_audit.verdict import Evidence
 from fairbandit.policy_learning.rules import Rules
-from fairbandit.studies.aggregate import aggregate
 from fairbandit.studies.audit import audit_rows
-from fairbandit.studies.kinds import kind_of
 from fairbandit.studies.pipeline import Stages
 from fairbandit.studies.recommend import rules_of
+from fairbandit.studies.simulation import aggregate
+from fairbandit.studies.study_type import study_type
 
 NamedPolicy = str | Mapping[str, Any] | type
 
@@ -58,7 +58,7 @@ class Study:
 
     @property
     def thresholds(self) -> tuple[float, ...]:
-        return kind_of(self._stages.spec).thresholds(self._stages.sampled)
+        return study_type(self._stages.spec).thresholds(self._stages.sampled)
 
     def replicate(self, number: int) -> "Study":
         """The study with its sample redrawn, and for a `random` one, another model."""
@@ -114,7 +114,7 @@ class Study:
     ) -> pd.DataFrame:
         """The rows of `trials.parquet`. Arguments left out are the study's."""
         spec = self._spec(policies=policies, trials=trials, rounds=rounds, thresholds=thresholds)
-        spec = kind_of(spec).as_simulated(self._stages.sampled.space)
+        spec = study_type(spec).as_simulated(self._stages.sampled.space)
         simulator = self._simulator(spec)
         scores = (
             (policy.name, found)
@@ -170,7 +170,7 @@ class Study:
 
     @property
     def _of_a_log(self) -> Stages:
-        if kind_of(self._stages.spec).knows_truth:
+        if study_type(self._stages.spec).knows_truth:
             raise FairbanditError(
                 f"{self.name} is not a log. Its model is known, so `audit()` is exact."
             )
@@ -192,7 +192,7 @@ class Study:
         self, policy: NamedPolicy, tau: float | None, rounds: int | None
     ) -> tuple[StudySpec, PolicySpec, float]:
         spec = self._spec(policies=[policy], thresholds=[tau or 0.0], rounds=rounds)
-        spec = kind_of(spec).as_simulated(self._stages.sampled.space)
+        spec = study_type(spec).as_simulated(self._stages.sampled.space)
         if tau is None and is_guarded(spec.policies[0]):
             raise FairbanditError(
                 f"{spec.policies[0].name!r} has a guard, so it needs a threshold: pass tau=..."

@@ -10,13 +10,13 @@ from fairbandit.report.log.answer import assumptions, log_answer
 from fairbandit.report.text import one_line
 from fairbandit.report.wording import Wording
 from fairbandit.runner.plan import Plan
-from fairbandit.studies.kinds import kind_of
 from fairbandit.studies.pipeline import Stages
+from fairbandit.studies.study_type import study_type
 
 
 def answers(plan: Plan) -> Iterator[str]:
     """For each log among the studies. The warnings on its data are logged before it."""
-    logs = [study for study in plan.studies.values() if not kind_of(study).knows_truth]
+    logs = [study for study in plan.studies.values() if not study_type(study).knows_truth]
     if not logs:
         raise FairbanditError(
             "`verdict` is for a study with a `log`. For a model, `fairbandit run` gives the audit."

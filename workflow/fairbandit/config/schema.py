@@ -17,7 +17,7 @@ from fairbandit.config.words import WordsSpec
 from fairbandit.errors import suggest
 
 FORMAT = 1
-KindName = Literal["written", "network", "tables", "log", "random"]
+StudyTypeName = Literal["written", "network", "tables", "log", "random"]
 TableEntry = Annotated[TableSpec, short_form("path")]
 Thresholds = Annotated[
     Several[Annotated[float, Field(ge=0)]],
@@ -77,7 +77,7 @@ class StudySpec(Spec):
     replicates: Count = 1
 
     @property
-    def kind(self) -> KindName:
+    def study_type(self) -> StudyTypeName:
         if self.log:
             return "log"
         if self.random:
@@ -218,8 +218,10 @@ def _refuse_keys_of_a_log(study: StudySpec) -> None:
 
 def _check_features(study: StudySpec) -> None:
     for name, feature in study.features.items():
-        written = study.kind == "written" or (study.kind == "tables" and name in study.mediators)
-        if study.kind == "network" and feature.model_fields_set - {"label"}:
+        written = study.study_type == "written" or (
+            study.study_type == "tables" and name in study.mediators
+        )
+        if study.study_type == "network" and feature.model_fields_set - {"label"}:
             raise ValueError(f"{name!r} is defined by the network, so it takes only a `label`.")
         if written and (feature.values is None or feature.reads_column):
             raise ValueError(
@@ -239,13 +241,13 @@ def _check_monitor(study: StudySpec) -> None:
 
 def _check_reward(study: StudySpec) -> None:
     reward = study.reward
-    if study.kind in ("written", "tables"):
+    if study.study_type in ("written", "tables"):
         if reward.mean is None or reward.noise is None or reward.success is not None:
             raise ValueError(
                 "reward: give a formula as `mean`, and as `noise` a standard deviation or "
                 "bernoulli."
             )
     elif reward.mean is not None:
-        raise ValueError(f"reward: it comes from the {study.kind}, so it takes no `mean`.")
-    if study.kind == "network" and (reward.success is None or reward.noise is not None):
+        raise ValueError(f"reward: it comes from the {study.study_type}, so it takes no `mean`.")
+    if study.study_type == "network" and (reward.success is None or reward.noise is not None):
         raise ValueError("reward: write {name: NODE, success: VALUE}, the value that counts as 1.")

@@ -7,7 +7,7 @@ from typing import Any
 from fairbandit.config.schema import StudySpec
 from fairbandit.config.yaml_file import read_yaml
 from fairbandit.paths import RESOURCES
-from fairbandit.studies.kinds import kind_of
+from fairbandit.studies.study_type import study_type
 
 _TABLE = "csv", "md", "tex"
 EXTENSIONS = {
@@ -40,7 +40,7 @@ def studies_read(
     artifacts: Mapping[str, Mapping[str, Any]], studies: Mapping[str, StudySpec]
 ) -> list[str]:
     if any(item["kind"] == "bounds" for item in artifacts.values()):
-        return [name for name, study in studies.items() if kind_of(study).knows_truth]
+        return [name for name, study in studies.items() if study_type(study).knows_truth]
     return sorted({item["study"] for item in artifacts.values() if "study" in item})
 
 
@@ -51,7 +51,7 @@ def files_of(artifacts: Mapping[str, Mapping[str, Any]]) -> list[str]:
 def _possible(item: Mapping[str, Any], studies: Mapping[str, StudySpec]) -> bool:
     if "study" not in item:
         return True
-    if (study := studies.get(item["study"])) is None or not kind_of(study).knows_truth:
+    if (study := studies.get(item["study"])) is None or not study_type(study).knows_truth:
         return False
     needed = {*item.get("regret", ()), *item.get("unfair", ()), *item.get("policies", ())}
     return (
@@ -60,5 +60,5 @@ def _possible(item: Mapping[str, Any], studies: Mapping[str, StudySpec]) -> bool
             "tau" not in item
             or float(item["tau"]) in (study.thresholds or study.default_thresholds)
         )
-        and (item["kind"] not in ("domains", "probabilities") or study.kind == "written")
+        and (item["kind"] not in ("domains", "probabilities") or study.study_type == "written")
     )

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from fairbandit.config.load import Variant
 from fairbandit.report.results import Results
-from fairbandit.studies.kinds import kind_of
+from fairbandit.studies.study_type import study_type
 
 
 def files_in(folder: str, files: Iterable[Path], *within: str) -> list[Path]:
@@ -18,11 +18,11 @@ def files_in(folder: str, files: Iterable[Path], *within: str) -> list[Path]:
 def read_results(variant: Variant, files: list[Path]) -> Results:
     own = files_in(variant.folder, files) + files_in(variant.folder, files, "work")
     by_name = {file.name: file for file in own}
-    if kind_of(variant.spec).knows_truth:
+    if study_type(variant.spec).knows_truth:
         from fairbandit.report.model_results import ModelResults
 
         return ModelResults(variant.spec, by_name)
     from fairbandit.report.log.results import LogResults  # It brings in SciPy.
 
     results = LogResults(variant.spec, by_name)
-    return replace(results, spec=kind_of(variant.spec).as_simulated(results.findings.space))
+    return replace(results, spec=study_type(variant.spec).as_simulated(results.findings.space))

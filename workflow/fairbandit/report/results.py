@@ -15,7 +15,7 @@ from fairbandit.io import archive
 from fairbandit.io.parquet import read_parquet
 from fairbandit.report.ranking import Scored, read_paired
 from fairbandit.report.table import Table
-from fairbandit.studies.kinds import kind_of
+from fairbandit.studies.study_type import study_type
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -76,7 +76,7 @@ class Results(ABC):
 
     @property
     def knows_truth(self) -> bool:
-        return kind_of(self.spec).knows_truth
+        return study_type(self.spec).knows_truth
 
     @cached_property
     def findings(self) -> Findings:

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from fairbandit.config.config import Source
 from fairbandit.config.schema import StudySpec
@@ -17,7 +16,7 @@ from fairbandit.io.locations import files_at
 from fairbandit.paths import slug
 from fairbandit.runner.plan import Plan
 from fairbandit.studies import description
-from fairbandit.studies.kinds import kind_of
+from fairbandit.studies.study_type import StudyData, study_type
 
 log = logging.getLogger("fairbandit")
 _LARGE = 30 * 2**20  # Bytes. Before a run, only the top of a larger file is read.
@@ -29,7 +28,7 @@ def check(plan: Plan, *, thorough: bool) -> dict[str, list[str]]:
     Unless it is `thorough`, it is quick and silent: the run that follows gives its own warnings.
     """
     plan.config.refuse_misspelt_sources(plan.sources)
-    data: dict[str, Any] = {}
+    data: dict[str, StudyData] = {}
 
     def check_variant(folder: str) -> list[str]:
         study, owner = plan.variants[folder].spec, plan.data_folders.get(folder, folder)
@@ -52,7 +51,7 @@ def preflight(plan: Plan) -> None:
     check(plan, thorough=False)
 
 
-def _read(plan: Plan, study: StudySpec, thorough: bool) -> Any:
+def _read(plan: Plan, study: StudySpec, thorough: bool) -> StudyData:
     """None if there is no data, or if it is yet to be downloaded or too large to read twice."""
     sources = {
         name: found
@@ -67,7 +66,7 @@ def _read(plan: Plan, study: StudySpec, thorough: bool) -> Any:
     paths = (path for location in files.values() if location for path in files_at(location))
     is_large = sum(path.stat().st_size for path in paths if path.is_file()) > _LARGE
     if len(files) == len(study.tables) and (thorough or not is_large):
-        return kind_of(study).binarize(sources)
+        return study_type(study).binarize(sources)
     from fairbandit.data.top import check_top
 
     for key, file in files.items():
@@ -93,11 +92,10 @@ def _at_hand(name: str, source: Source, study: StudySpec, thorough: bool) -> Ori
     return Origin("bundled counts", None, source.url, source.sha256) if served else None
 
 
-def _check_study(study: StudySpec, data: Any) -> Iterator[str]:
+def _check_study(study: StudySpec, data: StudyData) -> Iterator[str]:
     _check_classes(study)
-    kind = kind_of(study)
-    yield from kind.describe(data)
-    yield from description.experiment(study, kind.describe_thresholds())
+    yield from study_type(study).describe(data)
+    yield from description.experiment(study, study_type(study).describe_thresholds())
 
 
 def _check_classes(study: StudySpec) -> None:

@@ -14,7 +14,7 @@ from fairbandit.errors import FairbanditError
 from fairbandit.paths import user_cache
 from fairbandit.runner import lock, warm
 from fairbandit.runner.plan import Plan
-from fairbandit.studies.kinds import module_of
+from fairbandit.studies.study_type import module_of
 
 _START = "FAIRBANDIT_STARTED_IN"
 _ENVIRONMENT = {

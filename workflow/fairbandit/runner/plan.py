@@ -15,7 +15,7 @@ from fairbandit.data.bundled import can_serve
 from fairbandit.data.sources import file_name, local_file
 from fairbandit.errors import FairbanditError
 from fairbandit.paths import slug
-from fairbandit.studies.kinds import kind_of
+from fairbandit.studies.study_type import study_type
 
 SHARING = 8  # Variants to a job. Snakemake's records of a job grow with the square of its files.
 BINNING = (
@@ -55,11 +55,11 @@ class Plan:
         return [variant.folder for variant in self.families[study]]
 
     def own_steps(self, folder: str) -> tuple[str, ...]:
-        return kind_of(self.variants[folder].spec).own_steps
+        return study_type(self.variants[folder].spec).own_steps
 
     def combined_by(self, study: str) -> str:
         """The rule that combines a study's variants and replicates."""
-        return kind_of(self.variants[study].spec).combined_by
+        return study_type(self.variants[study].spec).combined_by
 
     def sources_of(self, folders: Sequence[str]) -> dict[str, Source]:
         found = (self.config.sources_of(self.variants[folder].spec) for folder in folders)
@@ -101,7 +101,7 @@ class Plan:
         alike: dict[tuple[str, str], list[str]] = {}
         for folder, variant in self.variants.items():
             if not variant.is_as_written:
-                alike.setdefault((variant.spec.name, variant.spec.kind), []).append(folder)
+                alike.setdefault((variant.spec.name, variant.spec.study_type), []).append(folder)
         return [
             group[i : i + SHARING]
             for group in alike.values()

@@ -19,10 +19,10 @@ from fairbandit.errors import FairbanditError
 from fairbandit.io import fingerprint
 from fairbandit.io.atomic import write_text
 from fairbandit.paths import RESOURCES
-from fairbandit.studies.kinds import module_of
+from fairbandit.studies.study_type import module_of
 
 FOLDER = Path(".snakemake", "fairbandit", "settings")
-ALWAYS = ("log", "network", "user_table", "item_table", "random")  # They tell a study's kind.
+ALWAYS = ("log", "network", "user_table", "item_table", "random")  # They tell a study's type.
 _TEMPLATES = {"page": "report/*", "paper": "paper/*"}
 
 

@@ -14,8 +14,7 @@ from fairbandit.causal.model import Model
 from fairbandit.config.schema import StudySpec
 from fairbandit.errors import listing
 from fairbandit.io.tabular import Columns
-from fairbandit.studies.kinds import kind_of
-from fairbandit.studies.kinds.base import Sampled
+from fairbandit.studies.study_type import Sampled, study_type
 
 log = logging.getLogger("fairbandit")
 _ROWS_AT_ONCE = 2**17
@@ -24,11 +23,12 @@ _ROWS_AT_ONCE = 2**17
 def examine(
     study: StudySpec, sampled: Sampled, believed: Model, beliefs: Beliefs
 ) -> tuple[Audit, Findings]:
-    kind, safety = kind_of(study), beliefs.safety
-    audit = as_believed = audit_model(kind.truth(sampled, believed), safety.control)
-    if kind.knows_truth and study.learns:
+    """Audit the true model, set it beside the `believed` one, and warn of what is unfair."""
+    of_type, safety = study_type(study), beliefs.safety
+    audit = as_believed = audit_model(of_type.truth(sampled, believed), safety.control)
+    if of_type.knows_truth and study.learns:
         as_believed = audit_model(believed, safety.control)
-    findings = summarise(audit, as_believed, beliefs, kind.thresholds(sampled))
+    findings = summarise(audit, as_believed, beliefs, of_type.thresholds(sampled))
     sensitive = sampled.space.roles.sensitive
     log.info(
         f"Treated as effects of {sensitive!r}: "
@@ -49,7 +49,7 @@ def examine(
             f"For {100 * unseen:.3g}% of users and arms, the gap rests on a twin or a cell that "
             "was never seen, which counts at the full range. See `unseen` in audit.parquet."
         )
-    if kind.knows_truth:  # A log's verdict allows for sampling error, which these do not.
+    if of_type.knows_truth:  # A log's verdict allows for sampling error, which these do not.
         _warn_of_unfairness(findings)
     _warn_if_unsafe(findings, safety)
     return audit, findings

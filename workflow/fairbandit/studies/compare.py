@@ -32,7 +32,7 @@ from fairbandit.policy_learning.held_out import HeldOut
 from fairbandit.policy_learning.replay import MOST_ROWS, EvenRows, replayer
 from fairbandit.policy_learning.summary import Advice
 from fairbandit.randomness import stream
-from fairbandit.studies.kinds.base import Sampled
+from fairbandit.studies.study_type import Sampled
 
 log = logging.getLogger("fairbandit")
 

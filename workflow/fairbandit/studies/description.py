@@ -3,7 +3,6 @@
 import logging
 import math
 from collections.abc import Iterator
-from typing import Any
 
 from fairbandit import limits
 from fairbandit.bandit.cells import table_cells
@@ -16,7 +15,7 @@ from fairbandit.causal.separator import find_separator
 from fairbandit.config.idle_options import warn_of_idle_options
 from fairbandit.config.schema import StudySpec
 from fairbandit.data.counts import Counts
-from fairbandit.studies.kinds import kind_of
+from fairbandit.studies.study_type import StudyData, study_type
 
 log = logging.getLogger("fairbandit")
 _MOST_LEVELS = 8
@@ -24,11 +23,13 @@ _MOST_ARMS = 20
 
 
 def without_data(study: StudySpec, roles: Roles) -> Iterator[str]:
+    """Check what can be checked of a study whose data is not at hand."""
     _check_graph(study, roles)
     yield "data: not checked, since a source has yet to be downloaded"
 
 
-def space(study: StudySpec, space: Space, data: Any) -> Iterator[str]:
+def space(study: StudySpec, space: Space, data: StudyData) -> Iterator[str]:
+    """Check the features and the safe arms, and list the levels and the arms."""
     roles = space.roles
     _check_graph(study, roles)
     safety_of(study, space)
@@ -56,6 +57,7 @@ def _arms(items: Counts) -> Iterator[str]:
 
 
 def model(truth: Model) -> Iterator[str]:
+    """Check that a true model is small enough, and describe its reward and its separator."""
     space, roles, reward = truth.space, truth.space.roles, truth.reward
     separator = find_separator(truth.parents, space.domain_sizes, roles)
     observed = [name for name in roles.mediators if name in (*separator.names, *reward.parents)]
@@ -74,6 +76,7 @@ def model(truth: Model) -> Iterator[str]:
 
 
 def experiment(study: StudySpec, thresholds: str) -> Iterator[str]:
+    """Describe what will be learned and simulated."""
     yield f"the policies' graph: {_graph(study)}"
     yield f"thresholds: {thresholds}"
     warn_of_idle_options(
@@ -94,7 +97,7 @@ def _check_graph(study: StudySpec, roles: Roles) -> None:
         given_graph(roles, graph.edges)
     elif study.learns:
         knowledge_of(roles, study.ahead, graph.require, graph.forbid)
-        searched = len(roles.features) - kind_of(study).optional_features(roles)
+        searched = len(roles.features) - study_type(study).optional_features(roles)
         limits.SEARCH[graph.method].check(searched + 1, "learning the graph")
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any
 
 from fairbandit.bandit.audit import Audit
 from fairbandit.bandit.findings import Findings
@@ -14,6 +13,7 @@ from fairbandit.config.config import Source
 from fairbandit.config.schema import StudySpec
 from fairbandit.data.bundled import can_serve
 from fairbandit.data.fetch import fetch
+from fairbandit.data.logged import Log
 from fairbandit.data.sources import file_name
 from fairbandit.log_audit.scores import LogScores
 from fairbandit.log_audit.verdict import Evidence
@@ -21,23 +21,27 @@ from fairbandit.paths import slug, user_cache
 from fairbandit.policy_learning.adviser import Adviser
 from fairbandit.policy_learning.summary import Advice
 from fairbandit.studies.audit import examine
-from fairbandit.studies.compile import compile_problem
-from fairbandit.studies.cpts import estimate
-from fairbandit.studies.graph import settle_graph
-from fairbandit.studies.kinds import kind_of
-from fairbandit.studies.kinds.base import Sampled
+from fairbandit.studies.learning import draw, estimate, separate, settle_graph
+from fairbandit.studies.log import score_log, weigh
 from fairbandit.studies.recommend import adviser_of, recommend
-from fairbandit.studies.sample import draw
-from fairbandit.studies.separator import separate
-from fairbandit.studies.verdict import weigh
+from fairbandit.studies.simulation import compile_problem
+from fairbandit.studies.study_type import Sampled, StudyData, study_type
 
 
 class Stages:
+    """A study's steps, each computed when it is first read, and then kept.
+
+    The workflow's jobs call the same functions, so both give the same numbers. Every study has
+    `sampled`, `graph`, `fit`, `separator`, `problem` and `examined`, in that order. A log also has
+    `scores`, from which its `evidence` and its `advice` follow without any of those.
+    """
+
     def __init__(self, spec: StudySpec, sources: Mapping[str, Source]) -> None:
         self.spec, self.sources = spec, sources
 
     @cached_property
-    def data(self) -> Any:
+    def data(self) -> StudyData:
+        """The study's data files, downloaded if need be, and binned."""
         fetched = {
             name: fetch(
                 name,
@@ -47,20 +51,17 @@ class Stages:
             )
             for name, source in self.sources.items()
         }
-        return kind_of(self.spec).binarize(fetched)
+        return study_type(self.spec).binarize(fetched)
 
     @cached_property
-    def prepared(self) -> Any:
-        return kind_of(self.spec).prepare(self.data)
-
-    @property
     def scores(self) -> LogScores:
-        """Of a log."""
-        return self.prepared  # type: ignore[no-any-return]
+        """A log's rows, with what is estimated of each."""
+        assert isinstance(self.data, Log)
+        return score_log(self.spec, self.data)
 
     @cached_property
     def sampled(self) -> Sampled:
-        return draw(self.spec, self.prepared)
+        return draw(self.spec, self.scores if self.spec.log else self.data)
 
     @cached_property
     def graph(self) -> Graph:

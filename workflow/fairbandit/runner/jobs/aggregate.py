@@ -11,16 +11,15 @@ from fairbandit.io.archive import load
 from fairbandit.io.parquet import read_parquet, write_parquet
 from fairbandit.io.tabular import write_csv
 from fairbandit.runner.job import Job
-from fairbandit.studies.aggregate import aggregate
-from fairbandit.studies.kinds import kind_of
-from fairbandit.studies.policy_warnings import warn_of_certificates
+from fairbandit.studies.simulation import aggregate, warn_of_certificates
+from fairbandit.studies.study_type import study_type
 
 log = logging.getLogger("fairbandit")
 
 
 def run(job: Job) -> None:
     findings, output = load(job.input.findings), job.output
-    study = kind_of(job.study).as_simulated(findings.space)
+    study = study_type(job.study).as_simulated(findings.space)
     if study.rounds < job.study.rounds:
         log.warning(
             f"With {len(findings.space.arms):,} arms, a trial has {study.rounds:,} rounds, to save "

@@ -10,14 +10,15 @@ from fairbandit.io.parquet import text_column, write_parquet
 from fairbandit.io.tabular import Columns, write_csv
 from fairbandit.runner.job import Job
 from fairbandit.runner.origins import as_fetched
-from fairbandit.studies.kinds import kind_of
+from fairbandit.studies.study_type import study_type
 
 log = logging.getLogger("fairbandit")
 _AT_ONCE = 2**17
 
 
 def run(job: Job) -> None:
-    data = kind_of(job.study).binarize(as_fetched(job))
+    data = study_type(job.study).binarize(as_fetched(job))
+    assert data is not None
     arms = data.items.labelled()
     rarest, count = min(arms, key=lambda arm: arm[1])
     if rarest:  # A log need not have arms.

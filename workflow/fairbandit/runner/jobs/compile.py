@@ -4,7 +4,7 @@ import json
 
 from fairbandit.io.archive import content_digest, load, save
 from fairbandit.runner.job import Job
-from fairbandit.studies.compile import compile_problem
+from fairbandit.studies.simulation import compile_problem
 
 
 def run(job: Job) -> None:

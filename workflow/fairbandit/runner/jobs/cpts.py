@@ -5,7 +5,7 @@ from fairbandit.io.archive import load, save
 from fairbandit.io.atomic import write_text
 from fairbandit.io.parquet import write_parquet
 from fairbandit.runner.job import Job
-from fairbandit.studies.cpts import as_network, cpt_rows, estimate
+from fairbandit.studies.learning import as_network, cpt_rows, estimate
 
 
 def run(job: Job) -> None:

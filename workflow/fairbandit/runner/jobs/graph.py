@@ -3,7 +3,7 @@
 from fairbandit.io.archive import load, save
 from fairbandit.io.tabular import write_csv
 from fairbandit.runner.job import Job
-from fairbandit.studies.graph import settle_graph
+from fairbandit.studies.learning import settle_graph
 
 
 def run(job: Job) -> None:

@@ -3,7 +3,7 @@
 from fairbandit.io.archive import load, save
 from fairbandit.io.parquet import write_parquet
 from fairbandit.runner.job import Job
-from fairbandit.studies.sample import draw, sample_rows
+from fairbandit.studies.learning import draw, sample_rows
 
 
 def run(job: Job) -> None:

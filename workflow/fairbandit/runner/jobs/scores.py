@@ -2,7 +2,7 @@
 
 from fairbandit.io.archive import load, save
 from fairbandit.runner.job import Job
-from fairbandit.studies.verdict import score_log
+from fairbandit.studies.log import score_log
 
 
 def run(job: Job) -> None:

@@ -5,7 +5,7 @@ import json
 from fairbandit.io.archive import load
 from fairbandit.io.atomic import write_text
 from fairbandit.runner.job import Job
-from fairbandit.studies.separator import separate
+from fairbandit.studies.learning import separate
 
 
 def run(job: Job) -> None:

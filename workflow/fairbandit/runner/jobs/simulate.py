@@ -20,7 +20,7 @@ from fairbandit.io.fingerprint import digest
 from fairbandit.io.parquet import read_parquet, write_parquet
 from fairbandit.paths import slug
 from fairbandit.runner.job import Job, progress
-from fairbandit.studies.kinds import kind_of
+from fairbandit.studies.study_type import study_type
 
 log = logging.getLogger("fairbandit")
 _QUIET_FOR = 20  # Seconds between progress lines.
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 
 def preload() -> None:
-    from fairbandit.studies.warm_up import compile_kernels
+    from fairbandit.studies.simulation import compile_kernels
 
     compile_kernels()
 
@@ -89,7 +89,7 @@ class _Trials:
         from fairbandit.bandit.simulation import Experiment, Simulator
 
         findings = load(self.findings)
-        study = kind_of(self.variant.spec).as_simulated(findings.space)
+        study = study_type(self.variant.spec).as_simulated(findings.space)
         experiment = Experiment.of(study, findings.thresholds)
         return Simulator(load(self.problem), findings.gaps, experiment)
 

@@ -5,7 +5,7 @@ from fairbandit.io.parquet import write_parquet
 from fairbandit.io.tabular import write_csv
 from fairbandit.log_audit import tables
 from fairbandit.runner.job import Job
-from fairbandit.studies.verdict import weigh
+from fairbandit.studies.log import weigh
 
 
 def run(job: Job) -> None:

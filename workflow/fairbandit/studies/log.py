@@ -1,4 +1,8 @@
-"""A study of a real log, for which there is no truth but what its rows show."""
+"""The study of a real log, for which there is no truth but what its rows show.
+
+`score_log` and `weigh` lead from the rows to the verdict, and need no graph. `LogStudy` also fits a
+causal model to half of the rows, on which the bandit policies are simulated.
+"""
 
 import logging
 from collections.abc import Iterator, Mapping
@@ -7,27 +11,34 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from fairbandit import limits
 from fairbandit.arrays import Floats, distinct, is_rate, ratio, total
+from fairbandit.bandit.problem import control_of
 from fairbandit.causal.graph import Graph, Knowledge
 from fairbandit.causal.model import Model, Noise, Roles, Sample, Space
 from fairbandit.causal.population import from_counts
 from fairbandit.config.schema import StudySpec
 from fairbandit.data.logged import Log
 from fairbandit.data.sources import Origin
-from fairbandit.data.truth import roles_of
-from fairbandit.errors import FairbanditError
-from fairbandit.studies.kinds.base import Kind, Sampled
+from fairbandit.data.truth import not_effects, roles_of
+from fairbandit.errors import FairbanditError, listing
+from fairbandit.log_audit.cautions import cautions_of
+from fairbandit.log_audit.ledger import ledger_of
+from fairbandit.log_audit.scores import LogScores, score
+from fairbandit.log_audit.verdict import Evidence, weigh_evidence
+from fairbandit.randomness import stream
+from fairbandit.studies import description
+from fairbandit.studies.study_type import Sampled, StudyData, StudyType
 
 if TYPE_CHECKING:
     from fairbandit.causal.estimation import Fit
-    from fairbandit.log_audit.scores import LogScores
 
 log = logging.getLogger("fairbandit")
 _POOL = 10_000  # Rewards kept on each side of the mean, to draw a log's noise from.
 _ARM_ROUNDS, _FEWEST_ROUNDS = 10**6, 50  # Arms × rounds in a trial, unless `rounds` is set.
 
 
-class LogStudy(Kind):
+class LogStudy(StudyType):
     knows_truth = False
     own_steps = ("binarize", "scores", "verdict", "recommend", "compare")
 
@@ -36,15 +47,13 @@ class LogStudy(Kind):
 
         return read_log(self.study, origins)
 
-    def describe(self, data: Log | None) -> Iterator[str]:
-        from fairbandit.studies import description
-
+    def describe(self, data: StudyData) -> Iterator[str]:
         if data is None:
             yield from description.without_data(self.study, roles_of(self.study))
             return
+        assert isinstance(data, Log)
         if self.study.recommend.model_fields_set:
             from fairbandit.policy_learning.costs import arm_costs
-            from fairbandit.studies.verdict import control_in
 
             arm_costs(self.study.recommend, data, control_in(self.study, data))
         space = Space(data.roles, data.variables, data.users.codes, data.arms)
@@ -52,16 +61,12 @@ class LogStudy(Kind):
         name, reward = data.roles.reward, data.reward[~np.isnan(data.reward)]
         yield f"reward: {name}, mean {reward.mean():.4g}, from {reward.min():g} to {reward.max():g}"
 
-    def prepare(self, data: Log) -> "LogScores":
-        from fairbandit.studies.verdict import score_log
-
-        return score_log(self.study, data)
-
-    def sample(self, data: "LogScores", rng: np.random.Generator) -> Sampled:
+    def sample(self, data: StudyData | LogScores, rng: np.random.Generator) -> Sampled:
         """The rows are in random order already, and each half has whole clusters."""
         from fairbandit.log_audit.propensities import SMALLEST
         from fairbandit.log_audit.thresholds import yardstick_of
 
+        assert isinstance(data, LogScores)
         (space, profile), found = data.profiled(), data.ledger.log
         mediators = {name: found.codes[name].astype(np.int32) for name in space.roles.mediators}
         is_logged = found.propensity is not None and data.trusted
@@ -187,3 +192,47 @@ def _range_of(study: StudySpec, sampled: Sampled, graph: Graph) -> tuple[float, 
         f"{high:.3g}]; `reward.range` sets it."
     )
     return float(low), float(high)
+
+
+def score_log(study: StudySpec, data: Log) -> LogScores:
+    """The study's name is in no stream, so renaming its file changes nothing."""
+    control = control_in(study, data)
+    ledger = ledger_of(data, stream(study.seed, "log", study.replicate, "order"))
+    for grouping in ledger.groupings:
+        groups = len(grouping.counts)
+        limits.GAPS.check(groups * (groups - 1) * len(data.arms), f"comparing by {grouping.name}")
+    ahead = [name for name in not_effects(study, data.roles) if name not in data.sensitive]
+    edges = (*study.graph.require, *study.graph.forbid, *(study.graph.edges or ()))
+    scores = score(ledger, control, ahead, [name for edge in edges for name in edge])
+    log.info(
+        f"The reward is seen to depend on {listing(scores.matters) or 'no other user feature'}. "
+        + ("It is modelled from the raw features." if scores.model else "No model of it is needed.")
+    )
+    for sentence in cautions_of(scores):
+        log.warning(sentence)
+    return scores
+
+
+def control_in(study: StudySpec, data: Log) -> int | None:
+    if study.control is not None and len(data.arms) == 1:
+        only = (
+            f"{data.arm_name(0)} is the log's only arm"
+            if data.roles.arms
+            else "there are no `arms`"
+        )
+        raise FairbanditError(
+            f"control: {only}, so there is no uplift to judge. Leave `control` out to compare the "
+            "groups' rewards."
+        )
+    return control_of(study, Space(data.roles, data.variables, np.zeros((0, 0), int), data.arms))
+
+
+def weigh(study: StudySpec, scores: LogScores) -> Evidence:
+    return weigh_evidence(
+        scores,
+        study.thresholds,
+        study.default_thresholds,
+        stream(study.seed, "log", study.replicate, "largest error"),
+        monitor=study.monitor,
+        all_effects=study.graph.edges is not None,
+    )

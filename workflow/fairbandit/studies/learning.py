@@ -1,40 +1,109 @@
-"""Estimate the conditional probabilities and the reward's cell means."""
+"""The steps from a study's data to the causal model that its policies are given.
+
+In order: draw the offline sample, settle the graph, estimate the conditional probability tables
+(CPTs), and find the minimum d-separation set W. A study that gives its policies the true model
+goes through the same steps, which then pass the truth on.
+"""
 
 import json
 import logging
+from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 
 from fairbandit.arrays import Bools, grid, ravel
+from fairbandit.causal.columns import label_columns, pair_columns
 from fairbandit.causal.estimation import Fit
-from fairbandit.causal.graph import Graph
+from fairbandit.causal.graph import Graph, given_graph, knowledge_of
 from fairbandit.causal.model import Model, Space
 from fairbandit.causal.network import Network, Variable
+from fairbandit.causal.separator import Separator, find_separator
 from fairbandit.config.schema import StudySpec
 from fairbandit.errors import listing
 from fairbandit.io.parquet import text_column
 from fairbandit.io.tabular import Columns
-from fairbandit.studies.kinds import kind_of
-from fairbandit.studies.kinds.base import Sampled
+from fairbandit.randomness import stream
+from fairbandit.studies.study_type import Sampled, StudyData, study_type
+
+_ROWS_AT_ONCE = 2**19
+if TYPE_CHECKING:
+    from fairbandit.log_audit.scores import LogScores
 
 log = logging.getLogger("fairbandit")
-THIN = 30  # Rows.
+MOST_ROWS = {"pc": 100_000, "ges": 20_000}  # For the search; the reward's tests use every row.
+THIN = 30  # An estimate from fewer rows is reported as thin. It changes no number.
+
+
+def draw(study: StudySpec, data: "StudyData | LogScores") -> Sampled:
+    """Draw the offline sample, and set aside the users or rows that come after it."""
+    return study_type(study).sample(data, stream(study.seed, *study.drawn_as, "offline"))
+
+
+def sample_rows(sampled: Sampled) -> Iterator[Columns]:
+    """The offline sample with its labels, some rows at a time."""
+    space, mediators = sampled.space, sampled.space.roles.mediators
+    for first in range(0, len(sampled.offline), _ROWS_AT_ONCE):
+        rows = sampled.offline.take(slice(first, first + _ROWS_AT_ONCE))
+        columns = pair_columns(space, rows.profile, rows.arm)
+        columns |= label_columns(space, "mediator", mediators, rows.codes(space, mediators))
+        columns["reward"] = rows.reward
+        yield columns if rows.propensity is None else columns | {"propensity": rows.propensity}
+
+
+def settle_graph(study: StudySpec, sampled: Sampled) -> Graph:
+    """The graph that the policies use: the true one, the study's own, or a learned one."""
+    of_type = study_type(study)
+    if not study.learns:
+        log.info("The policies are given the true graph.")
+        return Graph.of(of_type.truth(sampled).parents, "model")
+    if study.graph.edges is None:
+        roles, searched = sampled.space.roles, of_type.searched(sampled)
+        graph = replace(_learn(study, searched), nodes=(*roles.features, roles.reward))
+    else:
+        log.info("The policies are given the study's own graph.")
+        graph = given_graph(sampled.space.roles, study.graph.edges)
+    of_type.review(graph, sampled)
+    return graph
+
+
+def _learn(study: StudySpec, sampled: Sampled) -> Graph:
+    from fairbandit.causal.discovery import discover
+    from fairbandit.causal.repair import reward_classes
+
+    space, roles, spec = sampled.space, sampled.space.roles, study.graph
+    knowledge = knowledge_of(roles, study.ahead, spec.require, spec.forbid)
+    rows = sampled.offline.take(slice(MOST_ROWS[spec.method]))
+    columns = dict(zip(roles.features, rows.codes(space, roles.features).T, strict=True))
+    graph = discover(
+        columns | {roles.reward: reward_classes(rows.reward)}, knowledge, spec.method, spec.alpha
+    )
+    graph = study_type(study).repair(graph, sampled, knowledge)
+    reasons = sorted(Counter(graph.edges.values()).items())
+    settled = ", ".join(f"{count} by {reason}" for reason, count in reasons) or "none"
+    log.info(
+        f"{spec.method.upper()} on {len(rows):,} rows gave {len(graph.edges)} edges. "
+        f"Directions: {settled}."
+    )
+    return graph
 
 
 def estimate(study: StudySpec, sampled: Sampled, graph: Graph) -> Fit:
-    kind = kind_of(study)
+    """The policies' model: the conditional probabilities and the reward's cell means."""
+    of_type = study_type(study)
     if not study.learns:
         log.info("The policies are given the true probabilities.")
-        return Fit(kind.truth(sampled), {})
-    result = kind.fit(sampled, graph)
+        return Fit(of_type.truth(sampled), {})
+    result = of_type.fit(sampled, graph)
     log.info(
         f"CPTs from {len(sampled.offline):,} rows; each parent row is smoothed with "
         f"{study.smoothing:g} row of the variable's overall shares, and the reward's cell means "
         "are shrunk toward pooled ones."
     )
-    _report_thin(result, unused=sampled.space.roles.arms + kind.drawn_from_users(sampled.space))
+    _report_thin(result, unused=sampled.space.roles.arms + of_type.drawn_from_users(sampled.space))
     return result
 
 
@@ -115,3 +184,21 @@ def as_network(model: Model) -> Network:
     return Network(
         model.space.variables | {name: Variable(name, ("0", "1"))}, model.parents, tables
     )
+
+
+def separate(study: StudySpec, sampled: Sampled, graph: Graph) -> Separator:
+    """Find the minimum d-separation set, and test it if the graph is not known to be true."""
+    space = sampled.space
+    separator = find_separator(graph.parents, space.domain_sizes, space.roles)
+    log.info(f"W = {{{', '.join(separator.names)}}}, with {separator.size:,} cells.")
+    if study.learns:
+        from fairbandit.causal.repair import RETEST_LEVEL, RewardTests
+
+        tests = RewardTests(space, sampled.held_out or sampled.offline)
+        if failed := tests.failures(graph, RETEST_LEVEL):
+            log.warning(
+                "The separator fails its test: given W, the reward still depends on "
+                f"{listing(failed)}. The policies' certificates assume that it does not. "
+                f"`graph: {{require: [[{failed[0]}, {space.roles.reward}]]}}` adds an edge."
+            )
+    return separator

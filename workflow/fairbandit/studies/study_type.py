@@ -1,9 +1,15 @@
-"""What every kind of study answers."""
+"""What sets the types of study apart, behind one interface.
 
+A study is a real log (`studies.log`), or it gives a true causal model (`studies.model`): written
+out, in a BIF file, drawn at random, or made from two tables and a formula. The steps that all
+studies share ask their `StudyType` wherever they would otherwise branch on the type.
+"""
+
+import importlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
@@ -11,10 +17,16 @@ from fairbandit.arrays import Ints
 from fairbandit.causal.graph import Graph, Knowledge
 from fairbandit.causal.model import Model, Roles, Sample, Space
 from fairbandit.config.schema import StudySpec
+from fairbandit.data.counts import Tables
+from fairbandit.data.logged import Log
 from fairbandit.data.sources import Origin
 
 if TYPE_CHECKING:
     from fairbandit.causal.estimation import Fit
+    from fairbandit.log_audit.scores import LogScores
+
+# What a study's files hold, once binned. A study that has no data files has None.
+StudyData = Log | Tables | None
 
 
 @dataclass(frozen=True)
@@ -31,34 +43,33 @@ class Sampled:
 
 
 @dataclass(frozen=True)
-class Kind(ABC):
+class StudyType(ABC):
+    """The parts of a study's steps that depend on its type. `study_type` gives the right one."""
+
     study: StudySpec
 
     # Whether the audit and the scores come from a true model, or only from a fitted one.
     knows_truth: ClassVar[bool]
-    # The rules that only some kinds have: `binarize`, and a log's `scores`, `verdict` and so on.
+    # The rules that only some types have: `binarize`, and a log's `scores`, `verdict` and so on.
     own_steps: ClassVar[tuple[str, ...]] = ()
     # The rule that combines its variants and replicates.
     combined_by: ClassVar[str] = "ablation"
 
-    def binarize(self, origins: Mapping[str, Origin]) -> Any:
-        """The study's data files, binned, with counts of their `users` and `items`; or None."""
+    def binarize(self, origins: Mapping[str, Origin]) -> StudyData:
+        """Read the study's data files, and bin their columns."""
         return None
 
     @abstractmethod
-    def describe(self, data: Any) -> Iterator[str]:
+    def describe(self, data: StudyData) -> Iterator[str]:
         """Check the study, and say what it is. `data` is None if it is not at hand yet."""
 
-    def prepare(self, data: Any) -> Any:
-        """What the sample is drawn from."""
-        return data
-
     @abstractmethod
-    def sample(self, data: Any, rng: np.random.Generator) -> Sampled: ...
+    def sample(self, data: "StudyData | LogScores", rng: np.random.Generator) -> Sampled:
+        """Draw the offline sample: from a log's scored rows, or else from the true model."""
 
     @abstractmethod
     def truth(self, sampled: Sampled, believed: Model | None = None) -> Model:
-        """What draws and scores the rounds."""
+        """The model that draws and scores the rounds. For a log, that is the `believed` one."""
 
     def searched(self, sampled: Sampled) -> Sampled:
         """The features among which a graph is sought. The others get no edge."""
@@ -80,6 +91,7 @@ class Kind(ABC):
         """The policies' model, estimated from the offline sample."""
 
     def thresholds(self, sampled: Sampled) -> tuple[float, ...]:
+        """The values of τ at which the study is audited and simulated."""
         return self.study.thresholds or self.study.default_thresholds
 
     def as_simulated(self, space: Space) -> StudySpec:
@@ -87,6 +99,7 @@ class Kind(ABC):
         return self.study
 
     def describe_thresholds(self) -> str:
+        """The thresholds in words, as far as they are known before the data is read."""
         return ", ".join(
             f"{tau:g}" for tau in self.study.thresholds or self.study.default_thresholds
         )
@@ -94,3 +107,15 @@ class Kind(ABC):
     def drawn_from_users(self, space: Space) -> tuple[str, ...]:
         """The features whose fitted tables go unused, since rounds take them from the data."""
         return ()
+
+
+def module_of(study: StudySpec) -> str:
+    """The module of the study's type. It is found by name, so that a study loads no other."""
+    return f"fairbandit.studies.{'log' if study.log else 'model'}"
+
+
+def study_type(study: StudySpec) -> StudyType:
+    """The `StudyType` that answers for `study`."""
+    module = importlib.import_module(module_of(study))
+    found: type[StudyType] = getattr(module, f"{study.study_type.title()}Study")
+    return found(study)

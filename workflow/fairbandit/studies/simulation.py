@@ -1,0 +1,137 @@
+"""The steps around a study's simulated trials.
+
+Before the trials, the truth becomes an environment and the policies' model becomes their beliefs.
+After them, the blocks of trials are gathered by policy, and weak certificates get a warning.
+"""
+
+import logging
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from fairbandit.arrays import Bools, Floats
+from fairbandit.bandit.aggregation import PolicyResults, merged
+from fairbandit.bandit.audit import Gaps
+from fairbandit.bandit.basis import basis_of, what_would_help
+from fairbandit.bandit.beliefs import build_beliefs
+from fairbandit.bandit.environment import build_environment
+from fairbandit.bandit.findings import Findings
+from fairbandit.bandit.grounds import grounds_of
+from fairbandit.bandit.problem import Problem, safety_of
+from fairbandit.bandit.scores import Scores
+from fairbandit.causal.model import Model
+from fairbandit.config.idle_options import warn_of_idle_options
+from fairbandit.config.schema import StudySpec
+from fairbandit.studies.learning import draw
+from fairbandit.studies.study_type import Sampled, study_type
+
+log = logging.getLogger("fairbandit")
+_HELD = 50  # Blocks of a policy, after which they are folded into one, to bound the memory.
+# A robust policy has certified little if it falls back in this share of the rounds that have a
+# fair arm, or is this share of the reward's range behind the best fair arm.
+_FALLBACKS, _BEHIND = 0.25, 0.05
+_SMALLEST = {
+    "name": "kernels",
+    "users": {"s": [0, 1]},
+    "sensitive": "s",
+    "arms": {"a": [0, 1]},
+    "reward": {"mean": "a", "noise": 1},
+    "policies": ["d-ucb-warm"],
+    "sample": 10,
+}
+
+
+def compile_problem(
+    study: StudySpec, sampled: Sampled, believed: Model, separator: tuple[str, ...]
+) -> Problem:
+    """All that a trial needs: the environment, the policies' beliefs and the offline sample."""
+    truth, space = study_type(study).truth(sampled, believed), sampled.space
+    grounds = grounds_of(study, truth, sampled.offline)
+    seen = {*separator, *believed.reward.parents, *truth.reward.parents}
+    if grounds.is_countable:
+        seen |= set(grounds.premises.separator)
+    observed = tuple(name for name in space.roles.mediators if name in seen)
+    environment = build_environment(truth, observed, sampled.online)
+    beliefs = build_beliefs(believed, separator, observed, safety_of(study, space), grounds)
+    log.info(
+        f"{len(space.profiles):,} profiles and {len(space.arms):,} arms; "
+        f"σ = {beliefs.poolings['separator'].noise:.4g} within a cell of W."
+    )
+    mediators = {name: sampled.offline.mediators[name] for name in observed}
+    return Problem(
+        environment, beliefs, replace(sampled.offline, mediators=mediators, propensity=None)
+    )
+
+
+def aggregate(
+    study: StudySpec, findings: Findings, blocks: Iterable[tuple[str, Scores]]
+) -> list[PolicyResults]:
+    """Each policy's results, from `blocks` of its name and scores in the order of the trials."""
+    warn_of_idle_options(study.policies, findings.binary)
+    for policy in study.policies:
+        if policy.user_class:
+            from fairbandit.bandit.custom import warn_if_unread  # It brings in numba.
+
+            warn_if_unread(policy)
+    held: dict[str, list[Scores]] = {policy.name: [] for policy in study.policies}
+    for name, scores in blocks:
+        held[name].append(scores)
+        if len(held[name]) == _HELD:
+            held[name] = [merged(held[name])]
+    thresholds, groups = study.thresholds or findings.thresholds, findings.space.groups
+    return [
+        PolicyResults(name, merged(parts), thresholds, groups, study.rounds)
+        for name, parts in held.items()
+    ]
+
+
+def warn_of_certificates(
+    study: StudySpec, findings: Findings, results: Sequence[PolicyResults]
+) -> None:
+    """Warn of policies that certified unfair rounds, or that could certify little."""
+    if broken := _where(results, lambda mean: mean["false_certificates"] > 0):
+        log.warning(f"Some certified rounds were unfair (`false_certificates`) for {broken}.")
+    if stuck := _where(results, lambda mean: mean["fallbacks"] > study.rounds / 2):
+        log.warning(f"Most rounds are fallbacks, which carry no certificate, for {stuck}.")
+    guarded = [p for p in study.policies if p.guard != "none" and not p.user_class]
+    for warning in dict.fromkeys(basis_of(p, findings.grounds).warning for p in guarded):
+        if warning:
+            log.warning(warning)
+
+    def certifies_little(mean: dict[str, Floats]) -> Bools:
+        hopeless = [row.no_arm_surely_fair for row in findings.at]
+        behind = mean["fair_regret"] / study.rounds / (findings.range[1] - findings.range[0])
+        return (mean["fallbacks"] / study.rounds - hopeless > _FALLBACKS) | (behind > _BEHIND)
+
+    robust = {policy.name for policy in guarded if policy.robust}
+    wanting = _where([result for result in results if result.policy in robust], certifies_little)
+    if wanting and findings.grounds:
+        cures = what_would_help(findings.grounds, findings.space.roles.sensitive)
+        log.warning(f"Too few fair arms could be certified by {wanting}. {cures}")
+
+
+def _where(results: Iterable[PolicyResults], test: Callable[[dict[str, Floats]], Bools]) -> str:
+    """The policies and thresholds whose mean scores meet the `test`."""
+    by_thresholds: dict[str, list[str]] = {}
+    for result in results:
+        met = test({name: values.mean(axis=0) for name, values in result.by_trial().items()})
+        taus = [f"{tau:g}" for tau, hit in zip(result.thresholds, met, strict=True) if hit]
+        if taus:
+            by_thresholds.setdefault(", ".join(taus), []).append(result.policy)
+    return "; ".join(f"{', '.join(names)} at τ = {taus}" for taus, names in by_thresholds.items())
+
+
+def compile_kernels() -> None:
+    """Compile the round loop ahead of the first run, as `make setup` does.
+
+    All policies share one compiled loop, so one round of the smallest study will do.
+    """
+    from fairbandit.bandit.simulation import Experiment, Simulator  # It brings in numba.
+
+    study = StudySpec.parse(_SMALLEST, "kernels")
+    sampled = draw(study, None)
+    assert sampled.truth is not None
+    gaps = Gaps(np.zeros((2, 2)), np.zeros((2, 2)))
+    problem = compile_problem(study, sampled, sampled.truth, ("a",))
+    Simulator(problem, gaps, Experiment(study.name, 0, 0, 1, (0.0,))).run(study.policies, range(1))

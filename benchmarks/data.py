@@ -14,7 +14,7 @@ from benchmarks.measure import Rows, workflow
 from fairbandit.causal.model import Roles
 from fairbandit.causal.network import ancestors
 from fairbandit.causal.separator import find_separator
-from fairbandit.data.bif import read_bif
+from fairbandit.io.bif import read_bif
 
 LINK = Path(__file__).parents[2] / "shared" / "data" / "networks" / "link.bif"
 _AT_ONCE = 500_000

@@ -1,10 +1,10 @@
-# What the rules share. Each runs one module of `fairbandit.runner.jobs`, which gets the rule's files
-# by name, and its params in the file `settings`. Its `notes` hold what it said and made.
+# What the rules share. Each runs one function of `fairbandit.runner.jobs`, which gets the rule's
+# files by name, and its params in the file `settings`. Its `notes` hold what it said and made.
 
 from fairbandit.paths import RESOURCES, slug
 from fairbandit.runner.launch import RUN
 from fairbandit.runner.plan import BINNING, batch_folder
-from fairbandit.runner.resources import memory, minutes
+from fairbandit.runner.wiring import memory, minutes
 from fairbandit.runner.wiring import Wiring, any_of, by_name, for_each, kernel_digest
 
 wiring = Wiring(plan, workflow, rules, RESULTS)

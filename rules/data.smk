@@ -99,7 +99,7 @@ rule counts:
     resources:
         **SMALL,
     params:
-        sources=lambda wildcards: plan.config.model_dump(mode="json")["sources"],
+        addresses=lambda wildcards: plan.config.model_dump(mode="json")["sources"],
         checksums=wiring.checksums,
         source_paths=wiring.source_paths,
         files=by_name,

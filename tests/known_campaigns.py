@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 import fairbandit
-from fairbandit.data.read import read_table
+from fairbandit.io.read import read_table
 from fairbandit.policy_learning.matching import rule_of
 
 FEATURES = ["group", "age", "region", "member", "noise"]

@@ -8,7 +8,7 @@ from fairbandit.io import fingerprint
 from fairbandit.paths import PACKAGE
 
 # From the lowest up. A module imports only from its own layer and from lower ones.
-LAYERS = ["errors", "limits", "paths", "arrays", "randomness", "io", "causal", "config", "data"]
+LAYERS = ["errors", "limits", "paths", "arrays", "randomness", "causal", "io", "config", "data"]
 LAYERS += ["bandit", "log_audit", "estimation", "fairness"]
 LAYERS += ["policy_learning", "studies", "report", "runner", "api", "cli", "__main__"]
 

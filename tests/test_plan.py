@@ -8,7 +8,7 @@ from fairbandit import SNAKEFILE
 from fairbandit.bandit.batches import blocks
 from fairbandit.runner.job import Job
 from fairbandit.runner.plan import Plan
-from fairbandit.runner.settings import policy_digest
+from fairbandit.runner.wiring import policy_digest
 
 LEARNING = {"binarize", "sample", "graph", "cpts", "separator", "compile"}
 STEPS = LEARNING | {"audit", "simulate", "aggregate", "figures"}

@@ -10,8 +10,8 @@ import pytest
 
 import fairbandit
 from fairbandit.cli import main
+from fairbandit.config.parts import RandomSpec
 from fairbandit.config.random_model import draw_model
-from fairbandit.config.random_spec import RandomSpec
 from fairbandit.paths import WORKFLOW
 
 SMALL = {"trials": 2, "rounds": 200, "sample": 500, "policies": ["d-ts", "f-ts-warm"]}

@@ -8,8 +8,8 @@ import pytest
 
 import fairbandit
 from fairbandit.cli.snakemake_options import snakemake_command
+from fairbandit.config.config import unpacked
 from fairbandit.config.load import load_variants
-from fairbandit.config.options import unpacked
 from fairbandit.config.yaml_file import parse_yaml
 from fairbandit.errors import FairbanditError
 

@@ -3,8 +3,7 @@ import pandas as pd
 import pytest
 
 from fairbandit import FairbanditError
-from fairbandit.config.parts import Feature
-from fairbandit.config.table import TableSpec
+from fairbandit.config.parts import Feature, TableSpec
 from fairbandit.data.rows import count_table
 
 RNG = np.random.default_rng(0)

@@ -4,15 +4,14 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fairbandit.config.parts import Feature
+from fairbandit.config.parts import Feature, TableSpec
 from fairbandit.config.schema import StudySpec
-from fairbandit.config.table import TableSpec
 from fairbandit.data.binning import MISSING
 from fairbandit.data.log import read_log
 from fairbandit.data.rows import count_table
-from fairbandit.data.table import Labels, Numbers
 from fairbandit.errors import FairbanditError
 from fairbandit.io.archive import content_digest
+from fairbandit.io.table import Labels, Numbers
 
 ROWS = 600
 RNG = np.random.default_rng(0)

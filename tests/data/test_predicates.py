@@ -6,7 +6,7 @@ import numpy as np
 
 from fairbandit.data.binning import bin_by, quantile_cuts
 from fairbandit.data.predicates import Predicate
-from fairbandit.data.table import Labels, Numbers
+from fairbandit.io.table import Labels, Numbers
 
 
 def test_negation_and_conjunction_agree_with_the_masks():

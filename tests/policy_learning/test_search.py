@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 import pytest
 
-from fairbandit.data.table import Labels, Numbers
+from fairbandit.io.table import Labels, Numbers
 from fairbandit.policy_learning.document import Rule, RuleList
 from fairbandit.policy_learning.matching import rule_of
 from fairbandit.policy_learning.questions import graded, questions_of

@@ -6,7 +6,7 @@ import statsmodels.api as sm
 from scipy import stats
 
 from fairbandit.bandit.paired import PAIRED, paired_rows
-from fairbandit.io.tabular import write_csv
+from fairbandit.io.results import write_csv
 from fairbandit.report.models.growth import against_cells, against_rounds
 from fairbandit.report.ranking import ranks, read_paired, too_close
 

@@ -4,7 +4,7 @@ import math
 import pytest
 
 from fairbandit.config.policy import BUILT_IN
-from fairbandit.io.tabular import write_csv
+from fairbandit.io.results import write_csv
 from fairbandit.paths import slug
 from fairbandit.report import text
 from fairbandit.report.style import look

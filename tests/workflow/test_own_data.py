@@ -11,7 +11,7 @@ import fairbandit
 from fairbandit.cli import main
 from fairbandit.config.config import resolve_config
 from fairbandit.config.load import load_variants, locate
-from fairbandit.data.bif import format_bif
+from fairbandit.io.bif import format_bif
 from fairbandit.studies.learning import as_network
 from fairbandit.studies.pipeline import Stages
 from own_files import NETWORK, TABLES, people, videos, write_files, write_study

@@ -10,10 +10,9 @@ from commands import FAIRBANDIT, command
 from fairbandit import FairbanditError, limits
 from fairbandit.cli import main
 from fairbandit.config.config import Config, Source
-from fairbandit.config.parts import Feature, GraphSpec, RewardSpec
+from fairbandit.config.parts import Feature, GraphSpec, RewardSpec, TableSpec
 from fairbandit.config.policy import PolicySpec
 from fairbandit.config.schema import StudySpec
-from fairbandit.config.table import TableSpec
 from fairbandit.paths import WORKFLOW
 from fairbandit.runner.check import preflight
 from fairbandit.runner.plan import Plan

@@ -12,7 +12,7 @@ from commands import fairbandit as run
 from fairbandit import FairbanditError
 from fairbandit.config.config import Source, resolve_config
 from fairbandit.config.load import load_variants
-from fairbandit.data.bundled import can_serve, counts_file
+from fairbandit.data.counts import can_serve, counts_file
 from fairbandit.data.fetch import fetch
 from loopback import ERROR_PAGE, serve
 from own_files import people, videos, write_study

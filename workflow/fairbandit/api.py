@@ -19,15 +19,13 @@ from fairbandit.bandit.users import intake_of
 from fairbandit.causal.columns import label_columns, pair_columns
 from fairbandit.causal.separator import Separator
 from fairbandit.config.config import resolve_config
-from fairbandit.config.export import exported
-from fairbandit.config.idle_options import warn_of_idle_options
-from fairbandit.config.load import Variant, locate, read_study, variants_of
-from fairbandit.config.mapping import read_mapping
-from fairbandit.config.policy import PolicySpec
+from fairbandit.config.load import Variant, locate, read_mapping, read_study, variants_of
+from fairbandit.config.policy import PolicySpec, warn_of_idle_options
+from fairbandit.config.random_model import exported
 from fairbandit.config.schema import StudySpec
 from fairbandit.errors import FairbanditError
 from fairbandit.io.atomic import write_text
-from fairbandit.io.tabular import Columns
+from fairbandit.io.results import Columns
 from fairbandit.log_audit import tables
 from fairbandit.log_audit.verdict import Evidence
 from fairbandit.policy_learning.rules import Rules

@@ -82,3 +82,10 @@ def runs(start: Ints, chosen: Ints) -> tuple[Ints, Ints]:
     lengths = start[chosen + 1] - start[chosen]
     owner = np.repeat(np.arange(len(chosen)), lengths)
     return owner, np.arange(len(owner)) + (start[chosen] - np.cumsum(lengths) + lengths)[owner]
+
+
+def text_column(labels: Sequence[str], codes: Any) -> Any:
+    """An Arrow array with the label of each of `codes`, for a table of results."""
+    import pyarrow as pa
+
+    return pa.array(labels, pa.string()).take(codes)

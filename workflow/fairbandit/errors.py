@@ -1,4 +1,4 @@
-"""The one exception that users are meant to see."""
+"""The exceptions that users are meant to see."""
 
 import difflib
 from collections.abc import Iterable
@@ -6,6 +6,10 @@ from collections.abc import Iterable
 
 class FairbanditError(ValueError):
     """Bad input. The message names the cause and is shown without a traceback."""
+
+
+class Unreachable(FairbanditError):
+    """A server did not deliver a file. Unlike a wrong file, this may pass with time."""
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

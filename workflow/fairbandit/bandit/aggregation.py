@@ -6,10 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtrit
 
-from fairbandit.arrays import Floats, grid, ratio
+from fairbandit.arrays import Floats, grid, ratio, text_column
 from fairbandit.bandit.scores import SCORES, TRIAL_SCORES, Scores, curve_points
-from fairbandit.io.parquet import text_column
-from fairbandit.io.tabular import Columns
+from fairbandit.io.results import Columns
 
 _REAL = ("regret", "fair_regret", "mean_reward", "policy_gap")  # The other scores count rounds.
 

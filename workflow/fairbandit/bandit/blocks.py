@@ -10,10 +10,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from fairbandit.arrays import Floats, grid
+from fairbandit.arrays import Floats, grid, text_column
 from fairbandit.bandit.scores import SCORES, Scores
-from fairbandit.io.parquet import text_column
-from fairbandit.io.tabular import Columns
+from fairbandit.io.results import Columns
 
 
 def block_rows(

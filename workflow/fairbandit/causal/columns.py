@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from fairbandit.arrays import text_column
 from fairbandit.causal.model import Space
-from fairbandit.io.parquet import text_column
 
 
 def label_columns(space: Space, prefix: str, names: Sequence[str], codes: Any) -> dict[str, Any]:

@@ -5,16 +5,17 @@ import io
 import logging
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
 from fairbandit import __version__
-from fairbandit.cli import apply, export
+from fairbandit.cli import apply
 from fairbandit.errors import FairbanditError
 from fairbandit.paths import RESOURCES, WORKFLOW
 
 if TYPE_CHECKING:
+    from fairbandit.config.load import Variant
     from fairbandit.runner.plan import Plan
 
 CONFIG = Path("config/config.yaml")
@@ -44,7 +45,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if given.command == "apply":
             return apply.apply(given)
         if given.command == "export":
-            return export.export(given, CONFIG if CONFIG.is_file() else None)
+            return _export(given, CONFIG if CONFIG.is_file() else None)
         if given.command == "verdict":
             return _verdict(given.studies, words[cut:])
         return _check(given.studies, words[cut:]) if given.command == "check" else _init()
@@ -90,7 +91,7 @@ def _parser() -> argparse.ArgumentParser:
             help="a study file, or a bundled study's name",
         )
     apply.add_arguments(commands.add_parser("apply", help="give new users the arms of some rules"))
-    export.add_arguments(commands.add_parser("export", help="write a random model as a study"))
+    _add_export_arguments(commands.add_parser("export", help="write a random model as a study"))
     commands.add_parser("init", help="write a config and an example study into the current folder")
     return parser
 
@@ -137,7 +138,6 @@ def _plan(
 
 
 def _init() -> int:
-    from fairbandit.cli.example import example_log
     from fairbandit.io.atomic import write_text
 
     files = {
@@ -155,3 +155,67 @@ def _init() -> int:
             print(f"Wrote {path}")
     print(f"Next: fairbandit run {CONFIG.parent / 'studies' / 'example.yaml'}")
     return 0
+
+
+def _add_export_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("study", metavar="STUDY.yaml", help="a `random` study")
+    parser.add_argument("replicate", type=int, help="the model's number, as in models.parquet")
+    parser.add_argument("setting", nargs="*", metavar="KEY=VALUE", help="for each varied key")
+    parser.add_argument("-o", "--output", type=Path, required=True, metavar="OUT.yaml")
+    for flag, what in ("--config", "KEY=VALUE"), ("--configfile", "FILE"):
+        parser.add_argument(flag, nargs="+", default=[], metavar=what, help="as for the run")
+
+
+def _export(given: argparse.Namespace, config_file: Path | None) -> int:
+    from fairbandit.cli.snakemake_options import gather_config
+    from fairbandit.config.config import resolve_config
+    from fairbandit.config.load import load_variants, locate
+    from fairbandit.config.random_model import exported
+    from fairbandit.io.atomic import write_text
+
+    path = locate(given.study)
+    if given.output.resolve() == path.resolve():
+        raise FairbanditError(f"{path} is the study itself. Name another file after -o.")
+    options = ["--configfile", *given.configfile, "--config", *given.config]
+    config = resolve_config(gather_config([given.study], options, config_file)[0])
+    changes = {key: value for key, _, value in (word.partition("=") for word in given.setting)}
+    variant = _with_setting(load_variants(path, config.overrides), changes).redrawn(given.replicate)
+    write_text(given.output, exported(variant))
+    print(f"Wrote {given.output}: model {given.replicate} under seed {variant.spec.seed}.")
+    return 0
+
+
+def _with_setting(variants: Sequence["Variant"], changes: Mapping[str, str]) -> "Variant":
+    spec, example = variants[0].spec, variants[-1].changes
+    for variant in variants:
+        if variant.changes == changes and changes.keys() == spec.vary.keys():
+            return variant
+    if not example:
+        raise FairbanditError(f"{spec.name} varies nothing, so it takes no KEY=VALUE.")
+    typed = " ".join(f"{key}={value}" for key, value in example.items())
+    raise FairbanditError(
+        f"name one of the settings of {spec.name} after the model's number, as in {typed}."
+    )
+
+
+def example_log(rows: int = 40_000) -> str:
+    """A randomised campaign whose discount works in town and hardly at all in the country."""
+    from fairbandit.randomness import stream
+
+    rng = stream(0, "example")
+    rural, member = rng.random(rows) < 0.4, rng.random(rows) < 0.5
+    age = rng.integers(18, 80, rows)
+    offer = rng.choice(["none", "newsletter", "discount"], rows)
+    chance = (
+        0.1
+        + 0.04 * rural
+        + 0.06 * member
+        + 0.06 * (offer == "newsletter")
+        + (offer == "discount") * (0.16 - 0.15 * rural)
+    )
+    columns = zip(rural, member, age, offer, rng.random(rows) < chance, strict=True)
+    lines = [
+        f"{('town', 'country')[int(r)]},{('no', 'yes')[int(m)]},{a},{o},{int(b)}"
+        for r, m, a, o, b in columns
+    ]
+    return "\n".join(["region,member,age,offer,bought", *lines, ""])

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from fairbandit.config.options import packed
+from fairbandit.config.config import packed
 from fairbandit.config.yaml_file import merged, nested, parse_yaml, read_yaml
 from fairbandit.errors import FairbanditError
 

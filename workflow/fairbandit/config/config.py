@@ -1,8 +1,9 @@
 """The config: which studies run, where their sources are, and what overrides them all."""
 
 import difflib
+import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,7 +11,7 @@ from pydantic import Field, field_validator
 
 from fairbandit.config.schema import Count, Seed, StudySpec, Thresholds
 from fairbandit.config.spec import Several, Spec, short_form
-from fairbandit.config.yaml_file import check_size, merged, read_yaml
+from fairbandit.config.yaml_file import check_size, holds_options, merged, read_yaml, typed_scalar
 from fairbandit.errors import FairbanditError, suggest
 from fairbandit.paths import RESOURCES, WORKFLOW
 
@@ -97,3 +98,37 @@ def _without_nulls(given: Mapping[str, Any]) -> dict[str, Any]:
     """An empty known key keeps its default; an unknown one is left in, to be refused."""
     known = Config.known_keys()
     return {key: value for key, value in given.items() if value is not None or key not in known}
+
+
+def packed(config: Mapping[str, Any]) -> dict[str, Any]:
+    return _with_options(config, json.dumps)
+
+
+def unpacked(config: Mapping[str, Any], *, from_command_line: bool) -> dict[str, Any]:
+    def restored(value: Any) -> Any:
+        if isinstance(value, Mapping):
+            return {key: restored(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return list(map(restored, value))
+        # In a config file, PyYAML leaves only such numbers as `1e-3` as text.
+        is_open = isinstance(value, str) and (from_command_line or re.match(r"-?[\d.]+e", value))
+        return typed_scalar(value) if is_open else value
+
+    def options(value: Any) -> Any:
+        try:
+            return json.loads(value)
+        except (TypeError, ValueError):
+            return restored(value)
+
+    return _with_options(config, options)
+
+
+def _with_options(config: Mapping[str, Any], change: Callable[[Any], Any]) -> dict[str, Any]:
+    def changed(entry: Any) -> Any:
+        if isinstance(entry, list):
+            return list(map(changed, entry))
+        if not isinstance(entry, Mapping):
+            return entry
+        return {key: change(x) if holds_options(key, entry) else x for key, x in entry.items()}
+
+    return {key: changed(value) if key == "policies" else value for key, value in config.items()}

@@ -4,17 +4,17 @@ import copy
 import itertools
 import json
 import math
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from fairbandit import limits
-from fairbandit.config.parts import GraphSpec, RewardSpec
+from fairbandit.config.parts import GraphSpec, RewardSpec, TableSpec
 from fairbandit.config.schema import StudySpec
 from fairbandit.config.spec import Spec
-from fairbandit.config.table import TableSpec
-from fairbandit.config.yaml_file import merged, nested, read_yaml
+from fairbandit.config.yaml_file import check_size, holds_options, merged, nested, read_yaml
 from fairbandit.errors import FairbanditError, suggest
 from fairbandit.io.locations import InMemory
 from fairbandit.paths import BUNDLED_STUDIES, slug
@@ -259,3 +259,31 @@ def _text(value: Any) -> str:
     if isinstance(value, str):
         return value
     return json.dumps(value, ensure_ascii=False).replace('"', "")
+
+
+def read_mapping(study: Mapping[str, Any]) -> tuple[Path, dict[str, Any]]:
+    """A path in the working directory that stands for its file, and its keys."""
+    check_size(study, "the study")
+    data = _as_written(study)
+    name = str(data.pop("name", None) or "study")
+    if Path(name).name != name or "\0" in name:
+        raise FairbanditError(f"name: {name!r} should be a word, not a path.")
+    path = Path(f"{name}.yaml").absolute()
+    return path, with_inherited(data, path.parent, name)
+
+
+def _as_written(value: Any) -> Any:
+    if hasattr(value, "iloc") and hasattr(value, "columns"):
+        return InMemory(value)
+    if hasattr(value, "tolist"):  # NumPy's and pandas' arrays and numbers.
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {
+            _as_written(key): item if holds_options(key, value) else _as_written(item)
+            for key, item in value.items()
+        }
+    if isinstance(value, list | tuple | range):
+        return list(map(_as_written, value))
+    if isinstance(value, bool):
+        return str(value).lower()
+    return str(value) if isinstance(value, int | float | os.PathLike) else value

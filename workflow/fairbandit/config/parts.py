@@ -1,13 +1,23 @@
-"""The parts of a study file: features, the reward, data tables, the graph, safe arms."""
+"""The parts of a study file, such as its features, its reward, its data tables and its graph."""
 
 from collections.abc import Mapping
 from itertools import pairwise
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    field_validator,
+    model_serializer,
+    model_validator,
+)
 
 from fairbandit.causal.graph import Edge
 from fairbandit.config.spec import Several, Spec
+from fairbandit.io.locations import InMemory, Location, files_at
 
 _BINNING = ("above", "quantiles", "cuts", "groups", "as_labels")
 
@@ -185,3 +195,148 @@ def _number_or(value: Any, *words: str) -> Any:
     except (TypeError, ValueError):
         pass
     raise ValueError(f"should be a number or {' or '.join(words)}, not {value!r}.")
+
+
+def _location(value: Any) -> Location:
+    if isinstance(value, InMemory):
+        return value
+    paths = value if isinstance(value, list | tuple) else [value]
+    if not paths or not all(isinstance(path, str | Path) for path in paths):
+        raise ValueError(
+            f"should be the path of a file or a folder, or a list of them, not {value!r:.60}."
+        )
+    return tuple(map(Path, paths)) if paths is value else Path(value)
+
+
+def _as_text(location: Location) -> str | list[str]:
+    return list(map(str, location)) if isinstance(location, tuple) else str(location)
+
+
+class NetworkSpec(Spec):
+    """A BIF file."""
+
+    path: Path
+    encoding: str | None = None
+
+    @model_serializer
+    def _shortest(self) -> Any:
+        return {"path": str(self.path), "encoding": self.encoding} if self.encoding else str(self)
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+
+class TableSpec(Spec):
+    """A table of data: the config's `source` of that name, unless `path` is set."""
+
+    source: str | None = None
+    path: Annotated[Location, PlainValidator(_location), PlainSerializer(_as_text)] | None = None
+    columns: tuple[str, ...] = ()
+    member: str | None = None
+    delimiter: str | None = None
+    encoding: str | None = None
+    decimal: Literal[".", ","] | None = None
+    missing: Several[str] = ()
+    id: str | None = None  # Of rows with the same id, only the first counts.
+    keep: str | None = None  # A formula over columns; rows where it is false are dropped.
+
+    @property
+    def files(self) -> list[Path]:
+        """The files that `path` stands for."""
+        return files_at(self.path) if self.path else []
+
+    @model_validator(mode="after")
+    def _located(self) -> Self:
+        if self.source is None and self.path is None:
+            raise ValueError("needs a `path`, or the name of a `source` in the config.")
+        return self
+
+
+class WordsSpec(Spec):
+    users: str = "users"  # A plural noun, as in "applicants".
+    reward: str | None = None  # What they did or had, as in "were called back".
+    groups: dict[str, str] = Field(default_factory=dict)  # By label, as in {1: girls, 0: boys}.
+
+
+class RecommendSpec(Spec):
+    worth: float = 1.0  # Of one unit of reward.
+    cost: str | None = None  # A formula of the arm's features.
+    budget: float | None = None  # The most mean cost for a user.
+    depth: int = Field(2, ge=0, le=4)
+    blind: bool = False  # Whether to keep the sensitive attributes out of the rules.
+
+    @field_validator("worth")
+    @classmethod
+    def _not_zero(cls, worth: float) -> float:
+        if not 1e-30 < abs(worth) < 1e30:
+            raise ValueError("should be of ordinary size, and not 0. For a harm, make it negative.")
+        return worth
+
+
+Effect = Literal["direct", "mediated", "unidentified"]
+SENSITIVE = "s"
+_DRAWN_KEYS = ("users", "sensitive", "arms", "mediators", "reward")
+_THRESHOLDS = (0.05, 0.1, 0.2)  # Most of these models have no gap as large as 0.3.
+
+
+class RandomSpec(Spec):
+    users: int = Field(2, ge=1, le=5)  # How many features, the sensitive one among them.
+    arms: int = Field(3, ge=1, le=5)
+    mediators: int = Field(4, ge=0, le=10)
+    levels: int = Field(3, ge=2, le=5)  # The most values of a feature.
+    effects: Several[Effect] | None = Field(None, min_length=1)
+    rewards: Several[Literal["normal", "bernoulli"]] = Field(("normal", "bernoulli"), min_length=1)
+    noise: float = Field(0.1, ge=0)  # Of a normal reward.
+
+    @property
+    def user_names(self) -> list[str]:
+        return [SENSITIVE, *_numbered("x", self.users - 1)]
+
+    @property
+    def arm_names(self) -> list[str]:
+        return _numbered("a", self.arms)
+
+    @property
+    def mediator_names(self) -> list[str]:
+        return _numbered("m", self.mediators)
+
+    @property
+    def possible_effects(self) -> list[Effect]:
+        room: dict[Effect, bool] = {
+            "direct": True,
+            "mediated": self.mediators > 0,
+            "unidentified": self.users > 1,
+        }
+        return [effect for effect, fits in room.items() if fits]
+
+    @model_validator(mode="after")
+    def _coherent(self) -> Self:
+        for effect, needs in (("mediated", "a mediator"), ("unidentified", "2 or more `users`")):
+            if effect in (self.effects or ()) and effect not in self.possible_effects:
+                raise ValueError(f"effects: {effect!r} needs {needs}.")
+        return self
+
+
+class DrawsOf(Spec):
+    """The study and replicate whose sample and trials another study repeats."""
+
+    study: str
+    replicate: int = Field(0, ge=0)
+
+
+def with_random_names(study: Mapping[str, Any]) -> dict[str, Any]:
+    """The keys of a `random` study, with the names that all of its models share."""
+    for key in ("log", "network", "user_table", "item_table", *_DRAWN_KEYS):
+        if study.get(key) is not None:
+            cure = f" For their number, write random: {{{key}: 3}}." * (
+                key in RandomSpec.known_keys()
+            )
+            raise ValueError(f"`random` draws the whole model, so it takes no `{key}`.{cure}")
+    family = RandomSpec.parse(study["random"], "random")
+    names = {"users": family.user_names, "sensitive": SENSITIVE, "arms": family.arm_names}
+    thresholds = {"thresholds": _THRESHOLDS} if study.get("thresholds") is None else {}
+    return {**study, **names, "reward": {}, **thresholds}
+
+
+def _numbered(letter: str, count: int) -> list[str]:
+    return [f"{letter}{number}" for number in range(1, count + 1)]

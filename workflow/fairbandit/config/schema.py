@@ -7,13 +7,23 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
-from fairbandit.config.parts import Feature, Features, GraphSpec, RewardSpec, Safe, SafeEntry
+from fairbandit.config.parts import (
+    DrawsOf,
+    Feature,
+    Features,
+    GraphSpec,
+    NetworkSpec,
+    RandomSpec,
+    RecommendSpec,
+    RewardSpec,
+    Safe,
+    SafeEntry,
+    TableSpec,
+    WordsSpec,
+    with_random_names,
+)
 from fairbandit.config.policy import Intervals, PolicyEntry
-from fairbandit.config.random_spec import DrawsOf, RandomSpec, with_random_names
-from fairbandit.config.recommend import RecommendSpec
 from fairbandit.config.spec import Several, Spec, short_form
-from fairbandit.config.table import NetworkSpec, TableSpec
-from fairbandit.config.words import WordsSpec
 from fairbandit.errors import suggest
 
 FORMAT = 1

@@ -16,8 +16,8 @@ from fairbandit.arrays import Floats, Ints
 from fairbandit.causal.network import Variable
 from fairbandit.config.parts import Feature
 from fairbandit.config.written import written_variable
-from fairbandit.data.table import FEW, MOST_CODES, Cautions, Column, Labels, Numbers, Wanted, narrow
 from fairbandit.errors import FairbanditError, listing, suggest
+from fairbandit.io.table import FEW, MOST_CODES, Cautions, Column, Labels, Numbers, Wanted, narrow
 
 log = logging.getLogger("fairbandit")
 

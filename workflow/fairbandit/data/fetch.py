@@ -4,8 +4,8 @@ import logging
 from pathlib import Path
 
 from fairbandit.config.config import Source
-from fairbandit.data.sources import Origin, Unreachable, downloads_are_off, local_file
-from fairbandit.errors import FairbanditError
+from fairbandit.data.sources import Origin, downloads_are_off, local_file
+from fairbandit.errors import FairbanditError, Unreachable
 from fairbandit.io.fingerprint import sha256_of
 
 log = logging.getLogger("fairbandit")
@@ -31,7 +31,7 @@ def fetch(name: str, source: Source, file: Path, *, counts_can_serve: bool) -> O
     try:
         if downloads_are_off():
             raise Unreachable("FAIRBANDIT_OFFLINE is set.")
-        from fairbandit.data.download import download  # Its libraries are slow to import.
+        from fairbandit.io.download import download  # Its libraries are slow to import.
 
         return Origin("url", str(file), source.url, download(source.url, file, source.sha256))
     except Unreachable as error:

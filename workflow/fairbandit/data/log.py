@@ -10,14 +10,13 @@ from fairbandit.config.schema import StudySpec
 from fairbandit.config.spec import explained
 from fairbandit.data.binning import MISSING, wanted
 from fairbandit.data.logged import Log
-from fairbandit.data.losses import group_sizes
 from fairbandit.data.reward import check_range, check_reward, reward_values
-from fairbandit.data.rows import Binned, Sieve, report_rows
+from fairbandit.data.rows import Binned, RowFilter, group_sizes, report_rows
 from fairbandit.data.sources import Origin, file_of
-from fairbandit.data.table import FOOTER, Labels, Numbers, RawTable, Wanted
 from fairbandit.data.truth import require_groups, roles_of
 from fairbandit.errors import FairbanditError
 from fairbandit.io.locations import name_of
+from fairbandit.io.table import FOOTER, Labels, Numbers, RawTable, Wanted
 
 FEWEST_ROWS = 20
 _NOTABLE = 0.01  # Of the rows of the smallest group or arm.
@@ -46,7 +45,7 @@ def read_log(study: StudySpec, origins: Mapping[str, Origin]) -> Log:
     source = file_of(study.tables["log"], origins)
     assert source is not None
     where, spec = name_of(source), study.reward
-    sieve = Sieve(source, study.tables["log"], log_columns(study), study.attributes)
+    sieve = RowFilter(source, study.tables["log"], log_columns(study), study.attributes)
     _drop_empty_rows(sieve, study)
     sieve.apply_study()
     if study.propensity:
@@ -62,7 +61,7 @@ def read_log(study: StudySpec, origins: Mapping[str, Origin]) -> Log:
     return explained(lambda: _assembled(study, rows, success), where)
 
 
-def _drop_empty_rows(sieve: Sieve, study: StudySpec) -> None:
+def _drop_empty_rows(sieve: RowFilter, study: StudySpec) -> None:
     """Rows that say nothing, and a spreadsheet's sums: a last row, alone without group and arm."""
 
     def lacking(*names: str) -> Bools:

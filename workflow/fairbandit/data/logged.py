@@ -10,9 +10,9 @@ from fairbandit.causal.model import Roles, Sample, Space, describe
 from fairbandit.causal.network import Variable
 from fairbandit.data.binning import Binning
 from fairbandit.data.counts import Counts, count_combinations
-from fairbandit.data.losses import Loss
-from fairbandit.data.table import Column, Places, Wanted
+from fairbandit.data.rows import DroppedRows
 from fairbandit.data.truth import make_space
+from fairbandit.io.table import Column, Places, Wanted
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Log:
     cluster: Ints | None  # (rows,) from 0
     places: Places
     dropped: dict[str, int]  # Rows, by cause.
-    losses: tuple[Loss, ...]
+    losses: tuple[DroppedRows, ...]
     cautions: tuple[str, ...]  # What a reader of the verdict must know about the rows.
 
     def __len__(self) -> int:

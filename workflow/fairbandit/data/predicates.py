@@ -7,7 +7,7 @@ import numpy as np
 from fairbandit.arrays import Bools, Ints
 from fairbandit.config.spec import Spec
 from fairbandit.data.binning import plain
-from fairbandit.data.table import Column, Labels, Numbers
+from fairbandit.io.table import Column, Labels, Numbers
 
 
 class Predicate(Spec):

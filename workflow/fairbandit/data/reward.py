@@ -7,8 +7,8 @@ import numpy as np
 from fairbandit.arrays import Bools, Floats, Ints, distinct
 from fairbandit.config.parts import RewardSpec
 from fairbandit.data.binning import bare, labelled_variable
-from fairbandit.data.table import Cautions, Column, Numbers, Places
 from fairbandit.errors import FairbanditError, listing
+from fairbandit.io.table import Cautions, Column, Numbers, Places
 
 LARGEST = 1e50  # Fourth powers of larger rewards could overflow, and of smaller ones vanish.
 _FEWEST = 20  # Rows whose mean is compared with the range.

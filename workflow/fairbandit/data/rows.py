@@ -1,24 +1,38 @@
-"""A source's usable rows, binned, with a count of those dropped for each cause and group."""
+"""Filtering a table's rows and binning those that are left.
+
+Dropped rows are counted by cause and by group, since a verdict on the rest may not hold for
+everyone. A feature that looks like an id or a timestamp gets a warning.
+"""
 
 import logging
-from collections.abc import Collection, Mapping, Sequence
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from fairbandit.arrays import Bools, Floats, Ints
 from fairbandit.config.formula import Coded, Formula
-from fairbandit.config.parts import Feature
+from fairbandit.config.parts import Feature, TableSpec
 from fairbandit.config.spec import explained
-from fairbandit.config.table import TableSpec
-from fairbandit.data.binning import Binning, binned, labelled_variable, wanted
+from fairbandit.data.binning import MISSING, Binning, binned, labelled_variable, wanted
 from fairbandit.data.counts import Counts, count_combinations
-from fairbandit.data.identifiers import identifier_caution
-from fairbandit.data.losses import Dropped, Loss, count_losses, group_sizes, judge_losses
-from fairbandit.data.read import read_table
-from fairbandit.data.table import FOOTER, Column, Labels, Layout, Numbers, RawTable, Wanted
-from fairbandit.errors import FairbanditError
+from fairbandit.errors import FairbanditError, listing
 from fairbandit.io.locations import Location, name_of
+from fairbandit.io.read import read_table
+from fairbandit.io.table import (
+    FEW,
+    FOOTER,
+    MOST_CODES,
+    BrokenCell,
+    Column,
+    Labels,
+    Layout,
+    Numbers,
+    RawTable,
+    Wanted,
+)
 
 log = logging.getLogger("fairbandit")
 # Keys that no feature can have, since the same column may also be wanted as one.
@@ -28,16 +42,37 @@ _MANY_DROPPED = 0.05
 
 
 @dataclass(frozen=True)
+class DroppedRows:
+    """The rows that one group lost to one cause."""
+
+    attribute: str
+    group: str | None  # None if it cannot be read.
+    cause: str
+    rows: int
+    kept: int  # The group's rows that are left.
+    chosen: bool  # The study asked for it.
+
+
+@dataclass(frozen=True)
+class DroppedByCause:
+    """The rows that were dropped for one cause."""
+
+    cause: str
+    chosen: bool
+    attributes: dict[str, Column]  # Their sensitive columns.
+
+
+@dataclass(frozen=True)
 class Binned:
     """The rows that are left of a table, and their features' levels."""
 
     table: RawTable
     binnings: dict[str, Binning]
     codes: dict[str, Ints]
-    losses: tuple[Loss, ...]
+    losses: tuple[DroppedRows, ...]
 
 
-class Sieve:
+class RowFilter:
     """The wanted columns of a source, from which rows are dropped one cause at a time."""
 
     def __init__(
@@ -52,7 +87,7 @@ class Sieve:
         self.table = read_table(source, self._asked, layout_of(spec), tallied=sensitive)
         log.info(f"{name_of(source, short=True)}: {self.table.form}.")
         self.usable = np.ones(self.table.rows, bool)
-        self._counts, self._dropped = dict(self.table.dropped), list[Dropped]()
+        self._counts, self._dropped = dict(self.table.dropped), list[DroppedByCause]()
 
     def drop(self, rows: Bools, cause: str, *, chosen: bool = False) -> None:
         """A cause is `chosen` if the study asks for it."""
@@ -62,7 +97,7 @@ class Sieve:
             self.usable[rows] = False
             if cause != FOOTER:  # Which is nobody's row.
                 groups = {name: self.table.columns[name].take(rows) for name in self._sensitive}
-                self._dropped.append(Dropped(cause, chosen, groups))
+                self._dropped.append(DroppedByCause(cause, chosen, groups))
 
     def require(self, *keys: str) -> None:
         for key in keys:
@@ -85,7 +120,7 @@ class Sieve:
     def binned(self, features: Mapping[str, Feature], arms: Collection[str]) -> Binned:
         """Bin the rows that are left, and say what was lost. Uses up the table."""
         where, table = name_of(self._source), self._remainder()
-        binnings, codes, losses = {}, {}, list[Loss]()
+        binnings, codes, losses = {}, {}, list[DroppedRows]()
         for name, feature in features.items():
             binnings[name], codes[name] = _bin(where, name, feature, table, self._asked[name])
             if not binnings[name].ruled and (
@@ -118,7 +153,7 @@ def count_table(
 ) -> Counts:
     """A table of users, who have a `sensitive` attribute, or of items. No cell may be empty."""
     columns = {name: wanted(name, feature) for name, feature in features.items()}
-    sieve = Sieve(source, spec, columns, [sensitive] if sensitive else [])
+    sieve = RowFilter(source, spec, columns, [sensitive] if sensitive else [])
     sieve.require(*columns)
     sieve.apply_study()
     rows = sieve.binned(features, arms=() if sensitive else features)
@@ -188,3 +223,142 @@ def _operand(name: str, column: Column) -> Floats | Coded:
     if isinstance(column, Numbers):
         return column.values
     return Coded(labelled_variable(name, column.labels), column.codes)
+
+
+_UNEVEN = 3  # Standard errors between one group's share of dropped rows and the others'.
+_NOTABLE = 0.01  # Of a group's rows.
+_SHOWN = 6  # Groups in a sentence.
+
+
+def count_losses(
+    binning: Binning,
+    kept: Mapping[str, int],
+    dropped: Sequence[DroppedByCause],
+    broken: Mapping[BrokenCell, int],
+) -> list[DroppedRows]:
+    """By the levels of one sensitive attribute, including those of which no row is `kept`."""
+    name, levels = binning.variable.name, binning.variable.levels
+    counts: Counter[tuple[str | None, str, bool]] = Counter()
+    for part in dropped:
+        named = binning.levelled(part.attributes[name])
+        for code, rows in zip(*np.unique(named.codes, return_counts=True), strict=True):
+            counts[named.labels[code] if code >= 0 else MISSING, part.cause, part.chosen] += rows
+    for cell, rows in broken.items():
+        fitting = {binning.code(text) for text in cell.texts if text} - {-1}
+        counts[levels[fitting.pop()] if len(fitting) == 1 else None, cell.cause, False] += rows
+    return [
+        DroppedRows(name, group, cause, int(rows), kept.get(group or "", 0), chosen)
+        for (group, cause, chosen), rows in counts.items()
+    ]
+
+
+def group_sizes(binning: Binning, codes: Ints) -> dict[str, int]:
+    return dict(zip(binning.variable.levels, np.bincount(codes).tolist(), strict=True))
+
+
+def judge_losses(
+    losses: Sequence[DroppedRows], kept: Mapping[str, int], example: str
+) -> Iterator[str]:
+    """Cautions about the `losses` of one attribute. `example` is where a broken row is."""
+    if not losses:
+        return
+    name, lost = losses[0].attribute, Counter[str]()
+    for loss in losses:
+        if loss.group is not None:
+            lost[loss.group] += loss.rows
+    share = {group: lost[group] / (lost[group] + kept.get(group, 0)) for group in {**kept, **lost}}
+    order = sorted(share, key=lambda group: (-share[group], group))
+    if len(order) > _SHOWN:
+        order = [*order[: _SHOWN - 1], order[-1]]
+    by_group = "; ".join(
+        f"{group!r} lost {lost[group]:,} of {lost[group] + kept.get(group, 0):,} "
+        f"({share[group]:.1%})"
+        for group in order
+    )
+    placed = [loss for loss in losses if loss.group is not None]
+    if gone := [loss for loss in placed if not loss.kept]:
+        groups = listing(sorted({str(loss.group) for loss in gone}), _SHOWN)
+        yield (
+            f"Every row with {name} = {groups} was dropped "
+            f"({_causes(gone)}), so the results say nothing about those users."
+        )
+    left = [loss for loss in placed if loss.kept]
+    if _is_uneven(lost, kept):
+        yield (
+            f"Rows were dropped unevenly by {name} ({_causes(left)}): {by_group}. "
+            "The results hold only for the rows that are left."
+        )
+    elif any(not loss.chosen and loss.rows >= _NOTABLE * loss.kept for loss in left):
+        yield (
+            f"Rows were dropped ({_causes(left)}). By {name}, {by_group}. "
+            "The results hold only for the rows that are left."
+        )
+    elif placed:
+        log.info(f"Dropped rows by {name}: {by_group}.")
+    unread = [loss for loss in losses if loss.group is None]
+    if sum(loss.rows for loss in unread) >= min(10, _NOTABLE * min(kept.values())):
+        yield (
+            f"Rows were dropped whose {name} cannot be read ({_causes(unread)}), and they may "
+            f"all be of one group. The first broken row is {example}."
+        )
+
+
+def _is_uneven(lost: Counter[str], kept: Mapping[str, int]) -> bool:
+    """Whether some group that is left lost a share of its rows that chance does not explain."""
+    dropped = np.array([lost[group] for group in kept], float)
+    rows = dropped + list(kept.values())
+    share = dropped.sum() / rows.sum()
+    error = np.sqrt(rows * share * (1 - share) * (1 - rows / rows.sum()))
+    # The half row is the continuity correction, without which a single row would be uneven.
+    return bool((abs(dropped - rows * share) - 0.5 > _UNEVEN * error).any())
+
+
+def _causes(losses: Sequence[DroppedRows]) -> str:
+    counts = Counter[str]()
+    for loss in losses:
+        counts[loss.cause] += loss.rows
+    return "; ".join(f"{rows:,}: {cause}" for cause, rows in counts.items())
+
+
+_SAMPLE = 50_000  # Rows that are enough to tell.
+_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid))$|[a-z](Id|ID)$")
+_DATE = re.compile(r"\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{2,4}\b|\d\d?:\d\d:\d\d")
+_EPOCH = (9e8, 2.2e9)  # Seconds since 1970, from 1998 to 2039.
+
+
+def identifier_caution(name: str, column: Column, *, is_arm: bool) -> str | None:
+    """A sentence if `column` tells rows apart and describes nobody. Items do have ids."""
+    if isinstance(column, Labels):
+        count, rows = len(column.labels), int(np.count_nonzero(~column.missing))
+        is_time = count > FEW and all(map(_DATE.match, column.labels[:FEW]))
+        is_id = count > max(FEW, rows / 2)
+        could_be_id = count > MOST_CODES
+    else:
+        values = column.values[:: len(column.values) // _SAMPLE + 1]
+        values = values[~np.isnan(values)]
+        seen = np.unique(values)
+        if len(seen) <= FEW:
+            return None
+        is_time, is_whole = _are_times(seen), bool((seen == seen.round()).all())
+        # Serial numbers leave few gaps, and other ids are longer than any amount.
+        is_serial = seen[-1] - seen[0] < 2 * len(column.values)
+        is_id = is_whole and len(seen) > 0.9 * len(values) and (is_serial or seen[0] >= 1e7)
+        could_be_id = is_whole and len(seen) > MOST_CODES
+    if is_time and (is_id or not is_arm):
+        return (
+            f"{name!r} looks like a date or a time, which describes no user and no arm. Leave it "
+            "out of the features, or add a column with its weekday or hour and list that."
+        )
+    if is_id or (could_be_id and not is_arm and _ID_NAME.search(name)):
+        return (
+            f"{name!r} looks like an id, which describes no user and no arm. Leave it out of the "
+            "features. If a log's rows with the same id belong together, name it as `cluster`."
+        )
+    return None
+
+
+def _are_times(seen: Floats) -> bool:
+    """In seconds, milliseconds, microseconds or nanoseconds."""
+    return any(
+        _EPOCH[0] < seen[0] / unit < seen[-1] / unit < _EPOCH[1] for unit in 1e3 ** np.r_[:4]
+    )

@@ -8,13 +8,8 @@ from typing import Literal
 from urllib.parse import unquote, urlsplit
 
 from fairbandit.config.config import Source
-from fairbandit.config.table import TableSpec
-from fairbandit.errors import FairbanditError
+from fairbandit.config.parts import TableSpec
 from fairbandit.io.locations import Location
-
-
-class Unreachable(FairbanditError):
-    """The server did not deliver a file. Unlike a wrong file, this may pass."""
 
 
 @dataclass(frozen=True)

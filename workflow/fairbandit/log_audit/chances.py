@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fairbandit.arrays import Bools, Floats, Ints, distinct, ratio, total
-from fairbandit.data.table import narrow
+from fairbandit.io.table import narrow
 from fairbandit.log_audit import screening
 from fairbandit.log_audit.fits import FEW, FOLDS, Design, Matrix, fitted_chances
 from fairbandit.log_audit.intervals import normal_quantile

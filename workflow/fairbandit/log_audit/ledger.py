@@ -9,7 +9,7 @@ import numpy as np
 
 from fairbandit.arrays import Bools, Floats, Ints, distinct
 from fairbandit.data.logged import Log
-from fairbandit.data.table import Numbers, narrow
+from fairbandit.io.table import Numbers, narrow
 
 TINY = 100  # Rows. A combination of groups with fewer cannot hold up the others' verdict.
 _MOST_LEVELS = 64  # In tests and fits, the rarest labels beyond this count as one.

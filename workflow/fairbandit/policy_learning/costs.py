@@ -4,7 +4,7 @@ import numpy as np
 
 from fairbandit.arrays import Floats
 from fairbandit.config.formula import Coded, Formula
-from fairbandit.config.recommend import RecommendSpec
+from fairbandit.config.parts import RecommendSpec
 from fairbandit.config.spec import explained
 from fairbandit.data.logged import Log
 from fairbandit.errors import FairbanditError, suggest

@@ -6,7 +6,7 @@ import numpy as np
 
 from fairbandit.arrays import Bools, Ints, distinct
 from fairbandit.data.binning import plain
-from fairbandit.data.table import Column, Labels, Numbers
+from fairbandit.io.table import Column, Labels, Numbers
 from fairbandit.policy_learning.document import Clause, Document, Experience, RuleList
 
 

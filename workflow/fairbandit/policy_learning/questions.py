@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairbandit.arrays import Bools, Floats, Ints
-from fairbandit.data.table import Labels, Numbers
+from fairbandit.io.table import Labels, Numbers
 
 FEW = 10  # A numeric feature with so few values is also asked whether it equals each.
 MOST_BINS = 32

@@ -13,9 +13,9 @@ import numpy as np
 
 from fairbandit import limits
 from fairbandit.arrays import Floats
-from fairbandit.data.table import Labels, Layout, RawTable, Wanted
 from fairbandit.errors import FairbanditError
 from fairbandit.io.atomic import write_text
+from fairbandit.io.table import Labels, Layout, RawTable, Wanted
 from fairbandit.policy_learning.document import FAIR_KIND, FORMAT, KIND, Document
 from fairbandit.policy_learning.matching import novelties, rule_of
 from fairbandit.policy_learning.wording import sentences
@@ -75,7 +75,7 @@ class Rules:
         """
         import pandas as pd
 
-        from fairbandit.data.read import read_table
+        from fairbandit.io.read import read_table
 
         if not isinstance(frame, pd.DataFrame):
             raise FairbanditError(f"apply takes a DataFrame of users, not {frame!r:.60}.")

@@ -10,9 +10,9 @@ import pyarrow.compute as pc
 from pyarrow import csv, parquet
 
 from fairbandit.causal.model import describe
-from fairbandit.data.read import read_whole
 from fairbandit.errors import FairbanditError, listing
 from fairbandit.io.atomic import replacing
+from fairbandit.io.read import read_whole
 from fairbandit.policy_learning.rules import Applied, load_rules
 
 log = logging.getLogger("fairbandit")

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fairbandit.io.tabular import Columns
+from fairbandit.io.results import Columns
 from fairbandit.log_audit.verdict import Evidence, verdicts
 from fairbandit.policy_learning.comparison import Comparison
 from fairbandit.policy_learning.document import Bounded

@@ -9,7 +9,7 @@ import numpy as np
 
 from fairbandit.arrays import Ints, distinct
 from fairbandit.data.logged import Log
-from fairbandit.data.table import Column, Labels
+from fairbandit.io.table import Column, Labels
 from fairbandit.log_audit.intervals import ALPHA
 from fairbandit.policy_learning.document import Clause, Experience, Rule, RuleList
 from fairbandit.policy_learning.matching import rule_of

@@ -12,7 +12,7 @@ from fairbandit.bandit.findings import Findings
 from fairbandit.causal.graph import Graph
 from fairbandit.config.schema import StudySpec
 from fairbandit.io import archive
-from fairbandit.io.parquet import read_parquet
+from fairbandit.io.results import read_parquet
 from fairbandit.report.ranking import Scored, read_paired
 from fairbandit.report.table import Table
 from fairbandit.studies.study_type import study_type

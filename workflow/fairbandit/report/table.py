@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fairbandit.io.atomic import write_text
-from fairbandit.io.tabular import Columns, write_csv
+from fairbandit.io.results import Columns, write_csv
 from fairbandit.report.text import latex, markdown
 
 # \begin{document} makes \@nodocument a no-op, which tells a file that it is an \input.

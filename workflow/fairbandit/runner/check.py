@@ -9,10 +9,13 @@ from pathlib import Path
 from fairbandit.config.config import Source
 from fairbandit.config.schema import StudySpec
 from fairbandit.config.spec import explained
-from fairbandit.data.bundled import can_serve
+from fairbandit.data.binning import wanted
+from fairbandit.data.counts import can_serve
 from fairbandit.data.fetch import fetch
+from fairbandit.data.log import log_columns
+from fairbandit.data.rows import check_columns
 from fairbandit.data.sources import Origin, downloads_are_off, file_name, file_of, local_file
-from fairbandit.io.locations import files_at
+from fairbandit.io.locations import Location, files_at
 from fairbandit.paths import slug
 from fairbandit.runner.plan import Plan
 from fairbandit.studies import description
@@ -67,7 +70,6 @@ def _read(plan: Plan, study: StudySpec, thorough: bool) -> StudyData:
     is_large = sum(path.stat().st_size for path in paths if path.is_file()) > _LARGE
     if len(files) == len(study.tables) and (thorough or not is_large):
         return study_type(study).binarize(sources)
-    from fairbandit.data.top import check_top
 
     for key, file in files.items():
         if file:
@@ -142,3 +144,10 @@ def _warning_once(*, shown: bool) -> Iterator[None]:
         yield
     finally:
         log.removeFilter(is_new)
+
+
+def check_top(source: Location, study: StudySpec, key: str) -> None:
+    """`key` says which table `source` is: `log`, `user_table` or `item_table`."""
+    features = {"log": study.features, "user_table": study.users, "item_table": study.arms}[key]
+    columns = {name: wanted(name, feature) for name, feature in features.items()}
+    check_columns(source, study.tables[key], log_columns(study) if study.log else columns, features)

@@ -1,7 +1,7 @@
 """Runs one rule's job: `python -m fairbandit.runner.job STEP --input.NAME FILE... --log FILE`.
 
-The step is a module of `runner.jobs`. It reads and writes the rule's files, and leaves the rest to
-the library. Variants that share a job follow each other on the command line, after `--next`.
+Each step is a function in `runner.jobs`. Variants that share a job follow each other on the
+command line, after `--next`.
 """
 
 import importlib
@@ -10,18 +10,20 @@ import logging
 import os
 import sys
 import traceback
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
-from types import SimpleNamespace
-from typing import Any
+from typing import Any, TypedDict
 
 from fairbandit.config.load import Variant, validated
 from fairbandit.config.schema import StudySpec
+from fairbandit.data.sources import Origin
 from fairbandit.errors import FairbanditError
 from fairbandit.io.atomic import write_text
 from fairbandit.io.fingerprint import sha256_of
+from fairbandit.runner.jobs import module_of_step
 
 log = logging.getLogger("fairbandit")
 progress = logging.getLogger("fairbandit.progress")
@@ -29,15 +31,63 @@ progress.setLevel(logging.INFO)
 progress.addHandler(logging.StreamHandler())
 
 
+class Block(TypedDict):
+    """Some trials of one variant, which are simulated and cached together."""
+
+    trials: list[int]  # The first, and the one after the last.
+    policies: dict[str, str]  # Each policy's name, with its digest.
+
+
+class SourceParam(TypedDict):
+    """What `fetch` needs to know of a source, and all that its output depends on."""
+
+    name: str
+    address: dict[str, str | None]  # The source's keys in the config.
+    mirror: str | None  # The checksum of its copy in the mirror.
+    counts: str | None  # The checksum of the bundled counts, if they can stand in for it.
+
+
+class Params(TypedDict, total=False):
+    """The params of a rule, apart from the study's keys. A job has those that its rule declares."""
+
+    checksums: dict[str, str]  # Of the user's own files, by path.
+    source_paths: dict[str, str]  # The sources that have a `path`, by name.
+    source: SourceParam
+    addresses: dict[str, object]  # Each source's keys in the config, by name.
+    config: dict[str, object]
+    blocks: dict[str, list[Block]]  # By variant.
+    kernel: str  # A digest of the code that simulates.
+    artifacts: dict[str, dict[str, Any]]  # Entries of resources/paper/paper.yaml.
+    variants: dict[str, list[str]]  # The names of each study's variants.
+    sources: dict[str, list[str]]  # The folders of each study's downloads.
+
+
+class Settings(TypedDict):
+    """The content of a job's settings file, which `runner.wiring` writes."""
+
+    subject: str  # The study or source that an error message starts with.
+    params: Params
+    keys: list[str]  # The study's keys that the job may read; all, if there are none.
+    variants: dict[str, tuple[dict[str, Any], dict[str, str]]]  # Their keys and their changes.
+
+
 @dataclass(frozen=True)
 class Job:
-    input: Any  # By the rule's names: a path, or a list of paths.
-    output: Any
-    settings: dict[str, Any]  # The content of `input.settings`; see `runner.settings`.
+    """One job of a rule: its files by the names that the rule gives them, and its settings.
+
+    A name that stands for one file is in `input` or `output`. A name that stands for a list of
+    files is in `inputs` or `outputs`.
+    """
+
+    input: Mapping[str, Path]
+    inputs: Mapping[str, list[Path]]
+    output: Mapping[str, Path]
+    outputs: Mapping[str, list[Path]]
+    settings: Settings
 
     @property
-    def params(self) -> Any:
-        return SimpleNamespace(**self.settings["params"])
+    def params(self) -> Params:
+        return self.settings["params"]
 
     @cached_property
     def variants(self) -> dict[str, Variant]:
@@ -55,6 +105,25 @@ class Job:
     @property
     def study(self) -> StudySpec:
         return self.variant.spec
+
+    def origins(self) -> dict[str, Origin]:
+        """Where each source came from: the user's own file, or what `fetch` recorded."""
+        origins = {
+            name: Origin("path", path, None, self.params["checksums"][path])
+            for name, path in self.params["source_paths"].items()
+        }
+        for file in self.inputs["origins"]:
+            recorded = json.loads(file.read_text(encoding="utf-8"))
+            origins |= {name: Origin(**origin) for name, origin in recorded.items()}
+        return origins
+
+    def fetched(self) -> dict[str, Origin]:
+        """The same, with the paths of the copies in `results/sources`, which the job may read."""
+        origins = self.origins()
+        downloaded = list(origins)[len(self.params["source_paths"]) :]
+        for name, file in zip(downloaded, self.inputs["downloads"], strict=True):
+            origins[name] = replace(origins[name], path=origins[name].path and str(file))
+        return origins
 
 
 class _Notes(logging.Handler):
@@ -81,10 +150,12 @@ def prepare(modules: list[str]) -> None:
 def preload(step: str) -> None:
     """Likewise, what the jobs of one step need."""
     with suppress(Exception):
-        module = importlib.import_module(f"fairbandit.runner.jobs.{step}")
-        getattr(module, "preload", lambda: None)()
-        if arrow := sys.modules.get("pyarrow"):
-            arrow.array([1])  # At its first array, Arrow imports pandas.
+        module = importlib.import_module(module_of_step(step))
+        getattr(module, f"preload_{step}", lambda: None)()
+        if "fairbandit.io.results" in sys.modules:
+            import pyarrow.parquet
+
+            pyarrow.array([1])  # At its first array, Arrow imports pandas.
 
 
 def main(step: str, *words: str) -> int:
@@ -96,10 +167,11 @@ def main(step: str, *words: str) -> int:
     try:
         log.addHandler(handler := logging.FileHandler(log_file, "w", encoding="utf-8"))
         handler.setFormatter(logging.Formatter("%(levelname)s: %(message)s"))
-        run = importlib.import_module(f"fairbandit.runner.jobs.{step}").run
+        run = getattr(importlib.import_module(module_of_step(step)), f"run_{step}")
         for job in _jobs(files):
             where, notes.said = job.settings["subject"] or step, []
-            for other in set(job.input.settings.parent.glob("*.json")) - {job.input.settings}:
+            settings = job.input["settings"]
+            for other in set(settings.parent.glob("*.json")) - {settings}:
                 other.unlink(missing_ok=True)
             run(job)
             _write_notes(job, step, notes.said)
@@ -126,23 +198,27 @@ def _jobs(words: list[str]) -> list[Job]:
             current = parsed[-1][word] = []
         else:
             current.append(Path(word))
-    jobs = []
-    for flags in parsed:
-        sides = {"--input": SimpleNamespace(), "--output": SimpleNamespace()}
-        for flag, paths in flags.items():
-            side, name = flag.split(".")
-            setattr(sides[side.rstrip("s")], name, paths if side.endswith("s") else paths[0])
-        settings = json.loads(sides["--input"].settings.read_text(encoding="utf-8"))
-        jobs.append(Job(sides["--input"], sides["--output"], settings))
-    return jobs
+    return list(map(_job, parsed))
+
+
+def _job(flags: dict[str, list[Path]]) -> Job:
+    def lists(start: str) -> dict[str, list[Path]]:
+        return {flag.removeprefix(start): x for flag, x in flags.items() if flag.startswith(start)}
+
+    def single(start: str) -> dict[str, Path]:
+        return {name: path for name, (path,) in lists(start).items()}
+
+    settings = json.loads(single("--input.")["settings"].read_text(encoding="utf-8"))
+    return Job(
+        single("--input."), lists("--inputs."), single("--output."), lists("--outputs."), settings
+    )
 
 
 def _write_notes(job: Job, step: str, said: list[tuple[str, str]]) -> None:
     """What the step said, for the report; and what it made, so that only that is ever removed."""
-    outputs = dict(vars(job.output))
-    if path := outputs.pop("notes", None):
-        made = [file for x in outputs.values() for file in (x if isinstance(x, list) else [x])]
-        files = {os.path.relpath(file, path.parent): sha256_of(file) for file in made}
+    if path := job.output.get("notes"):
+        made = [*job.output.values(), *(file for files in job.outputs.values() for file in files)]
+        files = {os.path.relpath(x, path.parent): sha256_of(x) for x in made if x != path}
         content = {"step": step, "said": said, "made": files}
         write_text(path, json.dumps(content, indent=1, ensure_ascii=False) + "\n")
 

@@ -1,18 +1,20 @@
 """Starting a run: a checked plan, the folder's lock, and the command that runs a job."""
 
+import fcntl
 import json
 import os
+import platform
 import shlex
 import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from fairbandit.config.options import unpacked
+from fairbandit.config.config import unpacked
 from fairbandit.config.yaml_file import check_size
 from fairbandit.errors import FairbanditError
 from fairbandit.paths import user_cache
-from fairbandit.runner import lock, warm
+from fairbandit.runner import warm
 from fairbandit.runner.plan import Plan
 from fairbandit.studies.study_type import module_of
 
@@ -41,7 +43,7 @@ def load_plan(config: Mapping[str, Any], workflow: Any, results: Path) -> Plan:
             from fairbandit.runner.check import preflight
 
             preflight(plan)
-            if not workflow.output_settings.dryrun and lock.acquire():
+            if not workflow.output_settings.dryrun and _lock_folder():
                 for path in results.rglob(".*.partial"):  # What a killed run left.
                     path.unlink(missing_ok=True)
                 warm.start(_ENVIRONMENT, sorted(set(map(module_of, plan.studies.values()))))
@@ -54,7 +56,7 @@ def load_plan(config: Mapping[str, Any], workflow: Any, results: Path) -> Plan:
 
 
 def refuse_to_share_the_folder() -> None:
-    if not lock.acquire():
+    if not _lock_folder():
         sys.exit("error: another run is using this folder. Run again when it has ended.")
 
 
@@ -78,3 +80,42 @@ def _found_from(start: Path, config: Mapping[str, Any]) -> dict[str, Any]:
         os.environ["FAIRBANDIT_MIRROR"] = str(start / mirror)
     given: dict[str, Any] = json.loads(json.dumps(config, default=str))
     return given | {key: found(given[key]) for key in ("studies", "sources") if key in given}
+
+
+_FOLDER = Path(".snakemake")
+_OURS = _FOLDER / "fairbandit"
+_held: list[int] = []
+
+
+def _lock_folder() -> bool:
+    """Take the folder's lock until this process ends. False if another process has it.
+
+    Snakemake's lock is a set of files, which outlive `kill -9`. Ours is held by the kernel, which
+    lets go of it when the process ends. So whoever gets ours knows that those files are stale.
+    """
+    if _held:
+        return True
+    try:
+        _OURS.mkdir(parents=True, exist_ok=True)
+        descriptor = os.open(_OURS / "lock", os.O_RDWR | os.O_CREAT, 0o666)
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        os.close(descriptor)
+        return False
+    except OSError:  # Not every file system has such locks. Snakemake's own then stands alone.
+        return True
+    _held.append(descriptor)
+    # A shared file system may not show one machine another's lock, so ours names its machine.
+    if os.read(descriptor, 1024) == platform.node().encode():
+        for inputs in _locks():
+            inputs.with_name(inputs.name.replace("input", "output")).unlink(missing_ok=True)
+            inputs.unlink()
+    if not _locks():
+        os.ftruncate(descriptor, os.pwrite(descriptor, platform.node().encode(), 0))
+    return True
+
+
+def _locks() -> list[Path]:
+    """Snakemake's locks of this workflow, whose every run lists a file in our folder."""
+    found = (_FOLDER / "locks").glob("*.input.lock")
+    return [inputs for inputs in found if os.fsencode(_OURS) in inputs.read_bytes()]

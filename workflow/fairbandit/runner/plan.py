@@ -11,7 +11,7 @@ from fairbandit.bandit.batches import Work, batches
 from fairbandit.config.config import Source, resolve_config
 from fairbandit.config.load import Variant, load_variants, locate
 from fairbandit.config.schema import StudySpec
-from fairbandit.data.bundled import can_serve
+from fairbandit.data.counts import can_serve
 from fairbandit.data.sources import file_name, local_file
 from fairbandit.errors import FairbanditError
 from fairbandit.paths import slug

@@ -1,20 +1,37 @@
-"""The functions that rules use as their inputs and params. Snakemake calls them with wildcards."""
+"""The functions that rules use as their inputs, params and resources.
 
+Each job gets its rule's params and its studies in a settings file, which is named by a digest.
+Snakemake notices changed params only while it has its records and is not told to go by times
+alone, and it never notices a change to imported code. A new input file it always notices. So the
+digest covers the params, the study's keys that they name, and the code. A job removes its earlier
+settings, so that a return to those counts as new too.
+"""
+
+import importlib.machinery
+import json
 import re
 import shlex
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from snakemake.io import local
 
-from fairbandit.data.bundled import counts_file
+from fairbandit.bandit.batches import Work
+from fairbandit.config.load import Variant
+from fairbandit.config.policy import PolicySpec
+from fairbandit.data.counts import counts_file
 from fairbandit.data.sources import local_file
+from fairbandit.errors import FairbanditError
 from fairbandit.io import fingerprint
-from fairbandit.paths import slug
+from fairbandit.io.atomic import write_text
+from fairbandit.paths import RESOURCES, slug
+from fairbandit.runner.job import Block, SourceParam
+from fairbandit.runner.jobs import module_of_step
 from fairbandit.runner.plan import Plan
-from fairbandit.runner.settings import checksum, policy_digest, settings_file
+from fairbandit.studies.study_type import module_of
 
 
 @dataclass(frozen=True)
@@ -91,7 +108,7 @@ class Wiring:
             for place in self.plan.downloads(self.folders(wildcards)).values()
         ]
 
-    def source(self, wildcards: Any) -> dict[str, Any]:
+    def source(self, wildcards: Any) -> SourceParam:
         """What `fetch` needs to know of a source, and all that its output depends on."""
         name = next(name for name in self.plan.sources if slug(name) == wildcards.source)
         source, served = self.plan.sources[name], self.plan.counts_can_serve(name)
@@ -99,16 +116,16 @@ class Wiring:
         return {
             "name": name,
             "address": source.model_dump(),
-            "mirror": mirror and checksum(str(mirror)),
-            "counts": served and checksum(str(counts_file(name))),
+            "mirror": checksum(str(mirror)) if mirror else None,
+            "counts": checksum(str(counts_file(name))) if served else None,
         }
 
-    def blocks(self, wildcards: Any, *, digests: bool = True) -> dict[str, list[dict[str, Any]]]:
+    def blocks(self, wildcards: Any, *, digests: bool = True) -> dict[str, list[Block]]:
         """A batch's trials and policies, by variant."""
-        found: dict[str, list[dict[str, Any]]] = {}
+        found: dict[str, list[Block]] = {}
         for variant, trials, policies in self.plan.batches[wildcards.study, wildcards.batch]:
-            keyed = {policy.name: digests and policy_digest(policy) for policy in policies}
-            block = {"trials": [trials.start, trials.stop], "policies": keyed}
+            keyed = {policy.name: policy_digest(policy) if digests else "" for policy in policies}
+            block: Block = {"trials": [trials.start, trials.stop], "policies": keyed}
             found.setdefault(variant.folder, []).append(block)
         return found
 
@@ -159,3 +176,72 @@ def for_each(folders: Sequence[str], rule: Any, side: str) -> dict[str, Any]:
 def any_of(names: Iterable[str]) -> str:
     """A wildcard constraint."""
     return "|".join(map(re.escape, names)) or "(?!)"
+
+
+FOLDER = Path(".snakemake", "fairbandit", "settings")
+ALWAYS = ("log", "network", "user_table", "item_table", "random")  # They tell a study's type.
+_TEMPLATES = {"page": "report/*", "paper": "paper/*"}
+
+
+def settings_file(
+    step: str,
+    job: str,
+    variants: Sequence[Variant],
+    keys: Sequence[str],
+    params: Mapping[str, Any],
+    *,
+    subject: str = "",
+    is_remote: bool = False,
+) -> Path:
+    """Without `keys`, the job is shown the whole of its studies. `job` tells it from all others."""
+    keys = [*ALWAYS, *keys] if keys else []
+    modules = sorted({module_of(variant.spec) for variant in variants})
+    templates = sorted(RESOURCES.glob(_TEMPLATES[step])) if step in _TEMPLATES else []
+    digest = fingerprint.digest(
+        fingerprint.code(module_of_step(step), *modules),
+        [file.read_bytes() for file in templates],
+        [(v.folder, v.spec.slice(keys) if keys else v.spec.model_dump()) for v in variants],
+        params,
+    )
+    path = FOLDER / f"{step}-{fingerprint.digest(job)}" / f"{digest}.json"
+    if not path.is_file():
+        if is_remote and path.parent.is_dir():
+            raise FairbanditError("a study or the code changed during the run. Run again.")
+        documents = {variant.folder: (variant.document, variant.changes) for variant in variants}
+        content = {"subject": subject, "params": params, "keys": keys, "variants": documents}
+        write_text(path, json.dumps(content, default=str))
+    return path
+
+
+@cache
+def checksum(path: str) -> str:
+    """A file's size and time can stay the same through an edit, so its content is what counts."""
+    return fingerprint.sha256_of(Path(path))
+
+
+def policy_digest(policy: PolicySpec) -> str:
+    """For a user's own class, this covers every Python file in its folder or package."""
+    where = (policy.user_class or "").rpartition(":")[0]
+    files: list[Path] = []
+    if where.endswith(".py"):
+        files = sorted(Path(where).parent.glob("*.py"))
+    elif where and (module := importlib.machinery.PathFinder.find_spec(where.partition(".")[0])):
+        folders = module.submodule_search_locations or []
+        files = sorted(file for folder in folders for file in Path(folder).rglob("*.py")) or [
+            Path(module.origin or "")
+        ]
+    return fingerprint.digest(
+        policy.model_dump(), [file.read_bytes() for file in files if file.is_file()]
+    )
+
+
+_SLOWEST_ROUNDS_PER_MINUTE = 2_000_000
+
+
+def memory(wildcards: Any, input: Any) -> int:
+    """In MB, from the size of a job's input files. Snakemake asks again once they exist."""
+    return 1000 + int(8 * input.size_mb)
+
+
+def minutes(batch: Iterable[Work]) -> int:
+    return 10 + sum(work.rounds for work in batch) // _SLOWEST_ROUNDS_PER_MINUTE

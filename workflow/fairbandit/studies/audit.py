@@ -13,7 +13,7 @@ from fairbandit.causal.columns import gap_columns
 from fairbandit.causal.model import Model
 from fairbandit.config.schema import StudySpec
 from fairbandit.errors import listing
-from fairbandit.io.tabular import Columns
+from fairbandit.io.results import Columns
 from fairbandit.studies.study_type import Sampled, study_type
 
 log = logging.getLogger("fairbandit")

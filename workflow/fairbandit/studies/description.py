@@ -12,7 +12,7 @@ from fairbandit.causal.inference import check_size
 from fairbandit.causal.model import Model, Roles, Space
 from fairbandit.causal.network import Variable
 from fairbandit.causal.separator import find_separator
-from fairbandit.config.idle_options import warn_of_idle_options
+from fairbandit.config.policy import warn_of_idle_options
 from fairbandit.config.schema import StudySpec
 from fairbandit.data.counts import Counts
 from fairbandit.studies.study_type import StudyData, study_type

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 
-from fairbandit.arrays import Bools, grid, ravel
+from fairbandit.arrays import Bools, grid, ravel, text_column
 from fairbandit.causal.columns import label_columns, pair_columns
 from fairbandit.causal.estimation import Fit
 from fairbandit.causal.graph import Graph, given_graph, knowledge_of
@@ -24,8 +24,7 @@ from fairbandit.causal.network import Network, Variable
 from fairbandit.causal.separator import Separator, find_separator
 from fairbandit.config.schema import StudySpec
 from fairbandit.errors import listing
-from fairbandit.io.parquet import text_column
-from fairbandit.io.tabular import Columns
+from fairbandit.io.results import Columns
 from fairbandit.randomness import stream
 from fairbandit.studies.study_type import Sampled, StudyData, study_type
 

@@ -20,13 +20,11 @@ from fairbandit.causal.graph import Edge, Graph, Knowledge
 from fairbandit.causal.model import Model
 from fairbandit.causal.sampling import draw_sample
 from fairbandit.config.config import default_sources
-from fairbandit.config.parts import Feature
+from fairbandit.config.parts import Feature, TableSpec
 from fairbandit.config.random_model import DrawnModel, draw_model
 from fairbandit.config.schema import StudySpec
-from fairbandit.config.table import TableSpec
 from fairbandit.config.written import check_formulas
-from fairbandit.data.bundled import load_counts
-from fairbandit.data.counts import Counts, Tables
+from fairbandit.data.counts import Counts, Tables, load_counts
 from fairbandit.data.sources import Origin, file_of
 from fairbandit.data.truth import network_model, roles_of, table_model, written_model
 from fairbandit.io.locations import name_of
@@ -142,7 +140,7 @@ class NetworkStudy(ModelStudy):
     """A study whose model is a Bayesian network in a BIF file."""
 
     def build_model(self, tables: Tables | None) -> Model:
-        from fairbandit.data.bif import read_bif
+        from fairbandit.io.bif import read_bif
 
         file = self.study.network
         assert file is not None

@@ -11,7 +11,7 @@ from fairbandit.causal.graph import Graph
 from fairbandit.causal.separator import Separator
 from fairbandit.config.config import Source
 from fairbandit.config.schema import StudySpec
-from fairbandit.data.bundled import can_serve
+from fairbandit.data.counts import can_serve
 from fairbandit.data.fetch import fetch
 from fairbandit.data.logged import Log
 from fairbandit.data.sources import file_name

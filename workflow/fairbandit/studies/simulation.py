@@ -21,7 +21,7 @@ from fairbandit.bandit.grounds import grounds_of
 from fairbandit.bandit.problem import Problem, safety_of
 from fairbandit.bandit.scores import Scores
 from fairbandit.causal.model import Model
-from fairbandit.config.idle_options import warn_of_idle_options
+from fairbandit.config.policy import warn_of_idle_options
 from fairbandit.config.schema import StudySpec
 from fairbandit.studies.learning import draw
 from fairbandit.studies.study_type import Sampled, study_type

@@ -1,26 +1,42 @@
-"""Draw a study's figures and write its table of scores."""
+"""The jobs that draw figures, and write the tables that go with them. They import matplotlib."""
 
 import logging
 
+from fairbandit.bandit.paired import PAIRED
+from fairbandit.io import archive
+from fairbandit.io.results import write_csv, write_parquet
+from fairbandit.policy_learning.wording import sentences
 from fairbandit.report import charts
+from fairbandit.report.ablation import score_figure, score_rows, score_table
+from fairbandit.report.artifacts import EXTENSIONS
 from fairbandit.report.dag import draw_graph
+from fairbandit.report.log.rule_charts import draw_fair_rules, draw_rules
+from fairbandit.report.models import overview
+from fairbandit.report.models.figures import cells_figure, rounds_figure
+from fairbandit.report.models.growth import slope_rows
+from fairbandit.report.models.scores import ModelScores
+from fairbandit.report.paper import paper_table
+from fairbandit.report.paper_figures import paper_figure
 from fairbandit.report.reading import read_results
+from fairbandit.report.stability import frequency_rows, replicate_rows, stability_table
 from fairbandit.report.study_tables import policy_table
 from fairbandit.report.style import drawing, save, warm_up
 from fairbandit.report.table import write_table
+from fairbandit.report.variants import settings_of, warn_if_idle
 from fairbandit.runner.job import Job
 
 log = logging.getLogger("fairbandit")
 
 
-def preload() -> None:
+def preload_figures() -> None:
     warm_up("svg", "png")
 
 
-def run(job: Job) -> None:
-    results = read_results(job.variant, job.input.results)
+def run_figures(job: Job) -> None:
+    """Draw a study's figures and write its table of scores."""
+    results = read_results(job.variant, job.inputs["results"])
     table = policy_table(results, results.findings.thresholds)
-    write_table(job.output.scores, table, list(results.summary.values()))
+    write_table(job.outputs["scores"], table, list(results.summary.values()))
     roles = results.findings.space.roles
     with drawing(results.texts):
         figures = {
@@ -32,6 +48,83 @@ def run(job: Job) -> None:
             "price": charts.price(results),
             "groups": charts.by_group(results),
         }
-        for svg, png in zip(job.output.svg, job.output.png, strict=True):
+        for svg, png in zip(job.outputs["svg"], job.outputs["png"], strict=True):
             save(figures[svg.stem], [svg, png])
     log.info(f"Figures that need one threshold show τ = {results.focus:g}.")
+
+
+def run_draw_advice(job: Job) -> None:
+    """Draw a log's rules, and what their fairness costs."""
+    advice, is_rate = (
+        archive.load(job.input["advice"]),
+        archive.load(job.input["evidence"]).basis.is_rate,
+    )
+    with drawing(sentences(advice.document)):
+        figures = {
+            "rules": draw_rules(advice, is_rate),
+            "fair_rules": draw_fair_rules(advice, is_rate),
+        }
+        for svg, png in zip(job.outputs["svg"], job.outputs["png"], strict=True):
+            save(figures[svg.stem], [svg, png])
+
+
+def run_ablation(job: Job) -> None:
+    """Combine a study's variants and replicates."""
+    family = [
+        (variant, read_results(variant, job.inputs["results"])) for variant in job.variants.values()
+    ]
+    base, settings = family[0][1], settings_of(family)
+    scores, learned = score_table(settings, base.focus), stability_table(settings)
+    write_table(job.outputs["scores"], scores, score_rows(settings))
+    write_table(
+        job.outputs["stability"], learned, [row for one in settings for row in frequency_rows(one)]
+    )
+    write_csv(job.output["replicates"], replicate_rows(settings))
+    with drawing([*base.texts, *(setting.name for setting in settings)]):
+        save(score_figure(settings, base.focus), [job.output["svg"], job.output["png"]])
+    warn_if_idle(settings)
+    log.info(f"Combined {len(settings)} settings of {base.spec.replicates} replicates each.")
+    archive.save(job.output["tables"], (scores, learned))
+
+
+def run_combine_models(job: Job) -> None:
+    """Combine a `random` study's models."""
+    family = [(one, read_results(one, job.inputs["results"])) for one in job.variants.values()]
+    settings = [ModelScores(s.changes, s.replicates) for s in settings_of(family)]
+    rows = [row for scores in settings for row in scores.rows]
+    write_parquet(job.output["models"], [{name: [row[name] for row in rows] for name in rows[0]}])
+    ranks, slopes = overview.rank_table(settings), overview.slope_table(settings)
+    write_table(
+        job.outputs["ranks"], ranks, [row for s in settings for row in s.standings.values()]
+    )
+    write_table(
+        job.outputs["slopes"], slopes, [row for scores in settings for row in slope_rows(scores)]
+    )
+    paired = [row for scores in settings for row in scores.paired]
+    write_csv(job.output["paired"], paired, [*settings[0].changes, *PAIRED])
+    with drawing([text for scores in settings for text in (scores.name, *scores.policies)]):
+        for draw, *paths in zip(
+            (cells_figure, rounds_figure), job.outputs["svg"], job.outputs["png"], strict=True
+        ):
+            save(draw(settings), paths)
+    archive.save(job.output["overview"], (overview.answer(settings), ranks, slopes))
+    log.info(f"Combined {len(settings)} settings of {len(settings[0].replicates)} random models.")
+
+
+def preload_paper() -> None:
+    warm_up("pdf", "png")
+
+
+def run_paper(job: Job) -> None:
+    """Regenerate some of the paper's tables and figures."""
+    studies = {
+        name: read_results(variant, job.inputs["results"]) for name, variant in job.variants.items()
+    }
+    for name, item in job.params["artifacts"].items():
+        paths = [path for path in job.outputs["artifacts"] if path.stem == name]
+        if "csv" in EXTENSIONS[item["kind"]]:
+            write_table(paths, *paper_table(item, studies))
+            continue
+        with drawing(text for results in studies.values() for text in results.texts):
+            save(paper_figure(item, studies), paths)
+    log.info(f"Built {', '.join(job.params['artifacts'])}.")

@@ -1,4 +1,4 @@
-"""Simulate one batch of trials, but for the blocks that are cached.
+"""The job that simulates trials, in blocks that are cached from one run to the next.
 
 A cached block carries a digest of all that its numbers depend on. It is reused only while that
 digest holds, whichever job made it.
@@ -17,7 +17,7 @@ from fairbandit.bandit.blocks import block_rows
 from fairbandit.config.load import Variant
 from fairbandit.io.archive import load, read_header
 from fairbandit.io.fingerprint import digest
-from fairbandit.io.parquet import read_parquet, write_parquet
+from fairbandit.io.results import read_parquet, write_parquet
 from fairbandit.paths import slug
 from fairbandit.runner.job import Job, progress
 from fairbandit.studies.study_type import study_type
@@ -29,22 +29,26 @@ if TYPE_CHECKING:
     from fairbandit.bandit.simulation import Simulator
 
 
-def preload() -> None:
+def preload_simulate() -> None:
     from fairbandit.studies.simulation import compile_kernels
 
     compile_kernels()
 
 
-def run(job: Job) -> None:
+def run_simulate(job: Job) -> None:
+    """Simulate one batch of trials, but for the blocks that are cached."""
+
     def blocks() -> Iterator[Any]:
-        files = zip(job.variants.values(), job.input.problems, job.input.findings, strict=True)
+        files = zip(
+            job.variants.values(), job.inputs["problems"], job.inputs["findings"], strict=True
+        )
         for variant, problem, findings in files:
             trials = _Trials(job, variant, problem, findings)
-            for block in job.params.blocks[variant.folder]:
+            for block in job.params["blocks"][variant.folder]:
                 yield from trials.block(range(*block["trials"]), block["policies"])
 
     write_parquet(
-        job.output.batch, (dict(zip(t.column_names, t.columns, strict=True)) for t in blocks())
+        job.output["batch"], (dict(zip(t.column_names, t.columns, strict=True)) for t in blocks())
     )
 
 
@@ -53,10 +57,10 @@ class _Trials:
 
     def __init__(self, job: Job, variant: Variant, problem: Path, findings: Path) -> None:
         self.variant, self.problem, self.findings = variant, problem, findings
-        self.cache: Path = job.input.cache
+        self.cache: Path = job.input["cache"]
         study, inputs = variant.spec, [read_header(file)["digest"] for file in (problem, findings)]
         rounds = study.slice(["rounds"])["rounds"]
-        self._common = job.params.kernel, inputs, variant.folder, study.seed, rounds
+        self._common = job.params["kernel"], inputs, variant.folder, study.seed, rounds
         self._last_said = time.monotonic()
 
     def block(self, trials: range, policies: dict[str, str]) -> list[Any]:

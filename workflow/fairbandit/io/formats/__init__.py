@@ -1,0 +1,1 @@
+"""The parts of `fairbandit.io.read`: from bytes to cells, and from cells to values."""

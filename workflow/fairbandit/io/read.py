@@ -1,0 +1,123 @@
+"""Reading the wanted columns of a table, however it was saved. See docs/files.md."""
+
+import math
+import os
+import re
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from itertools import chain
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fairbandit.errors import FairbanditError
+from fairbandit.io.formats.cells import STORED
+from fairbandit.io.formats.collector import Collector
+from fairbandit.io.formats.delimited import read_delimited
+from fairbandit.io.formats.typed import read_frame, read_json_lines
+from fairbandit.io.formats.unpack import OpenFile, text_of, unpacked
+from fairbandit.io.formats.values import interpret
+from fairbandit.io.locations import InMemory, Location, files_at, name_of
+from fairbandit.io.table import Layout, Places, RawTable, Wanted
+
+_DETECTED = Layout()
+_JSON = re.compile(r'([#/`].*\n)*\s*\{\s*"[^"\n]*"\s*:')  # Remarks above it are refused by line.
+
+
+def read_table(
+    source: Any,
+    wanted: Mapping[str, Wanted],
+    layout: Layout = _DETECTED,
+    most_rows: float = math.inf,
+    *,
+    tallied: Collection[str] = (),
+) -> RawTable:
+    """The `wanted` columns of a file, a folder, a glob, a list of these, or a DataFrame.
+
+    With `most_rows`, reading stops soon after that many rows. The `tallied` columns are also
+    looked up in broken rows. What cannot be read with confidence is a `FairbanditError`.
+    """
+    into = Collector(wanted, layout, most_rows, {key: Counter() for key in tallied})
+    return _read(_location(source), into)
+
+
+def read_whole(
+    source: Any, wanted: Mapping[str, Wanted], layout: Layout = _DETECTED
+) -> tuple[RawTable, Any]:
+    """The same, and an Arrow table of the same rows with every column as text."""
+    into = Collector(wanted, layout, whole=True)
+    table, parts = _read(_location(source), into), into.tables
+    differ = any(part.schema != parts[0].schema for part in parts)
+    whole = pa.concat_tables(parts, promote_options="default" if differ else "none")
+    return table, pa.Table.from_arrays(list(map(_unmarked, whole.columns)), whole.column_names)
+
+
+def _unmarked(column: Any) -> Any:
+    """Without the control characters that the readers mark cells with. Most columns have none."""
+    texts = (np.frombuffer(chunk.buffers()[2] or b"", np.uint8) for chunk in column.chunks)
+    if all(text.min(initial=32) >= 32 for text in texts):
+        return column
+    return pc.replace_substring(pc.utf8_rtrim(column, STORED), "\r", "\n")
+
+
+def _location(source: Any) -> Location:
+    if isinstance(source, str | os.PathLike):
+        return Path(source)
+    if isinstance(source, Sequence):
+        return tuple(map(Path, source))
+    return source if isinstance(source, InMemory) else InMemory(source)
+
+
+def _read(source: Location, into: Collector) -> RawTable:
+    name, forms, empty = name_of(source), [], []
+    if isinstance(source, InMemory):
+        forms.append(read_frame(source.frame, name, into))
+    for path in files_at(source):
+        if into.rows >= into.most_rows:
+            break
+        into.partition, begun = _partition(path), len(into.files)
+        with unpacked(path, into.layout.member, into.cautions) as file:
+            forms.append(_read_file(file, into) + file.packing)
+        empty += [path] * (len(into.files) == begun)
+    if not into.rows:
+        cause = "has a header but no rows" if into.files else "is empty"
+        raise FairbanditError(
+            f"{name} has no whole row: see {into.first_broken}. Check `columns` and `delimiter`."
+            if into.first_broken
+            else f"{name} {cause}. Fetch or save it again."
+        )
+    if empty:
+        into.cautions.add(f"Among the files, {name_of(tuple(empty))} has nothing in it.")
+    places = Places(np.concatenate(into.lines), *zip(*into.files, strict=True))
+    done = {asked: interpret(asked, into, places) for asked in into.found_as}
+    columns = {key: done[asked] for key, asked in into.wanted.items() if asked in done}
+    form = f"{len(forms):,} files, the first: " * (len(forms) > 1) + forms[0]
+    dropped = dict(into.dropped)
+    return RawTable(columns, places, dropped, form, into.cautions, into.broken, into.first_broken)
+
+
+def _partition(path: Path) -> dict[str, str]:
+    """The columns in the names of a file's folders, as in `day=3/part-0.parquet`."""
+    pairs = (unquote(part).split("=", 1) for part in path.parent.parts if "=" in part)
+    return {name: value.replace("__HIVE_DEFAULT_PARTITION__", "") for name, value in pairs}
+
+
+def _read_file(file: OpenFile, into: Collector) -> str:
+    # The libraries for the rarer formats are slow to import.
+    if file.kind == "parquet":
+        from fairbandit.io.formats.typed import read_parquet
+
+        return read_parquet(file, into)
+    if file.kind == "workbook":
+        from fairbandit.io.formats.workbook import read_workbook
+
+        return read_workbook(file, into)
+    texts = text_of(file, into.layout.encoding, into.cautions, taken := ["utf-8"])
+    first = next(texts, "")
+    read = read_json_lines if _JSON.match(first) else read_delimited
+    form = read(chain([first], texts), file.name, into)
+    return f"{taken[-1].upper().removesuffix('-SIG')} {form}"

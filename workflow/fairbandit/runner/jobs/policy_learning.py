@@ -1,0 +1,39 @@
+"""The jobs that learn rules from a log, and compare them with other policies."""
+
+from fairbandit.io.archive import load, save
+from fairbandit.io.results import read_parquet, write_csv
+from fairbandit.policy_learning.rules import Rules, save_fair_rules
+from fairbandit.policy_learning.summary import NONE_FOUND
+from fairbandit.policy_learning.tables import fair_rows, recommendation_rows
+from fairbandit.runner.job import Job
+from fairbandit.studies.recommend import adviser_of, recommend
+
+
+def run_recommend(job: Job) -> None:
+    """Find a log's rules, the best ones and the fair ones."""
+    adviser = adviser_of(job.study, load(job.input["scores"]))
+    advice = recommend(job.study, adviser, load(job.input["evidence"]).thresholds)
+    Rules(advice.document).save(job.output["recommended"])
+    found = [Rules(fair.document) for fair in advice.fair if fair.status != NONE_FOUND]
+    save_fair_rules(job.output["fair"], found)
+    write_csv(job.output["table"], list(fair_rows(advice)))
+    save(job.output["advice"], advice)
+
+
+def run_compare(job: Job) -> None:
+    """Compare policies on a log, and spell the rules out for each profile."""
+    from fairbandit.studies.compare import compare, with_trials  # It brings in numba.
+
+    advice = load(job.input["advice"])
+    sampled, problem, findings = map(
+        load, (job.input["sample"], job.input["problem"], job.input["findings"])
+    )
+    comparison = compare(job.study, sampled, problem, findings, load(job.input["scores"]), advice)
+    trials = (
+        read_parquet(path).to_pylist() for path in (job.input["summary"], job.input["groups"])
+    )
+    comparison = with_trials(comparison, job.study, *trials)
+    write_csv(job.output["table"], [vars(row) for row in comparison.rows])
+    rows = recommendation_rows(advice, comparison, load(job.input["evidence"]))
+    write_csv(job.output["recommendation"], list(rows))
+    save(job.output["comparison"], comparison)

@@ -1,7 +1,7 @@
 # Tables, figures, the paper's artifacts and the report.
 
 
-from fairbandit.report.artifacts import files_of, jobs_of, studies_read
+from fairbandit.report.paper.artifacts import files_of, jobs_of, studies_read
 
 FIGURES = ["graph", "audit", "regret", "unfair", "fallbacks", "price", "groups"]
 PAPER = jobs_of(plan.studies)

@@ -10,7 +10,7 @@ from fairbandit import FairbanditError, load_study
 from fairbandit.config.schema import StudySpec
 from fairbandit.report.log.answer import assumptions, log_answer
 from fairbandit.report.log.tables import log_tables
-from fairbandit.report.wording import Wording
+from fairbandit.report.log.wording import Wording
 from fairbandit.studies.pipeline import Stages
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")

@@ -7,7 +7,7 @@ import pytest
 from fairbandit import FairbanditError, load_study
 from fairbandit.log_audit import tables
 from fairbandit.report.log.answer import log_answer
-from fairbandit.report.wording import Wording
+from fairbandit.report.log.wording import Wording
 from known_logs import UNEVEN, A, G, World, X, schools, stages_of, steered, trial, with_noise
 
 LOGS = {

@@ -5,7 +5,7 @@ import pandas as pd
 
 from fairbandit.cli import main
 from fairbandit.report.log.answer import log_answer
-from fairbandit.report.wording import Wording
+from fairbandit.report.log.wording import Wording
 from known_logs import coin, stages_of, trial
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from fairbandit.config.config import resolve_config
 from fairbandit.config.load import load_variants
-from fairbandit.report.answer import model_answer
+from fairbandit.report.model.answer import model_answer
 from fairbandit.studies.pipeline import Stages
 
 STUDY = {"users": {"s": [0, 1]}, "sensitive": "s", "arms": {"a": [0, 1]}, "thresholds": [0.1]}

@@ -7,8 +7,9 @@ from scipy import stats
 
 from fairbandit.bandit.paired import PAIRED, paired_rows
 from fairbandit.io.results import write_csv
-from fairbandit.report.models.growth import against_cells, against_rounds
-from fairbandit.report.ranking import ranks, read_paired, too_close
+from fairbandit.report.model.policies import ranks, too_close
+from fairbandit.report.model.random_models import against_cells, against_rounds
+from fairbandit.report.results import read_paired
 
 RNG = np.random.default_rng(0)
 LUCK = RNG.normal(100, 30, 20)  # What a trial's users and noise do to every policy.

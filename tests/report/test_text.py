@@ -7,9 +7,9 @@ from fairbandit.config.policy import BUILT_IN
 from fairbandit.io.results import write_csv
 from fairbandit.paths import slug
 from fairbandit.report import text
+from fairbandit.report.paper.tables import theorem_1, theorem_3
 from fairbandit.report.style import look
 from fairbandit.report.table import Table, as_markdown
-from fairbandit.report.theorems import theorem_1, theorem_3
 
 
 def test_a_spreadsheet_gets_no_formula_and_keeps_its_numbers(tmp_path):

@@ -11,9 +11,13 @@ from scipy import stats
 
 from commands import fairbandit as run
 from fairbandit.bandit.scores import TRIAL_SCORES
-from fairbandit.report.ablation import score_figure
-from fairbandit.report.stability import frequency_rows, stability_table
-from fairbandit.report.variants import Setting, warn_if_idle
+from fairbandit.report.model.variants import (
+    Setting,
+    frequency_rows,
+    score_figure,
+    stability_table,
+    warn_if_idle,
+)
 from fairbandit.runner.plan import Plan
 from fairbandit.studies.pipeline import Stages
 from own_files import NETWORK, TABLES, people, write_files, write_study

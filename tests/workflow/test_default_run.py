@@ -11,7 +11,7 @@ import pytest
 import fairbandit
 from commands import command
 from fairbandit.paths import WORKFLOW
-from fairbandit.report.charts import line_widths
+from fairbandit.report.model.charts import line_widths
 
 STUDIES = ("email-campaign", "adult-video", "job-ads", "adult-video-biased")
 SMALL = {"trials": 3, "rounds": 400}

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from fairbandit.config.spec import explained
 from fairbandit.errors import FairbanditError
 from fairbandit.report.log.answer import assumptions, log_answer
+from fairbandit.report.log.wording import Wording
 from fairbandit.report.text import one_line
-from fairbandit.report.wording import Wording
 from fairbandit.runner.plan import Plan
 from fairbandit.studies.pipeline import Stages
 from fairbandit.studies.study_type import study_type

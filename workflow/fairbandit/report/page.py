@@ -10,9 +10,8 @@ from typing import Any, NamedTuple
 import jinja2
 
 from fairbandit.paths import RESOURCES
-from fairbandit.report.glossary import describe_policy
+from fairbandit.report.model.policies import describe_policy, policy_table
 from fairbandit.report.results import Answer, Results
-from fairbandit.report.study_tables import policy_table
 from fairbandit.report.table import Table
 from fairbandit.report.text import one_line
 

@@ -19,7 +19,7 @@ def read_results(variant: Variant, files: list[Path]) -> Results:
     own = files_in(variant.folder, files) + files_in(variant.folder, files, "work")
     by_name = {file.name: file for file in own}
     if study_type(variant.spec).knows_truth:
-        from fairbandit.report.model_results import ModelResults
+        from fairbandit.report.model.answer import ModelResults
 
         return ModelResults(variant.spec, by_name)
     from fairbandit.report.log.results import LogResults  # It brings in SciPy.

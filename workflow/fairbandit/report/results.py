@@ -1,8 +1,9 @@
 """A finished study, read from its result files for the tables, the figures and the page."""
 
+import csv
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -13,7 +14,6 @@ from fairbandit.causal.graph import Graph
 from fairbandit.config.schema import StudySpec
 from fairbandit.io import archive
 from fairbandit.io.results import read_parquet
-from fairbandit.report.ranking import Scored, read_paired
 from fairbandit.report.table import Table
 from fairbandit.studies.study_type import study_type
 
@@ -96,7 +96,7 @@ class Results(ABC):
         return {(row["policy"], row["tau"]): row for row in self._rows("summary")}
 
     @cached_property
-    def paired(self) -> list[Scored]:
+    def paired(self) -> list[Row]:
         return read_paired(self.files["paired.csv"], self.policies)
 
     @cached_property
@@ -148,3 +148,16 @@ class Results(ABC):
 
     def _rows(self, name: str) -> list[Row]:
         return list(read_parquet(self.files[f"{name}.parquet"]).to_pylist())
+
+
+def read_paired(path: Path, policies: Sequence[str]) -> list[Row]:
+    """The differences in paired.csv, without the apostrophes that guard names in a spreadsheet."""
+    names = {f"'{name}": name for name in policies} | {name: name for name in policies}
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        return [
+            {key: names[row[key]] for key in ("policy", "other")}
+            | {key: float(row[key] or "nan") for key in ("tau", "difference_high")}
+            | {"score": row["score"]}
+            for row in csv.DictReader(file)
+            if row["score"] in ("regret", "unfair")
+        ]

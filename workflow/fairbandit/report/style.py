@@ -4,16 +4,20 @@ import io
 import logging
 import warnings
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import matplotlib
+import numpy as np
 from matplotlib import font_manager
+from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
+from fairbandit.arrays import Floats, Ints
+from fairbandit.causal.model import Space
 from fairbandit.io.atomic import replacing
 from fairbandit.report.text import one_line
 
@@ -91,6 +95,7 @@ def look(policy: str) -> dict[str, Any]:
 
 
 def short(text: str, most: int = 48) -> str:
+    """`text` on one line, cut to `most` characters."""
     text = one_line(text)
     return text if len(text) <= most else f"{text[: most - 1]}…"
 
@@ -108,10 +113,12 @@ def drawing(texts: Iterable[str] = ()) -> Iterator[None]:
 
 
 def new_figure(width: float, height: float) -> Figure:
+    """An empty figure of that size in inches, which lays itself out."""
     return Figure(figsize=(width, height), layout="constrained")
 
 
 def save(figure: Figure, paths: Iterable[Path]) -> None:
+    """Write the figure to each path, as SVG, PDF or PNG by its suffix."""
     FigureCanvasAgg(figure)  # So that the layout and the PNG measure each text once between them.
     if engine := figure.get_layout_engine():
         # With an engine, even one that does nothing, each file would be drawn twice.
@@ -159,3 +166,51 @@ def _not_in(file: str, characters: set[str]) -> set[str]:
     except (OSError, RuntimeError):
         return characters
     return {character for character in characters if not font.get_char_index(ord(character))}
+
+
+def group_look(number: int) -> dict[str, Any]:
+    """The colour and marker of the group with this position."""
+    return {
+        "color": GROUP_COLOURS[number % len(GROUP_COLOURS)],
+        "marker": MARKERS[number % len(MARKERS)],
+        "linestyle": "none",
+    }
+
+
+def legend(
+    axes: Axes,
+    handles: Sequence[Any],
+    labels: Sequence[str],
+    *,
+    beside: bool,
+    title: str | None = None,
+) -> None:
+    """Put a legend `beside` the axes, or else below them."""
+    names = [short(label, 32) for label in labels]
+    if beside:
+        axes.legend(
+            handles, names, loc="upper left", bbox_to_anchor=(1.01, 1), title=title, handlelength=3
+        )
+    else:
+        axes.legend(
+            handles,
+            names,
+            loc="upper center",
+            bbox_to_anchor=(0.5, -0.2),
+            ncols=2,
+            columnspacing=0.8,
+            handlelength=2.6,
+        )
+
+
+def largest(sizes: Floats, most: int) -> Ints:
+    """The positions of the `most` largest `sizes`, in their own order."""
+    return np.sort(np.argsort(-np.round(sizes, 12), kind="stable")[:most])
+
+
+def tick_labels(space: Space, names: Sequence[str], codes: Ints) -> list[str]:
+    """A short label for each row of `codes`, which are levels of the variables `names`."""
+    return [
+        short(" · ".join(short(label, 20) for label in space.labels(names, row).values()))
+        for row in codes
+    ]

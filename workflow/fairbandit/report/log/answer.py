@@ -7,9 +7,9 @@ import numpy as np
 
 from fairbandit.log_audit.verdict import CANNOT_TELL, FAIR, UNFAIR, Evidence
 from fairbandit.report.log import sentences as say
+from fairbandit.report.log.wording import Wording, joined, sentence
 from fairbandit.report.results import Answer
 from fairbandit.report.text import number, percent
-from fairbandit.report.wording import Wording, joined, sentence
 
 _FEW = 30  # Rows of one group with one arm.
 

@@ -9,9 +9,9 @@ from fairbandit.policy_learning.summary import Advice
 from fairbandit.report.log.answer import assumptions, log_answer
 from fairbandit.report.log.rules import advice_questions, advice_tables
 from fairbandit.report.log.tables import log_tables
+from fairbandit.report.log.wording import Wording
 from fairbandit.report.results import Answer, Results, Row
 from fairbandit.report.table import Table
-from fairbandit.report.wording import Wording
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -47,7 +47,7 @@ class LogResults(Results):
         return log_tables(self.wording)
 
     def audit_figure(self) -> "Figure":
-        from fairbandit.report.audit_charts import log_audit
+        from fairbandit.report.log.charts import log_audit
 
         return log_audit(self.wording)
 

@@ -11,9 +11,9 @@ from fairbandit.policy_learning.comparison import FITTED, REPLAY, ROBUST, Compar
 from fairbandit.policy_learning.document import Bounded
 from fairbandit.policy_learning.summary import CERTIFIED, NONE_FOUND, Advice, FairAdvice
 from fairbandit.policy_learning.wording import instructions, shown, uncovered
+from fairbandit.report.log.wording import Wording, joined
 from fairbandit.report.table import Table
 from fairbandit.report.text import number, percent, with_range
-from fairbandit.report.wording import Wording, joined
 
 _GROUPS_NAMED = 4
 

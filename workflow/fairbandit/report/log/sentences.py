@@ -10,8 +10,8 @@ from fairbandit.log_audit.intervals import Interval
 from fairbandit.log_audit.means import LOGGED
 from fairbandit.log_audit.subgroups import Subgroup
 from fairbandit.log_audit.verdict import UNFAIR, WorstKind
+from fairbandit.report.log.wording import Wording, joined, sentence
 from fairbandit.report.text import percent
-from fairbandit.report.wording import Wording, joined, sentence
 
 
 def no_uplift(words: Wording) -> str | None:

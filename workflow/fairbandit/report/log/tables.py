@@ -6,9 +6,9 @@ import numpy as np
 
 from fairbandit.log_audit.means import LOGGED
 from fairbandit.log_audit.tables import verdict_rows
+from fairbandit.report.log.wording import Wording
 from fairbandit.report.table import Table
 from fairbandit.report.text import number, percent
-from fairbandit.report.wording import Wording
 
 _MOST_ROWS = 30
 

@@ -6,23 +6,35 @@ from fairbandit.bandit.paired import PAIRED
 from fairbandit.io import archive
 from fairbandit.io.results import write_csv, write_parquet
 from fairbandit.policy_learning.wording import sentences
-from fairbandit.report import charts
-from fairbandit.report.ablation import score_figure, score_rows, score_table
-from fairbandit.report.artifacts import EXTENSIONS
 from fairbandit.report.dag import draw_graph
 from fairbandit.report.log.rule_charts import draw_fair_rules, draw_rules
-from fairbandit.report.models import overview
-from fairbandit.report.models.figures import cells_figure, rounds_figure
-from fairbandit.report.models.growth import slope_rows
-from fairbandit.report.models.scores import ModelScores
-from fairbandit.report.paper import paper_table
-from fairbandit.report.paper_figures import paper_figure
+from fairbandit.report.model import charts
+from fairbandit.report.model.policies import policy_table
+from fairbandit.report.model.random_models import (
+    ModelScores,
+    answer,
+    cells_figure,
+    rank_table,
+    rounds_figure,
+    slope_rows,
+    slope_table,
+)
+from fairbandit.report.model.variants import (
+    frequency_rows,
+    replicate_rows,
+    score_figure,
+    score_rows,
+    score_table,
+    settings_of,
+    stability_table,
+    warn_if_idle,
+)
+from fairbandit.report.paper.artifacts import EXTENSIONS
+from fairbandit.report.paper.figures import paper_figure
+from fairbandit.report.paper.tables import paper_table
 from fairbandit.report.reading import read_results
-from fairbandit.report.stability import frequency_rows, replicate_rows, stability_table
-from fairbandit.report.study_tables import policy_table
 from fairbandit.report.style import drawing, save, warm_up
 from fairbandit.report.table import write_table
-from fairbandit.report.variants import settings_of, warn_if_idle
 from fairbandit.runner.job import Job
 
 log = logging.getLogger("fairbandit")
@@ -93,7 +105,7 @@ def run_combine_models(job: Job) -> None:
     settings = [ModelScores(s.changes, s.replicates) for s in settings_of(family)]
     rows = [row for scores in settings for row in scores.rows]
     write_parquet(job.output["models"], [{name: [row[name] for row in rows] for name in rows[0]}])
-    ranks, slopes = overview.rank_table(settings), overview.slope_table(settings)
+    ranks, slopes = rank_table(settings), slope_table(settings)
     write_table(
         job.outputs["ranks"], ranks, [row for s in settings for row in s.standings.values()]
     )
@@ -107,7 +119,7 @@ def run_combine_models(job: Job) -> None:
             (cells_figure, rounds_figure), job.outputs["svg"], job.outputs["png"], strict=True
         ):
             save(draw(settings), paths)
-    archive.save(job.output["overview"], (overview.answer(settings), ranks, slopes))
+    archive.save(job.output["overview"], (answer(settings), ranks, slopes))
     log.info(f"Combined {len(settings)} settings of {len(settings[0].replicates)} random models.")
 
 

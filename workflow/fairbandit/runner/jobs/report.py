@@ -11,9 +11,9 @@ from fairbandit.io.archive import load
 from fairbandit.io.atomic import write_text
 from fairbandit.io.fingerprint import sha256_of
 from fairbandit.io.results import write_csv
-from fairbandit.report.artifacts import buildable
 from fairbandit.report.page import Note, closing_summary, over_models, render, section_of
-from fairbandit.report.paper import paper_table
+from fairbandit.report.paper.artifacts import buildable
+from fairbandit.report.paper.tables import paper_table
 from fairbandit.report.reading import files_in, read_results
 from fairbandit.runner.job import Job
 

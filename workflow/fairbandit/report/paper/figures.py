@@ -4,11 +4,11 @@ from collections.abc import Mapping
 
 from matplotlib.figure import Figure
 
-from fairbandit.report.charts import AXIS, legend, plot_curves
 from fairbandit.report.dag import draw_graph, draw_schematic
-from fairbandit.report.paper import NAMES, Item
+from fairbandit.report.model.charts import AXIS, plot_curves
+from fairbandit.report.paper.tables import NAMES, Item
 from fairbandit.report.results import Results
-from fairbandit.report.style import new_figure
+from fairbandit.report.style import legend, new_figure
 
 
 def paper_figure(item: Item, studies: Mapping[str, Results]) -> Figure:

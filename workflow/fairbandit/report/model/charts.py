@@ -1,4 +1,4 @@
-"""Figures of the simulated policies."""
+"""The figures of a causal model: its audit, and the policies simulated on it."""
 
 import math
 from collections.abc import Sequence
@@ -10,10 +10,22 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from fairbandit.arrays import Floats
+from fairbandit.bandit.findings import Findings
+from fairbandit.bandit.kernel.layout import TOLERANCE
 from fairbandit.config.policy import PolicySpec
 from fairbandit.report.results import Results, Row
-from fairbandit.report.style import GROUP_COLOURS, MARKERS, look, new_figure, short
+from fairbandit.report.style import (
+    BLACK,
+    group_look,
+    largest,
+    legend,
+    look,
+    new_figure,
+    short,
+    tick_labels,
+)
 
+_MOST_PROFILES, _MOST_ARMS = 20, 36
 AXIS = {
     "regret": "Cumulative regret",
     "fair_regret": "Cumulative fair regret",
@@ -22,6 +34,52 @@ AXIS = {
 }
 _ONE_PANEL = 8  # Policies; more are split by family.
 _LEGEND_COLUMNS = 7
+
+
+def model_audit(findings: Findings) -> Figure:
+    """The largest possible gap for each profile and arm, crossed where it is surely above τ."""
+    space, gaps, tau = findings.space, findings.gaps, findings.focus.tau
+    possible = np.flatnonzero(findings.weight > 0)
+    profiles = possible[largest(gaps.far[possible].max(axis=1), _MOST_PROFILES)]
+    arms = largest(gaps.far[profiles].max(axis=0), _MOST_ARMS)
+    far, near = gaps.far[np.ix_(profiles, arms)], gaps.near[np.ix_(profiles, arms)]
+    arm_names = tick_labels(space, space.roles.arms, space.arms[arms])
+    figure = new_figure(9, 1.5 + 0.2 * max(8, len(profiles)) + 0.06 * max(map(len, arm_names)))
+    axes = figure.add_subplot()
+    mesh = axes.pcolormesh(
+        far,
+        cmap="YlOrBr",
+        vmin=0,
+        vmax=max(far.max(), tau, 1e-9),
+        edgecolors="white",
+        linewidth=0.5,
+    )
+    unfair = near > tau + TOLERANCE
+    for where, marker, size in ((unfair, "X", 7), ((far > tau + TOLERANCE) & ~unfair, "o", 4)):
+        row, column = np.nonzero(where)
+        axes.plot(column + 0.5, row + 0.5, marker, ms=size, mfc="white", mec=BLACK, mew=0.6)
+    axes.set_xticks(np.arange(len(arms)) + 0.5, arm_names, rotation=90, fontsize=7.5)
+    axes.set_yticks(
+        np.arange(len(profiles)) + 0.5,
+        tick_labels(space, space.roles.users, space.profiles[profiles]),
+        fontsize=7.5,
+    )
+    axes.set(
+        xlabel=_axis("Arm", space.roles.arms, len(arms), len(space.arms)), ylim=(len(profiles), 0)
+    )
+    axes.set_ylabel(
+        _axis("User", space.roles.users, len(profiles), len(possible)).replace(": ", ":\n", 1)
+    )
+    axes.set_title(f"Cross: unfair at τ = {tau:g}. Dot: may be unfair. No mark: fair.")
+    figure.colorbar(
+        mesh, label="Largest possible gap" + " in uplift" * (findings.control is not None)
+    )
+    return figure
+
+
+def _axis(what: str, names: Sequence[str], shown: int, count: int) -> str:
+    part = f" (the {shown} of {count:,} with the largest gaps)" if shown < count else ""
+    return f"{what}{part}: {short(' · '.join(names), 60)}"
 
 
 def curves(results: Results, score: str) -> Figure:
@@ -129,41 +187,8 @@ def by_group(results: Results) -> Figure:
     return figure
 
 
-def group_look(number: int) -> dict[str, Any]:
-    return {
-        "color": GROUP_COLOURS[number % len(GROUP_COLOURS)],
-        "marker": MARKERS[number % len(MARKERS)],
-        "linestyle": "none",
-    }
-
-
 def column(rows: Sequence[Row], key: str) -> Floats:
     return np.array([row[key] for row in rows], float)
-
-
-def legend(
-    axes: Axes,
-    handles: Sequence[Any],
-    labels: Sequence[str],
-    *,
-    beside: bool,
-    title: str | None = None,
-) -> None:
-    names = [short(label, 32) for label in labels]
-    if beside:
-        axes.legend(
-            handles, names, loc="upper left", bbox_to_anchor=(1.01, 1), title=title, handlelength=3
-        )
-    else:
-        axes.legend(
-            handles,
-            names,
-            loc="upper center",
-            bbox_to_anchor=(0.5, -0.2),
-            ncols=2,
-            columnspacing=0.8,
-            handlelength=2.6,
-        )
 
 
 def _round_ticks() -> MaxNLocator:

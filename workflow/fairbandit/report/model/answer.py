@@ -1,12 +1,31 @@
-"""A model's results in plain sentences, for someone who has not read the paper."""
+"""A known model's audit in plain sentences, for someone who has not read the paper."""
+
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fairbandit.bandit.findings import Findings
 from fairbandit.bandit.kernel.layout import TOLERANCE
-from fairbandit.report.policy_answer import best_policy, certificates, favouring
+from fairbandit.report.model.policies import best_policy, certificates, favouring
 from fairbandit.report.results import BEST, Answer, Results, Row
+from fairbandit.report.table import Table
 from fairbandit.report.text import between, joined, number, percent
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class ModelResults(Results):
+    def answer(self) -> Answer:
+        return model_answer(self)
+
+    def audit_tables(self) -> list[Table]:
+        return [fairness_table(self)]
+
+    def audit_figure(self) -> "Figure":
+        from fairbandit.report.model.charts import model_audit
+
+        return model_audit(self.findings)
 
 
 def model_answer(results: Results) -> Answer:
@@ -130,4 +149,32 @@ def _cost(findings: Findings) -> str:
         f"Always playing the best fair arm{otherwise} lowers the mean reward from {number(best)} "
         f"to {number(best - at.price)}{share}: {'; '.join(losers)}. "
         "The gap narrows only because someone gets less."
+    )
+
+
+def fairness_table(results: Results) -> Table:
+    def span(certain: float, possible: float) -> str:
+        return (
+            percent(certain)
+            if percent(certain) == percent(possible)
+            else f"{percent(certain)} to {percent(possible)}"
+        )
+
+    rows = tuple(
+        (
+            f"{at.tau:g}",
+            span(at.some_arm_is_unfair, at.some_arm_may_be_unfair),
+            span(at.every_arm_is_unfair, at.no_arm_surely_fair),
+            number(at.price),
+        )
+        for at in results.findings.at
+    )
+    header = (
+        "τ",
+        "Users with an unfair arm",
+        "Users with no fair arm",
+        "Price of fairness per round",
+    )
+    return Table(
+        "The audit at each threshold. A range is what the model leaves open.", header, rows
     )

@@ -1,1 +1,0 @@
-"""A `random` study, over all of its models."""

@@ -9,7 +9,7 @@ import pandas as pd
 
 import fairbandit
 from fairbandit.io.read import read_table
-from fairbandit.policy_learning.matching import rule_of
+from fairbandit.policy_learning.rules import rule_of
 
 FEATURES = ["group", "age", "region", "member", "noise"]
 MAIL_COSTS = '0.1 * (offer == "mail")'

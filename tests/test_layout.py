@@ -10,7 +10,7 @@ from fairbandit.paths import PACKAGE
 # From the lowest up. A module imports only from its own layer and from lower ones.
 LAYERS = ["errors", "limits", "paths", "arrays", "randomness", "causal", "io", "config", "data"]
 LAYERS += ["bandit", "log_audit", "estimation", "fairness"]
-LAYERS += ["policy_learning", "studies", "report", "runner", "api", "cli", "__main__"]
+LAYERS += ["policy_learning", "studies", "report", "deployment", "runner", "api", "cli", "__main__"]
 
 
 def imports_of(module):

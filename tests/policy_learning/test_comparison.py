@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fairbandit.policy_learning.tables import recommendation_rows
 from fairbandit.report.log import rules as log_advice
+from fairbandit.report.log.rule_rows import recommendation_rows
 from fairbandit.report.log.wording import Wording
 from fairbandit.studies.compare import compare
 from known_campaigns import MAIL_COSTS, ONE_GROUP, Campaign, advice_of, study_of

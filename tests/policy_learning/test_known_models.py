@@ -225,7 +225,7 @@ def test_intervals_cover_the_true_value_and_budgets_are_kept():
 @pytest.mark.parametrize("control", ["none", None])
 def test_certified_rules_are_seldom_unfair(control):
     studies = (ONE_GROUP.study(4000, seed, control=control, users=FEW) for seed in range(60))
-    found = (study._stages.adviser.fair(0.12) for study in studies)
+    found = (study._stages.learner.fair(0.12) for study in studies)
     certified = [Rules(fair.document) for fair in found if fair.status == "certified"]
     assert len(certified) >= 45
     assert sum(ONE_GROUP.gap(rules, bool(control)) > 0.12 for rules in certified) <= 3

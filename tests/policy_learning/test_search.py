@@ -6,12 +6,9 @@ import numpy as np
 import pytest
 
 from fairbandit.io.table import Labels, Numbers
-from fairbandit.policy_learning.document import Rule, RuleList
-from fairbandit.policy_learning.matching import rule_of
-from fairbandit.policy_learning.questions import graded, questions_of
+from fairbandit.policy_learning.rules import Rule, RuleList, entries_of, rule_of
 from fairbandit.policy_learning.search import SMALLEST_LEAF, PairSums, pair_histograms
-from fairbandit.policy_learning.trees import Fork, answers, arms_of, size
-from fairbandit.policy_learning.writing import entries_of
+from fairbandit.policy_learning.tree import Node, arms_of, bin_feature, passes, size
 
 ROWS = 300
 
@@ -27,16 +24,16 @@ def columns_of(rng):
 
 
 def asking(columns, bins=4):
-    features = [graded(name, column, bins) for name, column in columns.items()]
-    return features, [q for at, f in enumerate(features) for q in questions_of(at, f)]
+    features = {name: bin_feature(name, column, bins) for name, column in columns.items()}
+    return features, [split for feature in features.values() for split in feature.splits]
 
 
 @pytest.mark.parametrize("seed", range(5))
 def test_the_search_finds_the_best_tree_of_each_size(seed):
     rng, rows = np.random.default_rng(seed), np.arange(ROWS)
-    features, questions = asking(columns_of(rng))
+    features, splits = asking(columns_of(rng))
     scores, cost = rng.normal(size=(ROWS, 3)), rng.random(3) / 10
-    said = [answers(question, features, rows) for question in questions]
+    said = [passes(split, features, rows) for split in splits]
 
     def leaf(taken):
         return (scores - cost)[taken].sum(axis=0).max() if taken.sum() >= SMALLEST_LEAF else -np.inf
@@ -50,7 +47,7 @@ def test_the_search_finds_the_best_tree_of_each_size(seed):
         for (left, a), (right, b) in product(*sides):
             best[left + right] = max(best[left + right], a + b)
     histograms = pair_histograms(features, rows, np.column_stack([scores, np.ones(ROWS)]))
-    trees = PairSums(features, questions, histograms).best_trees(np.c_[np.eye(3), -cost], 2)
+    trees = PairSums(features, splits, histograms).best_trees(np.c_[np.eye(3), -cost], 2)
     found = {size(t): (scores - cost)[rows, arms_of(t, features, rows)].sum() for t in trees}
     assert found == pytest.approx(best)
 
@@ -58,22 +55,22 @@ def test_the_search_finds_the_best_tree_of_each_size(seed):
 @pytest.mark.parametrize("seed", range(3))
 def test_written_rules_give_raw_rows_the_arms_of_their_tree(seed):
     rng, rows = np.random.default_rng(seed), np.arange(ROWS)
-    features, questions = asking(columns := columns_of(rng))
+    features, splits = asking(columns := columns_of(rng))
 
     def grown(depth):
         if depth == 0 or rng.random() < 0.2:
             return int(rng.integers(3))
-        return Fork(questions[rng.integers(len(questions))], grown(depth - 1), grown(depth - 1))
+        return Node(splits[rng.integers(len(splits))], grown(depth - 1), grown(depth - 1))
 
     for tree in (grown(3) for _ in range(100)):
         when, arms = zip(*entries_of(tree, features), strict=True)
-        written = RuleList(rules=[Rule(when=clauses, arm={}) for clauses in when])
+        written = RuleList(rules=[Rule(when=predicates, arm={}) for predicates in when])
         found = np.array(arms)[rule_of(written, columns, ROWS)]
         np.testing.assert_array_equal(found, arms_of(tree, features, rows))
 
 
 def test_cuts_among_many_values_are_round_numbers():
     values = np.random.default_rng(0).uniform(0, 1000, 50_000)
-    cuts = graded("spent", Numbers(values), 32).cuts
+    cuts = bin_feature("spent", Numbers(values), 32).cuts
     assert {100, 500, 900} <= set(cuts)
     assert all(cut == round(cut) for cut in cuts)

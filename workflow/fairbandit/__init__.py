@@ -8,9 +8,9 @@ if TYPE_CHECKING:
     from fairbandit.bandit.choice import Choice
     from fairbandit.bandit.stepping import Policy, load_policy
     from fairbandit.causal.separator import Separator
+    from fairbandit.deployment.rules import Rules, load_rules
     from fairbandit.errors import FairbanditError
     from fairbandit.paths import SNAKEFILE
-    from fairbandit.policy_learning.rules import Rules, load_rules
 
 __version__ = "0.1.0"
 __all__ = [
@@ -31,12 +31,12 @@ _HOMES = {
     "Choice": "bandit.choice",
     "FairbanditError": "errors",
     "Policy": "bandit.stepping",
-    "Rules": "policy_learning.rules",
+    "Rules": "deployment.rules",
     "SNAKEFILE": "paths",
     "Separator": "causal.separator",
     "Study": "api",
     "load_policy": "bandit.stepping",
-    "load_rules": "policy_learning.rules",
+    "load_rules": "deployment.rules",
     "load_study": "api",
 }
 

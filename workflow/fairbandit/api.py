@@ -23,15 +23,14 @@ from fairbandit.config.load import Variant, locate, read_mapping, read_study, va
 from fairbandit.config.policy import PolicySpec, warn_of_idle_options
 from fairbandit.config.random_model import exported
 from fairbandit.config.schema import StudySpec
+from fairbandit.deployment.rules import Rules, rules_of
 from fairbandit.errors import FairbanditError
 from fairbandit.io.atomic import write_text
 from fairbandit.io.results import Columns
 from fairbandit.log_audit import tables
 from fairbandit.log_audit.verdict import Evidence
-from fairbandit.policy_learning.rules import Rules
 from fairbandit.studies.audit import audit_rows
 from fairbandit.studies.pipeline import Stages
-from fairbandit.studies.recommend import rules_of
 from fairbandit.studies.simulation import aggregate
 from fairbandit.studies.study_type import study_type
 
@@ -100,7 +99,7 @@ class Study:
 
     def recommend(self, tau: float | None = None) -> Rules:
         """For a log, the best rules; or with `tau`, the best whose gap in benefit is within it."""
-        return rules_of(self._of_a_log.adviser, tau)
+        return rules_of(self._of_a_log.learner, tau)
 
     def simulate(
         self,

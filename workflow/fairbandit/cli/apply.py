@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def apply(given: argparse.Namespace) -> int:
-    from fairbandit.policy_learning.scoring import score_file
+    from fairbandit.deployment.batch import score_file
 
     logging.basicConfig(format="warning: %(message)s", level=logging.WARNING)
     options = {"tau": given.tau, "seed": given.seed, "id": given.id}

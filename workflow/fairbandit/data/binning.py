@@ -35,7 +35,8 @@ def quantile_cuts(values: Floats, shares: Sequence[float] | Floats, slack: float
     >>> quantile_cuts(np.arange(1.0, 988.0), [0.25, 0.5], slack=0.01).tolist()
     [250.0, 500.0]
     """
-    if not len(ordered := np.sort(values[~np.isnan(values)])):
+    ordered: Floats = np.sort(values[~np.isnan(values)])
+    if not len(ordered):
         return ordered
     ends = np.clip(np.add.outer(shares, [-slack, slack]), 0, 1) * (len(ordered) - 1)
     between = ordered[np.floor(ends + 1e-6).astype(int)].tolist()

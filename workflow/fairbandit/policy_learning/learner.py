@@ -1,230 +1,304 @@
-"""From some of a log's rows to a tree: the exact search, finer cuts, and no leaf owed to chance."""
+"""Learning a log's rules, the best ones and the fair ones, with all that is known of them.
+
+A *value* is worth × reward − cost, for each user. Every estimate is from rows that did not choose
+the rules.
+"""
 
 import math
-from dataclasses import dataclass, replace
-from functools import cache, cached_property
-from itertools import filterfalse
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
-from fairbandit.arrays import Floats, Ints
-from fairbandit.policy_learning.payoffs import Payoffs
-from fairbandit.policy_learning.questions import Question, questions_of
-from fairbandit.policy_learning.search import SMALLEST_LEAF, PairSums, pair_histograms
-from fairbandit.policy_learning.trees import (
-    Fork,
-    Route,
-    Tree,
-    answers,
-    arms_of,
-    asked,
-    has_idle_fork,
-    size,
+from fairbandit.arrays import Ints, distinct, total
+from fairbandit.log_audit.intervals import ALPHA
+from fairbandit.policy_learning.certificate import FairSearch
+from fairbandit.policy_learning.constraints import PolicyClass
+from fairbandit.policy_learning.rewards import ActionProbabilities, RewardMatrix
+from fairbandit.policy_learning.rules import (
+    FORMAT,
+    KIND,
+    Bounded,
+    Rule,
+    RuleList,
+    RulesFile,
+    combinations,
+    entries_of,
+    rule_of,
+    support_of,
 )
+from fairbandit.policy_learning.selection import BestRules, select
+from fairbandit.policy_learning.tree import Mixture, features_read, personalises, size
 
-_FEW_UNTRIED = 0.05  # A share of users.
-_MANY_LABELS = 4  # From so many on, a question may ask for a set of them.
+CERTIFIED, NOT_CERTIFIED, NONE_FOUND = "certified", "not certified", "none found"
+_NOTHING = Bounded(0.0, 0.0, 0.0)
 
 
 @dataclass(frozen=True)
-class Prices:
-    """An arm's score counts `reward` times, by the row's part, and its cost `cost` times."""
+class Performance:
+    """What some rules earn, and how far apart they leave the groups."""
 
-    reward: Floats  # (parts,)
-    cost: float = 1.0
+    value: Bounded
+    gap: Bounded  # The size of the widest gap in benefit.
+    cost: float
 
 
-class Learner:
-    """Learns from `rows` and from no others.
+@dataclass(frozen=True)
+class GroupEffect:
+    group: str
+    at: tuple[int, int]  # The group's place in its grouping, and the grouping's.
+    benefit: Bounded  # Uplift over the control, or without one the reward.
+    change: Bounded  # Against the recommended rules.
 
-    With `parts`, the groups' rewards can be priced apart. If `rows` are most of those of a learner
-    `within`, only the rest need be read.
-    """
 
-    def __init__(
-        self,
-        payoffs: Payoffs,
-        rows: Ints,
-        *,
-        parts: Ints | None = None,
-        within: "Learner | None" = None,
-    ) -> None:
-        self.payoffs, self.rows, self._within = payoffs, rows, within
-        self.features, self.arms = payoffs.features, payoffs.shortlist(rows)
-        self.parts = 1 if parts is None else int(parts.max()) + 1
-        self._part = np.zeros(len(rows), np.int8) if parts is None else parts[rows]
-        # Only the differences between a row's scores matter. The last column counts the rows.
-        self._values = np.ones((len(rows), len(self.arms) + 1))
-        for column, arm in enumerate(self.arms):
-            self._values[:, column] = payoffs.cautious_score(int(arm))[rows]
-        self._values[:, :-1] -= self._values[:, :1].copy()
-        self._sums: dict[tuple[Route, frozenset[str]], PairSums] = {}
+@dataclass(frozen=True)
+class FairRules:
+    tau: float
+    status: str  # CERTIFIED, NOT_CERTIFIED or NONE_FOUND, in which case these rules come closest.
+    stored: dict[str, Any]
+    performance: Performance
+    price: Bounded  # The value that is given up, against the recommended rules.
+    groups: tuple[GroupEffect, ...]
+    is_recommended: bool  # Whether they do just what the recommended rules do.
+    sensitive_read: tuple[str, ...]
+    helps_nobody: bool  # Whether everyone gets the control.
 
     @property
-    def plain_prices(self) -> Prices:
-        return Prices(np.full(self.parts, self.payoffs.worth))
+    def found(self) -> bool:
+        return self.status != NONE_FOUND
+
+    @property
+    def document(self) -> RulesFile:
+        return RulesFile.model_validate(self.stored)
+
+
+@dataclass(frozen=True)
+class LearnedRules:
+    stored: dict[str, Any]
+    performance: Performance
+    reward: Bounded
+    logged: Performance
+    improvement: Bounded  # In value, over the logged policy.
+    single: str  # The best arm for everyone, in words.
+    personal_gain: Bounded | None  # Of the best tree over that. None if no tree was found.
+    personalises: bool
+    untried: float  # The share of users whose kind never got the arm that the rules give them.
+    sensitive_read: tuple[str, ...]
+    blind_price: Bounded | None  # The value that would be given up by not reading those.
+    worth: float
+    has_cost: bool
+    budget: float | None
+    arms: int
+    has_control: bool
+    trusted: bool
+    arm_by_profile: Ints  # (profiles,) the arm that most of each profile's users get
+    fair: tuple[FairRules, ...]
+
+    @property
+    def value_is_reward(self) -> bool:
+        return self.worth == 1 and not self.has_cost
+
+    @property
+    def document(self) -> RulesFile:
+        return RulesFile.model_validate(self.stored)
+
+
+class PolicyLearner:
+    def __init__(self, rewards: RewardMatrix, policy_class: PolicyClass, **origin: Any) -> None:
+        """`origin` goes into each file of rules: the study's name, its seed, and how it reads."""
+        self.rewards, self.policy_class, self._origin = rewards, policy_class, origin
 
     @cached_property
-    def singles(self) -> list[int]:
-        """The arms that may go to everyone: those tried on all kinds of user, if any was."""
-        arms = self.arms.tolist()
-        return [arm for arm in arms if self.payoffs.untried(arm) <= _FEW_UNTRIED] or arms
+    def best(self) -> BestRules:
+        return select(self.rewards, self.policy_class)
 
     @cached_property
-    def leaf_price(self) -> float:
-        """What an extra leaf must pay: the standard error of a typical arm's gain over the best."""
-        net = self._net(self.plain_prices)
-        best = int(net.sum(axis=0).argmax())
-        errors = [
-            self.payoffs.error(self.rows, column - net[:, best])
-            for arm, column in enumerate(net.T)
-            if arm != best
-        ]
-        return max(float(np.median(errors or [0])), 1e-9 * float(abs(net).max()))
+    def document(self) -> RulesFile:
+        """The recommended rules."""
+        rewards, chosen = self.rewards, self.best.chosen
+        value = chosen.estimate(rewards, rewards.net)
+        document = self._document(chosen.mixture, rewards.everyone, value)
+        (tree, *others), over = document.trees, self._reference[0]
+        if others or len(tree.rules) > 1 or not tree.rules[0].gain:
+            return document
+        # One arm for everyone is the whole procedure, so its gain can come from unseen rows.
+        gain = chosen.estimate(rewards, partial(rewards.gain, over=over))
+        rules = (tree.rules[0].model_copy(update={"gain": gain}),)
+        return document.model_copy(update={"trees": (tree.model_copy(update={"rules": rules}),)})
 
-    def best(self, prices: Prices, depth: int, hidden: frozenset[str] = frozenset()) -> Tree:
-        """The best tree that reads none of the `hidden` features; an arm only if no fork gains."""
-        net = self._net(prices)
-        if depth == 0 or len(self.arms) == 1:
-            totals = np.where(np.isin(self.arms, self.singles), net.sum(axis=0), -np.inf)
-            return int(self.arms[totals.argmax()])
-        return self._named(self._grow(prices, net, (), depth, hidden))
-
-    def value(self, tree: Tree) -> float:
-        """The tree's mean payoff on these rows, up to a constant."""
-        arm = arms_of(tree, self.features, self.rows)
-        place = np.zeros(len(self.payoffs.cost), np.int64)
-        place[self.arms] = np.arange(len(self.arms))
-        score = self._values[np.arange(len(arm)), place[arm]].mean()
-        return float(self.payoffs.worth * score - self.payoffs.cost[arm].mean())
-
-    def _grow(
-        self, prices: Prices, net: Floats, route: Route, depth: int, hidden: frozenset[str]
-    ) -> Tree:
-        """Here a leaf is a place in the shortlist."""
-        at = self._reached(route)
-        sums, rows, own = self._pair_sums(route, hidden), self.rows[at], net[at] if route else net
-        earned = cache(lambda tree: self._earned(tree, rows, own))
-
-        def paid(tree: Tree) -> float:
-            return float(earned(tree).sum()) - self.leaf_price * len(self.rows) * size(tree)
-
-        def beyond_luck(tree: Tree, smaller: Tree) -> bool:
-            gain = earned(tree) - earned(smaller)
-            luck = self._luck(tree, smaller, len(sums.questions))
-            return bool(gain.mean() > luck * self.payoffs.error(rows, gain))
-
-        single, *found = sums.best_trees(self._weights(prices), min(depth, 2))
-        # Whether to personalise at all is settled on other rows, so at the root any tree will do.
-        # But once a tree is beyond luck, so must be whatever is added to it.
-        tree, is_solid = single, bool(route)
-        for larger in filterfalse(has_idle_fork, found):
-            pays = paid(larger) > paid(tree) or (tree == single and not route)
-            if pays and (not is_solid or beyond_luck(larger, tree)):
-                tree, is_solid = larger, is_solid or beyond_luck(larger, single)
-        tree = self._sharpened(tree, rows, own)
-        if depth > 2 and isinstance(tree, Fork):
-            # Past depth 2 the search is not exact: it keeps the root, and starts anew below it.
-            yes, no = (
-                self._grow(prices, net, (*route, (tree.question, answer)), depth - 1, hidden)
-                for answer in (True, False)
-            )
-            return max(tree, Fork(tree.question, yes, no), key=paid)
-        return tree
-
-    def _sharpened(self, tree: Tree, rows: Ints, net: Floats) -> Tree:
-        """The search cuts between bins. Each cut moves to the best level, the root's first."""
-        if not isinstance(tree, Fork):
-            return tree
-        question, feature = tree.question, self.features[tree.question.feature]
-        if question.test == "at most" and feature.bins < feature.levels:
-            gain = self._earned(tree.yes, rows, net) - self._earned(tree.no, rows, net)
-            level, empty = feature.level[rows], question.levels & {feature.levels - 1}
-            count = np.bincount(level, minlength=feature.levels)
-            passing = count.cumsum()[:-2] + count[-1] * len(empty)
-            allowed = np.minimum(passing, len(rows) - passing) >= SMALLEST_LEAF
-            if allowed.any():
-                gains = np.bincount(level, gain, feature.levels).cumsum()[:-2]
-                last = int(np.where(allowed, gains, -np.inf).argmax())
-                question = replace(question, levels=frozenset(range(last + 1)) | empty)
-        said = answers(question, self.features, rows)
-        yes, no = (
-            self._sharpened(side, rows[at], net.take(at, axis=0)) if size(side) > 1 else side
-            for side, at in ((tree.yes, np.flatnonzero(said)), (tree.no, np.flatnonzero(~said)))
+    def fair(self, tau: float) -> FairRules:
+        rewards, search, best = self.rewards, self._fair_search, self.best.chosen
+        found, rows = (
+            search.find(tau, personalising_pays=personalises(best.mixture)),
+            search.testing,
         )
-        return Fork(question, yes, no)
+        actions = rewards.actions(found.mixture)
+        gap = search.widest(benefit := rewards.benefit(actions), rows, found.gaps)
+        is_recommended = _alike(actions, best.actions)
+        recommended = actions if is_recommended else best.unseen
+        value = self.document.value if is_recommended else rewards.mean(rewards.net(actions), rows)
+        assert value is not None
+        groupings = rewards.ledger.groupings
+        uncovered = [groupings[at].groups[group] for at, group in sorted(search.uncovered)]
+        fairness = {"tau": tau, "certified": found.certified, "gap": gap, "uncovered": uncovered}
+        document = self._document(found.mixture, rows, value, fairness=fairness)
+        change = rewards.reward(actions, over=recommended)
+        groups = tuple(
+            GroupEffect(
+                f"{grouping.name} = {name}" if len(groupings) > 1 else name,
+                (at, number),
+                rewards.mean(benefit, own),
+                _NOTHING if is_recommended else rewards.mean(change, own),
+            )
+            for number, grouping in enumerate(groupings)
+            for at, name in enumerate(grouping.groups)
+            if len(own := rows[grouping.group[rows] == at]) and (number, at) not in search.uncovered
+        )
+        return FairRules(
+            tau=tau,
+            status=CERTIFIED if found.certified else NOT_CERTIFIED if found.within else NONE_FOUND,
+            stored=document.model_dump(),
+            performance=Performance(value, gap, float(rewards.spent(actions).mean())),
+            price=rewards.mean(rewards.net(recommended, over=actions), rows),
+            groups=groups,
+            is_recommended=is_recommended,
+            sensitive_read=self._sensitive_read(found.mixture),
+            helps_nobody=found.mixture == ((1.0, rewards.scores.control),),
+        )
 
-    def _luck(self, tree: Tree, smaller: Tree, questions: int) -> float:
-        """The gain, in standard errors, that the luckiest of so many questions would show."""
-        choices = math.log(questions * max(1, len(self.arms) - 1))
-        for question in asked(tree) - asked(smaller):
-            if question.test == "one of" and len(question.levels) > 1:  # A set picked by the data.
-                choices += len(self.features[question.feature].labels or ()) / 3
-        return math.sqrt(2 * choices)
-
-    def _pair_sums(self, route: Route, hidden: frozenset[str]) -> PairSums:
-        if (route, hidden) not in self._sums:
-            if len(self._sums) >= 3:  # Each may take hundreds of megabytes.
-                self._sums.popitem()
-            histograms = self._read(self._reached(route)) if route else self._histograms
-            questions = [
-                question
-                for index, feature in enumerate(self.features)
-                if feature.name not in hidden
-                for question in questions_of(index, feature) + self._label_sets(index, histograms)
-            ]
-            self._sums[route, hidden] = PairSums(self.features, questions, histograms)
-        return self._sums[route, hidden]
-
-    def _label_sets(self, index: int, histograms: Floats) -> list[Question]:
-        """For each arm, the labels under which it does best."""
-        if (labels := len(self.features[index].labels or ())) < _MANY_LABELS:
-            return []
-        bins = sum(feature.bins for feature in self.features[:index]) + np.arange(labels)
-        winner = (self._weights(self.plain_prices) @ histograms[:, bins, bins]).argmax(axis=0)
-        won = (np.flatnonzero(winner == arm).tolist() for arm in np.unique(winner))
-        return [Question(index, "one of", frozenset(s)) for s in won if 1 < len(s) < labels - 1]
+    def advice(self, thresholds: tuple[float, ...], *, has_cost: bool) -> LearnedRules:
+        rewards, best, search = self.rewards, self.best, self._fair_search
+        scores, unseen, actions = rewards.scores, best.chosen.unseen, best.chosen.actions
+        blind = best.blind
+        fair = tuple(self.fair(tau) for tau in thresholds)
+        logged_benefit = rewards.logged_reward
+        if scores.control is not None:
+            logged_benefit += rewards.reward(rewards.always(scores.control)) * -1
+        assert self.document.value is not None
+        return LearnedRules(
+            stored=self.document.model_dump(),
+            performance=Performance(
+                self.document.value,
+                search.widest(rewards.benefit(unseen)),
+                float(rewards.spent(actions).mean()),
+            ),
+            reward=rewards.possible(best.chosen.estimate(rewards, rewards.reward)),
+            logged=Performance(
+                rewards.mean(rewards.logged_net),
+                search.widest(logged_benefit),
+                float(rewards.cost[rewards.log.arm].mean()),
+            ),
+            improvement=best.chosen.estimate(rewards, rewards.gain),
+            single=self._in_words(best.single.mixture),
+            personal_gain=best.personal_gain,
+            personalises=personalises(best.chosen.mixture),
+            untried=float(
+                sum(
+                    np.mean(chance * scores.chances.untried[scores.chances.kind, arm])
+                    for chance, arm in actions
+                )
+            ),
+            sensitive_read=self._sensitive_read(best.chosen.mixture),
+            blind_price=blind.estimate(rewards, partial(rewards.net, unseen)) if blind else None,
+            worth=rewards.worth,
+            has_cost=has_cost,
+            budget=self.policy_class.budget if math.isfinite(self.policy_class.budget) else None,
+            arms=len(rewards.cost),
+            has_control=scores.control is not None,
+            trusted=scores.trusted,
+            arm_by_profile=_commonest_arm(actions, scores.profiled()[1]),
+            fair=fair,
+        )
 
     @cached_property
-    def _histograms(self) -> Floats:
-        whole = self._within
-        if whole is None or not np.array_equal(whole.arms, self.arms):
-            return self._read(np.arange(len(self.rows)))
-        left_out = np.flatnonzero(~np.isin(whole.rows, self.rows, kind="table"))
-        return whole._histograms - whole._read(left_out)
+    def _fair_search(self) -> FairSearch:
+        return FairSearch(self.rewards, self.policy_class)
 
-    def _read(self, at: Ints) -> Floats:
-        """A channel for each part and arm, and then the count."""
-        by_part = [
-            pair_histograms(self.features, self.rows[own], self._values[own])
-            for part in range(self.parts)
-            for own in [at[self._part[at] == part]]
-        ]
-        count = sum(histograms[-1:] for histograms in by_part)
-        return np.concatenate([*(histograms[:-1] for histograms in by_part), count])
+    @cached_property
+    def _reference(self) -> tuple[ActionProbabilities | None, str]:
+        """What a rule's gain is over: the control, else the best single arm, else the log."""
+        rewards, control = self.rewards, self.rewards.scores.control
+        if control is not None:
+            return rewards.always(control), rewards.log.arm_name(control)
+        if personalises(self.best.chosen.mixture):
+            arm = max(self.best.single.mixture, key=lambda part: part[0])[1]
+            assert isinstance(arm, int)
+            return rewards.always(arm), rewards.log.arm_name(arm)
+        return None, "what the log sent"
 
-    def _weights(self, prices: Prices) -> Floats:
-        """(arms, channels) `_net`, for sums."""
-        rewards = np.kron(prices.reward, np.eye(len(self.arms)))
-        return np.column_stack([rewards, -prices.cost * self.payoffs.cost[self.arms]])
+    def _document(self, mixture: Mixture, rows: Ints, value: Bounded, **more: Any) -> RulesFile:
+        rewards, (over, name) = self.rewards, self._reference
+        read = features_read(mixture)
+        return RulesFile.model_validate(
+            {
+                "kind": KIND,
+                "format": FORMAT,
+                "trees": rule_lists(rewards, mixture, over, rows),
+                "gain_over": name,
+                "value": value,
+                "cost": float(rewards.spent(rewards.actions(mixture)).mean()),
+                "features": self._support,
+                **combinations(
+                    rewards.log, [f for f in rewards.features.values() if f.name in read]
+                ),
+                **self._origin,
+                **more,
+            }
+        )
 
-    def _net(self, prices: Prices) -> Floats:
-        """(rows, arms)"""
-        worth = prices.reward[self._part, None] if self.parts > 1 else prices.reward[0]
-        net: Floats = self._values[:, :-1] * worth
-        net -= prices.cost * self.payoffs.cost[self.arms]
-        return net
+    @cached_property
+    def _support(self) -> dict[str, Any]:
+        return support_of(self.rewards.log, self.rewards.features)
 
-    def _earned(self, tree: Tree, rows: Ints, net: Floats) -> Floats:
-        return net.take(np.arange(0, net.size, net.shape[1]) + arms_of(tree, self.features, rows))
+    def _sensitive_read(self, mixture: Mixture) -> tuple[str, ...]:
+        return tuple(sorted(self.rewards.sensitive & features_read(mixture)))
 
-    def _reached(self, route: Route) -> Ints:
-        at = np.arange(len(self.rows))
-        for question, answer in route:
-            at = at[answers(question, self.features, self.rows[at]) == answer]
-        return at
+    def _in_words(self, single: Mixture) -> str:
+        names = [self.rewards.log.arm_name(arm) for _, arm in single if isinstance(arm, int)]
+        return names[0] if len(names) == 1 else f"a lottery between {' and '.join(names)}"
 
-    def _named(self, tree: Tree) -> Tree:
-        if isinstance(tree, Fork):
-            return Fork(tree.question, self._named(tree.yes), self._named(tree.no))
-        return int(self.arms[tree])
+
+def rule_lists(
+    rewards: RewardMatrix, mixture: Mixture, over: ActionProbabilities | None, rows: Ints
+) -> list[RuleList]:
+    """With each rule's share of the log, and its gain on `rows` over `over`, or over the log.
+
+    If `rows` chose the rules, their intervals are widened as if each were the luckiest of all.
+    """
+    lists, chose = [], len(rows) == len(rewards.everyone)
+    for chance, tree in mixture:
+        entries = list(entries_of(tree, rewards.features))
+        rules = [Rule(when=when, arm=rewards.log.arm_labels(arm)) for when, arm in entries]
+        which = rule_of(RuleList(rules=tuple(rules)), rewards.log.raw, len(rewards.everyone))
+        choices = max(1, len(rewards.cost) - 1)
+        choices *= (
+            sum(feature.bins for feature in rewards.features.values()) if size(tree) > 1 else 1
+        )
+        alpha = ALPHA / choices if chose else ALPHA
+        for at, (_, arm) in enumerate(entries):
+            actions, own, gain = rewards.always(arm), rows[which[rows] == at], None
+            terms = rewards.gain(actions, over)
+            if len(rewards.cost) > 1 and terms.value[own].any():
+                gain = rewards.mean(terms, own, alpha)
+                gain = gain if math.isfinite(gain.high - gain.low) else None
+            facts = {"share": round(float(np.mean(which == at)), 6), "gain": gain}
+            rules[at] = rules[at].model_copy(update=facts)
+        lists.append(RuleList(chance=chance, rules=tuple(rules)))
+    return lists
+
+
+def _alike(one: ActionProbabilities, other: ActionProbabilities) -> bool:
+    return len(one) == len(other) and all(
+        a[0] == b[0] and np.array_equal(a[1], b[1]) for a, b in zip(one, other, strict=True)
+    )
+
+
+def _commonest_arm(actions: ActionProbabilities, profile: Ints) -> Ints:
+    arm = np.concatenate([arm for _, arm in actions])
+    weight = np.concatenate([np.broadcast_to(chance, len(profile)) for chance, _ in actions])
+    pairs, which = distinct(np.array([np.tile(profile, len(actions)), arm]).T)
+    ranked = pairs[np.argsort(total(which, weight, len(pairs)), kind="stable")]
+    found = np.zeros(int(profile.max()) + 1, np.int64)
+    found[ranked[:, 0]] = ranked[:, 1]  # The last, and so the commonest, stays.
+    return found

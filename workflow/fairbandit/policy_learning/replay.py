@@ -18,14 +18,14 @@ from fairbandit.bandit.kernel.rounds import ROUND, replay
 from fairbandit.bandit.policies import PolicyFactory, copy_of
 from fairbandit.causal.model import Sample
 from fairbandit.config.policy import PolicySpec
-from fairbandit.policy_learning.held_out import HeldOut
+from fairbandit.policy_learning.off_policy import HeldOut
 
 MOST_ROWS = 500_000  # Replay cannot be done in parallel, and its interval is narrow long before.
 _ENOUGH_ROUNDS = 1000
 _ERRORS, _OFF = 4, 0.02  # A replay is short of rounds if it is by so many errors, and this share.
 
 
-class EvenRows:
+class RejectionSample:
     """Held-out rows, thinned until each arm was as likely to be logged as any other."""
 
     def __init__(self, held_out: HeldOut, rng: np.random.Generator) -> None:

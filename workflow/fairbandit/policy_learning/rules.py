@@ -1,217 +1,193 @@
-"""Rules that give each user an arm: to read, to save, and to apply to new users."""
+"""Rules: policy trees written over raw values, so that they stand without the log.
 
-import hashlib
-import json
-import logging
-import os
-from collections.abc import Mapping, Sequence
+`RulesFile` is what `rules.json` holds. It is plain data, is checked on loading, and runs no code.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from functools import reduce
+from operator import and_
+from typing import Literal, Self
 
 import numpy as np
+from pydantic import Field, model_validator
 
-from fairbandit import limits
-from fairbandit.arrays import Floats
-from fairbandit.errors import FairbanditError
-from fairbandit.io.atomic import write_text
-from fairbandit.io.table import Labels, Layout, RawTable, Wanted
-from fairbandit.policy_learning.document import FAIR_KIND, FORMAT, KIND, Document
-from fairbandit.policy_learning.matching import novelties, rule_of
-from fairbandit.policy_learning.wording import sentences
-from fairbandit.randomness import stream
+from fairbandit.arrays import Ints, distinct
+from fairbandit.config.spec import Spec
+from fairbandit.data.logged import Log
+from fairbandit.data.predicates import Predicate
+from fairbandit.io.table import Column, Labels
+from fairbandit.policy_learning.tree import BinnedFeature, Branch, Features, Tree, leaves
 
-if TYPE_CHECKING:
-    import pandas as pd
-
-log = logging.getLogger("fairbandit")
-_ID = "\0id"  # No feature can have this name.
-_CAUSES = 4  # Named in one sentence.
-_FEW_TO_MIX = 100  # Rows.
+KIND, FAIR_KIND, FORMAT = "fairbandit rules", "fairbandit fair rules", 1
+_MOST_SEEN = 250  # Labels of one feature, or combinations, that a file of rules lists.
 
 
 @dataclass(frozen=True)
-class Applied:
-    arms: dict[str, Labels]  # By the name of the result's column.
-    outside: int  # Users who are unlike any in the log.
-    warnings: list[str]
+class Bounded:
+    """An estimate, with its 95% interval."""
+
+    value: float
+    low: float
+    high: float
 
 
-class Rules:
-    """Get them from `Study.recommend` or `load_rules`. `str(rules)` reads as sentences."""
+class Rule(Spec):
+    when: tuple[Predicate, ...] = ()  # All must pass.
+    arm: dict[str, str]
+    share: float | None = None  # Of the log's users.
+    gain: Bounded | None = None  # For each of these users, over `RulesFile.gain_over`.
 
-    def __init__(self, document: Document) -> None:
-        self.document = document
 
-    def __str__(self) -> str:
-        return "\n".join(sentences(self.document))
+class RuleList(Spec):
+    """A tree, written out. A user gets the first rule that fits."""
 
-    def __repr__(self) -> str:
-        return f"<Rules: {' '.join(map(str.strip, sentences(self.document)))}>"
+    chance: float = Field(default=1.0, gt=0, le=1)
+    rules: tuple[Rule, ...] = Field(min_length=1)
 
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Rules) and self._content() == other._content()
+    @model_validator(mode="after")
+    def _ends_with_everyone(self) -> Self:
+        if self.rules[-1].when:
+            raise ValueError("the last rule must have no `when`, so that every user gets an arm.")
+        return self
 
-    def __hash__(self) -> int:
-        return hash(str(self))
+
+class Support(Spec):
+    """How a feature is read, and what the log held of it."""
+
+    columns: tuple[str, ...] = Field(min_length=1)  # The names that its column may have.
+    kind: Literal["numbers", "labels"]
+    seen: tuple[str, ...] | None = None  # Its values, unless they are many.
+    range: tuple[float, float] | None = None
+    seen_empty: bool = False
+
+
+class Fairness(Spec):
+    tau: float
+    certified: bool
+    gap: Bounded  # The widest gap between two groups' benefits.
+    uncovered: tuple[str, ...] = ()  # Combinations of groups with too few rows to be tested.
+
+
+class RulesFile(Spec):
+    kind: Literal["fairbandit rules"]
+    format: Literal[1]
+    study: str = ""
+    sentences: tuple[str, ...] = ()  # For readers only.
+    trees: tuple[RuleList, ...] = Field(min_length=1, max_length=2)
+    seed: int = Field(0, ge=0)
+    gain_over: str = ""
+    value: Bounded | None = None  # Worth × reward − cost, for each user.
+    cost: float | None = None
+    fairness: Fairness | None = None
+    features: dict[str, Support] = Field(default_factory=dict)
+    # The values that occurred together, of the features with few values that the rules read.
+    together: tuple[str, ...] = ()
+    combinations: tuple[tuple[str, ...], ...] = ()
+    missing: tuple[str, ...] = ()  # As in the study's `log`.
+    decimal: Literal[".", ","] | None = None
 
     @property
-    def features(self) -> tuple[str, ...]:
-        """The features that the rules read, and so all that new users need."""
-        return tuple(dict.fromkeys(clause.feature for clause in self.document.clauses))
+    def predicates(self) -> list[Predicate]:
+        return [predicate for tree in self.trees for rule in tree.rules for predicate in rule.when]
 
-    @property
-    def certified(self) -> bool:
-        """Whether they passed the test of fairness. Rules chosen without a τ took none."""
-        return bool(self.document.fairness and self.document.fairness.certified)
-
-    def apply(
-        self, frame: "pd.DataFrame", *, seed: int | None = None, id: str | None = None
-    ) -> "pd.DataFrame":
-        """The columns `arm_<name>`, as text, with the index of `frame`.
-
-        Rules that mix two trees draw a row's tree from `seed` and the row's position, or its value
-        in the column `id`. `attrs["outside"]` counts the users who are unlike any in the log.
-        """
-        import pandas as pd
-
-        from fairbandit.io.read import read_table
-
-        if not isinstance(frame, pd.DataFrame):
-            raise FairbanditError(f"apply takes a DataFrame of users, not {frame!r:.60}.")
-        if len(frame) == 0:
-            names = self.document.trees[0].rules[0].arm
-            return pd.DataFrame(columns=[f"arm_{name}" for name in names], index=frame.index)
-        applied = self.assign(read_table(frame, self.wanted(id), self.layout()), seed)
-        for warning in applied.warnings:
-            log.warning(warning)
-        arms = {name: np.array(arm.labels, object)[arm.codes] for name, arm in applied.arms.items()}
-        result = pd.DataFrame(arms, frame.index)
-        result.attrs["outside"] = applied.outside
-        return result
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        write_text(Path(path), _readable(self._content()) + "\n")
-
-    def wanted(self, id: str | None = None) -> dict[str, Wanted]:
-        """The columns to read. Untested ones with few values show who is unlike the log's users."""
-        return {
-            name: Wanted(known.columns, known.kind, optional=name not in self.features)
-            for name, known in self.document.features.items()
-            if name in self.features or known.seen is not None
-        } | ({_ID: Wanted((id,), "labels")} if id else {})
-
-    def layout(self) -> Layout:
-        return Layout(missing=self.document.missing, decimal=self.document.decimal)
-
-    def assign(self, table: RawTable, seed: int | None = None) -> Applied:
-        """The arms for a table of the `wanted` columns."""
-        trees, columns, warnings = self.document.trees, dict(table.columns), []
-        ids = columns.pop(_ID, None)
-        rule = rule_of(trees[0], columns, table.rows)
-        if len(trees) > 1:
-            coin = _coins(self.document.seed if seed is None else seed, table.rows, ids)
-            second = len(trees[0].rules) + rule_of(trees[1], columns, table.rows)
-            rule = np.where(coin < trees[0].chance, rule, second)
-            if ids is None and seed is None and table.rows < _FEW_TO_MIX:
-                warnings.append(
-                    "These rules mix two trees by each row's position, so small batches all get "
-                    "the same draws. Name a column of user ids as `id`, or vary `seed`."
+    @model_validator(mode="after")
+    def _coherent(self) -> Self:
+        if not math.isclose(sum(tree.chance for tree in self.trees), 1):
+            raise ValueError("the trees' chances must add up to 1.")
+        if len({tuple(sorted(rule.arm)) for tree in self.trees for rule in tree.rules}) > 1:
+            raise ValueError("every rule's `arm` must name the same features.")
+        for name in (*(predicate.feature for predicate in self.predicates), *self.together):
+            if name not in self.features:
+                raise ValueError(f"{name!r} is not one of `features`.")
+        if any(len(values) != len(self.together) for values in self.combinations):
+            raise ValueError("each of `combinations` must have a value for each of `together`.")
+        for predicate in self.predicates:
+            if self.features[predicate.feature].kind == "numbers":
+                _check_numbers(
+                    predicate.feature, (*(predicate.one_of or ()), *(predicate.none_of or ()))
                 )
-        arms = [rule.arm for tree in trees for rule in tree.rules]
-        outside, causes = np.zeros(table.rows, bool), {}
-        for cause, rows in novelties(self.document, columns):
-            if rows.any():
-                outside |= rows
-                causes[cause] = int(rows.sum())
-        if causes:
-            warnings.append(_outside(int(outside.sum()), table.rows, causes))
-        named = {f"arm_{name}": Labels(rule, tuple(arm[name] for arm in arms)) for name in arms[0]}
-        return Applied(named, int(outside.sum()), warnings)
-
-    def _content(self) -> dict[str, Any]:
-        said = self.document.model_copy(update={"sentences": tuple(sentences(self.document))})
-        return said.model_dump(mode="json", exclude_defaults=True)
+            elif predicate.above is not None or predicate.at_most is not None:
+                raise ValueError(
+                    f"{predicate.feature!r} holds labels, so it cannot be above or below."
+                )
+        for name, feature in self.features.items():
+            if feature.kind == "numbers":
+                _check_numbers(name, feature.seen or ())
+        return self
 
 
-def save_fair_rules(path: Path, found: Sequence[Rules]) -> None:
-    content = {"kind": FAIR_KIND, "format": FORMAT, "by_tau": [rules._content() for rules in found]}
-    write_text(path, _readable(content) + "\n")
+def _check_numbers(name: str, values: tuple[str, ...]) -> None:
+    for value in values:
+        try:
+            float(value)
+        except ValueError:
+            raise ValueError(f"{name!r} holds numbers, and {value!r} is none.") from None
 
 
-def load_rules(path: str | os.PathLike[str], tau: float | None = None) -> Rules:
-    """Rules as `Rules.save` left them; or, of a run's `fair_rules.json`, those for `tau`.
-
-    The file needs no study beside it, and runs no code.
-    """
-    content = _read(Path(path))
-    entries = content.get("by_tau") if content["kind"] == FAIR_KIND else [content]
-    if not isinstance(entries, list):
-        raise FairbanditError(f"{path} is damaged: it has no list `by_tau`.")
-    documents = [Document.parse(entry, str(path)) for entry in entries]
-    if tau is None and content["kind"] == KIND:
-        return Rules(documents[0])
-    by_tau = {found.fairness.tau: found for found in documents if found.fairness}
-    if tau not in by_tau:
-        held = f"fair rules for tau = {', '.join(map(repr, by_tau))}" if by_tau else "no fair rules"
-        cure = "Name one as tau." if by_tau else "A run writes those it finds to fair_rules.json."
-        raise FairbanditError(f"{path} holds {held}. {cure}")
-    return Rules(by_tau[tau])
+def rule_of(tree: RuleList, columns: Mapping[str, Column], rows: int) -> Ints:
+    """(rows,) the position of the first rule that fits each row."""
+    found = np.zeros(rows, np.int64)
+    for position, rule in reversed(list(enumerate(tree.rules))):
+        fits = np.ones(rows, bool)
+        for predicate in rule.when:
+            fits &= predicate.holds(columns[predicate.feature])
+        found[fits] = position
+    return found
 
 
-def _read(path: Path) -> dict[str, Any]:
-    try:
-        limits.RULES_FILE.check(path.stat().st_size, str(path))
-        text = path.read_bytes()
-    except OSError as error:
-        raise FairbanditError(f"{path}: {error.strerror or error}.") from None
-    try:
-        content = json.loads(text)
-    except (ValueError, RecursionError) as error:
-        line = f" on line {error.lineno}" if isinstance(error, json.JSONDecodeError) else ""
-        raise FairbanditError(f"{path} is not a file of rules, or is damaged{line}.") from None
-    if not isinstance(content, dict) or content.get("kind") not in (KIND, FAIR_KIND):
-        raise FairbanditError(f"{path} is not a file of rules. A run writes one as rules.json.")
-    if (version := content.get("format")) != FORMAT:
-        raise FairbanditError(
-            f"{path} has format {version!r:.20}, and this version reads format {FORMAT}. "
-            "Upgrade fairbandit."
-        )
-    return content
+def support_of(log: Log, features: Features) -> dict[str, Support]:
+    """How each feature was read, and which values the log had of it."""
+    found = {}
+    for feature in features.values():
+        column, wanted = log.raw[feature.name], log.wanted[feature.name]
+        known = {"columns": wanted.names, "seen_empty": feature.has_empty}
+        if isinstance(column, Labels):
+            present = np.flatnonzero(np.bincount(column.codes[column.codes >= 0]))
+            seen = [column.labels[at] for at in present] if len(present) <= _MOST_SEEN else None
+            known |= {"kind": "labels", "seen": seen}
+        elif feature.values or column.missing.all():
+            known |= {"kind": "numbers", "seen": feature.values}
+        else:
+            ends = np.nanmin(column.values), np.nanmax(column.values)
+            known |= {"kind": "numbers", "range": ends}
+        found[feature.name] = Support.model_validate(known)
+    return found
 
 
-def _coins(seed: int, rows: int, ids: Any) -> Floats:
-    """(rows,) uniform draws, which follow the ids if there are any."""
-    if isinstance(seed, bool) or not isinstance(seed, int | np.integer) or seed < 0:
-        raise FairbanditError(f"the seed must be a whole number, at least 0, not {seed!r}.")
-    rng = stream(int(seed), "rules")
-    coins = rng.random(rows)
-    if ids is None:
-        return coins
-    salt = stream(int(seed), "ids").bytes(16)
-    digests = b"".join(
-        hashlib.blake2b(label.encode(), digest_size=8, salt=salt).digest() for label in ids.labels
-    )
-    by_id = np.append(np.frombuffer(digests, "<u8") / 2.0**64, 0)
-    return np.where(ids.missing, coins, by_id[ids.codes])
+def combinations(log: Log, features: Sequence[BinnedFeature]) -> dict[str, object]:
+    """The values of `features` that occur together, unless all do, or too many."""
+    few = [f for f in features if f.values and not (f.labels and (f.level == f.levels - 2).any())]
+    if len(few) < 2:
+        return {}
+    names = [f.values for f in few]
+    codes = distinct(np.array([f.level for f in few], np.int64).T)[0]
+    codes = codes[(codes < [len(values) for values in names]).all(axis=1)]
+    if len(codes) > _MOST_SEEN or len(codes) == math.prod(map(len, names)):
+        return {}
+    rows = [[values[code] for values, code in zip(names, row, strict=True)] for row in codes]
+    return {"together": [f.name for f in few], "combinations": rows}
 
 
-def _outside(count: int, rows: int, causes: Mapping[str, int]) -> str:
-    commonest = sorted(causes, key=lambda cause: -causes[cause])
-    named = [f"{causes[cause]:,} with {cause}" for cause in commonest[:_CAUSES]]
-    return (
-        f"{count:,} of {rows:,} users are outside the log's experience: "
-        f"{'; '.join(named + ['and others'] * (len(causes) > _CAUSES))}. "
-        "They got an arm, but the log says nothing of its gain or fairness for them."
-    )
+def entries_of(tree: Tree, features: Features) -> Iterator[tuple[tuple[Predicate, ...], int]]:
+    """The leaves of the arm that has most of them become one last rule, for everyone else."""
+    found = list(leaves(tree))
+    count = Counter(arm for _, arm in found)
+    rest = max((arm for _, arm in reversed(found)), key=lambda arm: count[arm])
+    for branch, arm in found:
+        if arm != rest:
+            yield _predicates(branch, features), arm
+    yield (), rest
 
 
-def _readable(value: Any, indent: str = "") -> str:
-    """JSON in which whatever fits on a line is on one."""
-    flat, inner = json.dumps(value, ensure_ascii=False), indent + "  "
-    if len(indent + flat) <= 88 or not isinstance(value, dict | list):
-        return flat
-    if isinstance(value, list):
-        return "[\n" + ",\n".join(inner + _readable(item, inner) for item in value) + f"\n{indent}]"
-    lines = (f"{inner}{_readable(key)}: {_readable(item, inner)}" for key, item in value.items())
-    return "{\n" + ",\n".join(lines) + f"\n{indent}}}"
+def _predicates(branch: Branch, features: Features) -> tuple[Predicate, ...]:
+    """The splits on the way to a leaf, as one predicate for each feature, in the study's order."""
+    found = []
+    for name, feature in features.items():
+        if tests := [split if said else ~split for split, said in branch if split.feature == name]:
+            joined = reduce(and_, tests)
+            excluded = tuple(sorted(joined.none_of or (), key=feature.values.index)) or None
+            found.append(joined.model_copy(update={"none_of": excluded}))
+    return tuple(found)

@@ -1,7 +1,7 @@
-"""The exact search for the best tree of depth 2 (Athey and Wager 2021).
+"""The exact search for the best tree of depth 2, on which `policy_tree` builds.
 
-A leaf of such a tree is the rows that give certain answers to two questions. So the sums of the
-arms' scores over the rows that say yes to both, for every pair of questions, price every tree. The
+A leaf of such a tree is the rows that pass or fail each of two splits. So the sums of the
+arms' scores over the rows that pass both, for every pair of splits, price every tree. The
 rows are read once, for a histogram of each pair of features, and the search never returns to them.
 """
 
@@ -12,24 +12,24 @@ import numpy as np
 from scipy import sparse
 
 from fairbandit.arrays import Floats, Ints
-from fairbandit.policy_learning.questions import Graded, Question
-from fairbandit.policy_learning.trees import Fork, Tree
+from fairbandit.data.predicates import Predicate
+from fairbandit.policy_learning.tree import Features, Node, Tree
 
-SMALLEST_LEAF = 20  # Rows.
-# Rows that are summed at a time, and roots that are priced, so as to stay in the processor's cache.
+SMALLEST_LEAF = 20  # Rows. No guarantee rests on it: a tree is judged on other rows.
+# Rows that are summed at a time, and roots that are valued, to stay in the processor's cache.
 _CHUNK, _ROOTS = 2**16, 16
 
 
-def pair_histograms(features: Sequence[Graded], rows: Ints, values: Floats) -> Floats:
+def pair_histograms(features: Features, rows: Ints, values: Floats) -> Floats:
     """(channels, bins, bins) the sums of `values` (rows, channels) over the rows in both bins.
 
     The bins of all features follow each other.
     """
-    sizes, start = [feature.bins for feature in features], _bin_starts(features)
+    sizes, start = [feature.bins for feature in features.values()], bin_starts(features)
     sums = np.zeros((start[-1], start[-1], values.shape[1]))
     for first in range(0, len(rows), _CHUNK):
         chunk = slice(first, first + _CHUNK)
-        bins = [feature.bin_of.astype(np.int32)[feature.level[rows[chunk]]] for feature in features]
+        bins = [f.bin_of.astype(np.int32)[f.level[rows[chunk]]] for f in features.values()]
         summed = _summing(np.ascontiguousarray(values[chunk]), max(sizes) ** 2)
         for f, size in enumerate(sizes):
             own = np.arange(start[f], start[f + 1])
@@ -43,20 +43,19 @@ def pair_histograms(features: Sequence[Graded], rows: Ints, values: Floats) -> F
 
 
 class PairSums:
-    """Sums over the rows that say yes to two questions. The last channel counts the rows."""
+    """Sums over the rows that pass two splits. The last channel counts the rows."""
 
-    def __init__(
-        self, features: Sequence[Graded], questions: Sequence[Question], histograms: Floats
-    ) -> None:
-        start = _bin_starts(features)
-        # One more question, to which everyone says yes, gives the margins.
-        asks = np.zeros((len(questions) + 1, start[-1]))
+    def __init__(self, features: Features, splits: Sequence[Predicate], histograms: Floats) -> None:
+        start = bin_starts(features)
+        first = dict(zip(features, start, strict=False))
+        # One more split, which everyone passes, gives the margins.
+        asks = np.zeros((len(splits) + 1, start[-1]))
         asks[-1, : start[1]] = 1
-        for row, question in zip(asks, questions, strict=False):
-            bins = features[question.feature].bin_of[list(question.levels)]
-            row[start[question.feature] + bins] = 1
+        for row, split in zip(asks, splits, strict=False):
+            feature = features[split.feature]
+            row[first[feature.name] + feature.bin_of[feature.mask(split)]] = 1
         matrix = sparse.csr_array(asks)
-        self.questions = questions
+        self.splits = splits
         self._sums = np.empty((len(histograms), len(asks), len(asks)))
         for out, channel in zip(self._sums, histograms, strict=True):
             out[:] = matrix @ (matrix @ channel).T
@@ -69,13 +68,13 @@ class PairSums:
         """
         sums = np.tensordot(weights, self._sums, 1)
         whole, said_yes = sums[:, -1, -1], sums[:, :-1, -1]
-        sides = np.stack([said_yes, whole[:, None] - said_yes])  # (yes or no, arms, questions)
+        sides = np.stack([said_yes, whole[:, None] - said_yes])  # (yes or no, arms, splits)
         count = self._sums[-1, :, -1]
-        splits = np.minimum(count[:-1], count[-1] - count[:-1]) > SMALLEST_LEAF - 0.5
+        allowed = np.minimum(count[:-1], count[-1] - count[:-1]) > SMALLEST_LEAF - 0.5
         trees: list[Tree] = [int(whole.argmax())]
-        if depth == 0 or not splits.any():
+        if depth == 0 or not allowed.any():
             return trees
-        as_leaf = np.where(splits, sides.max(axis=1), -np.inf)
+        as_leaf = np.where(allowed, sides.max(axis=1), -np.inf)
         as_fork, second = self._best_forks(sums) if depth > 1 else (as_leaf - np.inf, None)
 
         def grown(root: int, side: int, forks: bool) -> Tree:
@@ -85,7 +84,7 @@ class PairSums:
             both = sums[:, root, asked]
             yes = said_yes[:, asked] - both if side else both
             no = sides[side, :, root] - yes
-            return Fork(self.questions[asked], int(yes.argmax()), int(no.argmax()))
+            return Node(self.splits[asked], int(yes.argmax()), int(no.argmax()))
 
         for shapes in ([(False, False)], [(True, False), (False, True)], [(True, True)]):
             values = np.array(
@@ -95,14 +94,14 @@ class PairSums:
                 ]
             )
             if np.isfinite(values.max()):
-                shape, root = divmod(int(_first_best(values.ravel())), len(splits))
+                shape, root = divmod(int(_first_best(values.ravel())), len(allowed))
                 yes, no = (grown(root, side, forks) for side, forks in enumerate(shapes[shape]))
-                trees.append(Fork(self.questions[root], yes, no))
+                trees.append(Node(self.splits[root], yes, no))
         return trees
 
     def _best_forks(self, sums: Floats) -> tuple[Floats, Ints]:
-        """(yes or no, questions) on each side of a root, the best fork's value and question."""
-        count = len(self.questions)
+        """(yes or no, splits) on each side of a root, the best fork's value and split."""
+        count = len(self.splits)
         value, second = np.empty((2, count)), np.empty((2, count), np.int64)
         for first in range(0, count, _ROOTS):
             roots = slice(first, min(first + _ROOTS, count))
@@ -126,7 +125,7 @@ def _summing(values: Floats, cells: int) -> Callable[[Ints], Floats]:
 
 
 def _quarters(sums: Floats, roots: slice) -> Floats:
-    """(4, channels, roots, questions) for yes and yes, yes and no, no and yes, no and no."""
+    """(4, channels, roots, splits) for yes and yes, yes and no, no and yes, no and no."""
     both, first, second = sums[:, roots, :-1], sums[:, roots, -1:], sums[:, -1:, :-1]
     found = np.empty((4, *both.shape))
     found[0] = both
@@ -137,10 +136,11 @@ def _quarters(sums: Floats, roots: slice) -> Floats:
 
 
 def _first_best(values: Floats) -> Ints:
-    """Two questions may part the rows alike, and rounding must not choose between them."""
+    """Two splits may part the rows alike, and rounding must not choose between them."""
     best = values.max(axis=-1, keepdims=True)
     return np.asarray(np.argmax(values >= best - 1e-10 * abs(best), axis=-1))
 
 
-def _bin_starts(features: Sequence[Graded]) -> Ints:
-    return np.cumsum([0, *(feature.bins for feature in features)])
+def bin_starts(features: Features) -> Ints:
+    """Where the bins of each feature begin, and where the last one's end."""
+    return np.cumsum([0, *(feature.bins for feature in features.values())])

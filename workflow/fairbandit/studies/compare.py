@@ -14,9 +14,9 @@ from fairbandit.bandit.simulation import is_guarded
 from fairbandit.config.schema import StudySpec
 from fairbandit.errors import listing
 from fairbandit.log_audit.scores import LogScores
-from fairbandit.policy_learning import valuation
-from fairbandit.policy_learning.by_profile import profile_arms
-from fairbandit.policy_learning.comparison import (
+from fairbandit.policy_learning import off_policy
+from fairbandit.policy_learning.learner import LearnedRules
+from fairbandit.policy_learning.off_policy import (
     BEST_FAIR,
     FITTED,
     LOGGED,
@@ -26,11 +26,11 @@ from fairbandit.policy_learning.comparison import (
     ROBUST,
     SINGLE,
     Comparison,
-    Valuation,
+    HeldOut,
+    PolicyValue,
+    profile_arms,
 )
-from fairbandit.policy_learning.held_out import HeldOut
-from fairbandit.policy_learning.replay import MOST_ROWS, EvenRows, replayer
-from fairbandit.policy_learning.summary import Advice
+from fairbandit.policy_learning.replay import MOST_ROWS, RejectionSample, replayer
 from fairbandit.randomness import stream
 from fairbandit.studies.study_type import Sampled
 
@@ -43,19 +43,19 @@ def compare(
     problem: Problem,
     findings: Findings,
     scores: LogScores,
-    advice: Advice,
+    advice: LearnedRules,
 ) -> Comparison:
     assert sampled.held_out is not None
     held_out, fitted = HeldOut(scores, sampled.held_out), problem.environment.mean
     arms = profile_arms(held_out, fitted, findings.gaps.far, findings.thresholds)
-    rows = valuation.logged_rows(held_out, fitted)
-    rows += valuation.fixed_rows(SINGLE, None, held_out, fitted, arms.single)
-    rows += valuation.fixed_rows(PERSONAL, None, held_out, fitted, arms.personal)
+    rows = off_policy.logged_rows(held_out, fitted)
+    rows += off_policy.fixed_rows(SINGLE, None, held_out, fitted, arms.single)
+    rows += off_policy.fixed_rows(PERSONAL, None, held_out, fitted, arms.personal)
     for tau, arm in arms.fair.items():
-        rows += valuation.fixed_rows(BEST_FAIR, tau, held_out, fitted, arm)
+        rows += off_policy.fixed_rows(BEST_FAIR, tau, held_out, fitted, arm)
     everyone = len(scores.ledger)
-    rows.append(Valuation(RECOMMENDED, None, ROBUST, None, **vars(advice.reward), rows=everyone))
-    even = EvenRows(held_out, stream(study.seed, "log", study.replicate, "evening out"))
+    rows.append(PolicyValue(RECOMMENDED, None, ROBUST, None, **vars(advice.reward), rows=everyone))
+    even = RejectionSample(held_out, stream(study.seed, "log", study.replicate, "evening out"))
     replayed = list(_replayed_rows(study, problem, held_out, even, findings.thresholds))
     comparison = Comparison(
         (*rows, *replayed),
@@ -72,9 +72,9 @@ def _replayed_rows(
     study: StudySpec,
     problem: Problem,
     held_out: HeldOut,
-    even: EvenRows,
+    even: RejectionSample,
     thresholds: tuple[float, ...],
-) -> Iterator[Valuation]:
+) -> Iterator[PolicyValue]:
     factory = PolicyFactory(problem.beliefs)
     for spec in study.policies:
         # What learns nothing can be replayed on every row, with weights.
@@ -88,14 +88,14 @@ def _replayed_rows(
                 rng = stream(study.seed, "log", study.replicate, "replay", spec.name)
                 chosen = replayed(threshold, rng)
                 if not (learns and even.falls_short(chosen)):
-                    yield from valuation.replay_rows(
+                    yield from off_policy.replay_rows(
                         spec.name, tau, held_out, taken, chosen, weighted=not learns
                     )
                     continue
-            yield from valuation.withheld_rows(spec.name, tau, held_out)
+            yield from off_policy.withheld_rows(spec.name, tau, held_out)
 
 
-def _why_withheld(rows: list[Valuation], even: EvenRows) -> str | None:
+def _why_withheld(rows: list[PolicyValue], even: RejectionSample) -> str | None:
     if not (names := dict.fromkeys(row.policy for row in rows if np.isnan(row.low))):
         return None
     cause = (
@@ -138,6 +138,8 @@ def with_trials(
                 tau = row["tau"] if guarded[row["policy"]] else None
                 value, low, high = (row[f"mean_reward{end}"] for end in ("", "_low", "_high"))
                 found.append(
-                    Valuation(row["policy"], tau, FITTED, row.get("group"), value, low, high, None)
+                    PolicyValue(
+                        row["policy"], tau, FITTED, row.get("group"), value, low, high, None
+                    )
                 )
     return replace(comparison, rows=(*comparison.rows, *found))

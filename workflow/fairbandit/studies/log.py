@@ -53,7 +53,7 @@ class LogStudy(StudyType):
             return
         assert isinstance(data, Log)
         if self.study.recommend.model_fields_set:
-            from fairbandit.policy_learning.costs import arm_costs
+            from fairbandit.policy_learning.rewards import arm_costs
 
             arm_costs(self.study.recommend, data, control_in(self.study, data))
         space = Space(data.roles, data.variables, data.users.codes, data.arms)

@@ -18,12 +18,11 @@ from fairbandit.data.sources import file_name
 from fairbandit.log_audit.scores import LogScores
 from fairbandit.log_audit.verdict import Evidence
 from fairbandit.paths import slug, user_cache
-from fairbandit.policy_learning.adviser import Adviser
-from fairbandit.policy_learning.summary import Advice
+from fairbandit.policy_learning.learner import LearnedRules, PolicyLearner
 from fairbandit.studies.audit import examine
 from fairbandit.studies.learning import draw, estimate, separate, settle_graph
 from fairbandit.studies.log import score_log, weigh
-from fairbandit.studies.recommend import adviser_of, recommend
+from fairbandit.studies.recommend import learner_of, recommend
 from fairbandit.studies.simulation import compile_problem
 from fairbandit.studies.study_type import Sampled, StudyData, study_type
 
@@ -88,9 +87,9 @@ class Stages:
         return weigh(self.spec, self.scores)
 
     @cached_property
-    def adviser(self) -> Adviser:
-        return adviser_of(self.spec, self.scores)
+    def learner(self) -> PolicyLearner:
+        return learner_of(self.spec, self.scores)
 
     @cached_property
-    def advice(self) -> Advice:
-        return recommend(self.spec, self.adviser, self.evidence.thresholds)
+    def advice(self) -> LearnedRules:
+        return recommend(self.spec, self.learner, self.evidence.thresholds)

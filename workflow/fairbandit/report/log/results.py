@@ -4,8 +4,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from fairbandit.log_audit.verdict import Evidence
-from fairbandit.policy_learning.comparison import Comparison
-from fairbandit.policy_learning.summary import Advice
+from fairbandit.policy_learning.learner import LearnedRules
+from fairbandit.policy_learning.off_policy import Comparison
 from fairbandit.report.log.answer import assumptions, log_answer
 from fairbandit.report.log.rules import advice_questions, advice_tables
 from fairbandit.report.log.tables import log_tables
@@ -23,7 +23,7 @@ class LogResults(Results):
         return self._load("verdict")  # type: ignore[no-any-return]
 
     @cached_property
-    def advice(self) -> Advice:
+    def advice(self) -> LearnedRules:
         return self._load("recommend")  # type: ignore[no-any-return]
 
     @cached_property

@@ -7,16 +7,16 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from fairbandit.causal.model import describe
-from fairbandit.policy_learning.document import Bounded
-from fairbandit.policy_learning.summary import CERTIFIED, NONE_FOUND, Advice, Standing
-from fairbandit.policy_learning.wording import shown, whom
+from fairbandit.policy_learning.learner import CERTIFIED, NONE_FOUND, LearnedRules, Performance
+from fairbandit.policy_learning.rules import Bounded
+from fairbandit.report.log.rule_text import shown, whom
 from fairbandit.report.style import BLACK, BLUE, GREY, GROUP_COLOURS, VERMILION, new_figure, short
 from fairbandit.report.text import number, percent
 
 _LINE = 34  # Characters.
 
 
-def draw_rules(advice: Advice, is_rate: bool) -> Figure:
+def draw_rules(advice: LearnedRules, is_rate: bool) -> Figure:
     """A row for each rule: who, how many, what they get, and what that gains."""
     document, in_points = advice.document, is_rate and advice.value_is_reward
     if advice.arms == 1:
@@ -63,14 +63,14 @@ def draw_rules(advice: Advice, is_rate: bool) -> Figure:
     return figure
 
 
-def draw_fair_rules(advice: Advice, is_rate: bool) -> Figure:
+def draw_fair_rules(advice: LearnedRules, is_rate: bool) -> Figure:
     """Value against the widest gap between the groups' benefits."""
     figure = new_figure(6.6, 3.9)
     axes, unit = figure.subplots(), 100 if is_rate else 1
     mark = partial(_mark, axes, (unit, unit if advice.value_is_reward else 1))
     mark(advice.logged, "As logged", color=BLACK, marker="s")
     if advice.arms > 1:
-        mark(advice.standing, "Recommended", color=VERMILION, marker="D")
+        mark(advice.performance, "Recommended", color=VERMILION, marker="D")
     for fair, marker in zip(advice.fair, "o^vPX<>" * len(advice.fair), strict=False):
         axes.axvline(tau := unit * fair.tau, color=GREY, linestyle=":", linewidth=0.8)
         axes.annotate(
@@ -86,7 +86,7 @@ def draw_fair_rules(advice: Advice, is_rate: bool) -> Figure:
         if fair.status != NONE_FOUND and advice.arms > 1:
             face = BLUE if fair.status == CERTIFIED else "white"
             label = f"τ = {number(tau, 2)}, {fair.status}"
-            mark(fair.standing, label, color=BLUE, marker=marker, markerfacecolor=face)
+            mark(fair.performance, label, color=BLUE, marker=marker, markerfacecolor=face)
     benefit = "uplift" if advice.has_control else "reward"
     axes.set_xlabel(f"Widest gap in {benefit} between two groups{', points' * is_rate}")
     reward = f"Mean reward{', %' * is_rate}"
@@ -95,8 +95,10 @@ def draw_fair_rules(advice: Advice, is_rate: bool) -> Figure:
     return figure
 
 
-def _mark(axes: Axes, units: tuple[int, int], standing: Standing, label: str, **look: str) -> None:
-    gap, value = map(_times, (standing.gap, standing.value), units)
+def _mark(
+    axes: Axes, units: tuple[int, int], performance: Performance, label: str, **look: str
+) -> None:
+    gap, value = map(_times, (performance.gap, performance.value), units)
     across, up = ([[max(0, x.value - x.low)], [max(0, x.high - x.value)]] for x in (gap, value))
     axes.errorbar(
         gap.value,

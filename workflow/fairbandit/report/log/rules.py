@@ -7,10 +7,10 @@ from typing import Protocol
 
 from fairbandit.config.schema import StudySpec
 from fairbandit.log_audit.verdict import UNFAIR
-from fairbandit.policy_learning.comparison import FITTED, REPLAY, ROBUST, Comparison, Valuation
-from fairbandit.policy_learning.document import Bounded
-from fairbandit.policy_learning.summary import CERTIFIED, NONE_FOUND, Advice, FairAdvice
-from fairbandit.policy_learning.wording import instructions, shown, uncovered
+from fairbandit.policy_learning.learner import CERTIFIED, NONE_FOUND, FairRules, LearnedRules
+from fairbandit.policy_learning.off_policy import FITTED, REPLAY, ROBUST, Comparison, PolicyValue
+from fairbandit.policy_learning.rules import Bounded
+from fairbandit.report.log.rule_text import instructions, shown, uncovered
 from fairbandit.report.log.wording import Wording, joined
 from fairbandit.report.table import Table
 from fairbandit.report.text import number, percent, with_range
@@ -22,7 +22,7 @@ class Advised(Protocol):
     @property
     def spec(self) -> StudySpec: ...
     @property
-    def advice(self) -> Advice: ...
+    def advice(self) -> LearnedRules: ...
     @property
     def comparison(self) -> Comparison: ...
     @property
@@ -49,23 +49,23 @@ def advice_tables(results: Advised) -> list[Table]:
     return [_fair_table(results.advice, results.wording), _comparison_table(results.comparison)]
 
 
-def recommendation(advice: Advice, words: Wording) -> str:
+def recommendation(advice: LearnedRules, words: Wording) -> str:
     lines = list(map(str.strip, instructions(advice.document, partial(_worth, advice, words))))
     if advice.improvement.low <= 0:
         lines.insert(0, "No rules are shown to beat what the log did. This is the best guess.")
-    value, as_logged = advice.standing.value, advice.logged.value.value
+    value, as_logged = advice.performance.value, advice.logged.value.value
     earned, logged = f"earn {shown(value)} a user", number(as_logged)
     if advice.value_is_reward:
         earned, logged = f"reach {_level(advice.reward, words)}", words.level(as_logged)
     lines.append(
-        f"Judged on rows that did not choose them, the rules {earned}"
+        f"CrossValidated on rows that did not choose them, the rules {earned}"
         f"{' after costs' * advice.has_cost}, against {logged} as logged."
     )
     if not advice.has_cost:
         lines.append("The arms were taken to be free; `recommend.cost` gives them a price.")
     if advice.budget is not None:
         lines.append(
-            f"It costs {number(advice.standing.cost)} a user, of a budget of {advice.budget:g}."
+            f"It costs {number(advice.performance.cost)} a user, of a budget of {advice.budget:g}."
         )
     if advice.untried:
         lines.append(
@@ -77,14 +77,14 @@ def recommendation(advice: Advice, words: Wording) -> str:
             f"The rules read {' and '.join(advice.sensitive_read)}, which is sensitive. Keeping it "
             f"out with `recommend.blind` would cost {_worth(advice, words, advice.blind_price)}."
         )
-    if broken := [fair.tau for fair in advice.fair if advice.standing.gap.low > fair.tau]:
+    if broken := [fair.tau for fair in advice.fair if advice.performance.gap.low > fair.tau]:
         lines.append(
             f"They go by value alone, and look unfair at a threshold of {words.size(max(broken))}."
         )
     return " ".join(lines)
 
 
-def personalising(advice: Advice, words: Wording) -> str:
+def personalising(advice: LearnedRules, words: Wording) -> str:
     single = f"the best choice for everyone alike, {advice.single}"
     if advice.personal_gain is None:
         return f"No kind of user was found to do better with another arm than with {single}."
@@ -97,9 +97,11 @@ def personalising(advice: Advice, words: Wording) -> str:
     )
 
 
-def fairness(advice: Advice, words: Wording, *, monitor: bool = False) -> list[tuple[str, str]]:
+def fairness(
+    advice: LearnedRules, words: Wording, *, monitor: bool = False
+) -> list[tuple[str, str]]:
     """How the recommended rules stand; then an answer for each run of thresholds that agree."""
-    gap, benefit = advice.standing.gap, "uplift" if advice.has_control else "reward"
+    gap, benefit = advice.performance.gap, "uplift" if advice.has_control else "reward"
     lines = [
         f"Under the recommended rules, the widest gap in {benefit} between two groups is "
         f"{_size(gap, words)}."
@@ -144,15 +146,15 @@ def learners(results: Advised) -> str:
     return " ".join(filter(None, [*lines, comparison.withheld]))
 
 
-def _without_a_choice(advice: Advice, words: Wording) -> str:
+def _without_a_choice(advice: LearnedRules, words: Wording) -> str:
     taus = (fair.tau for fair in advice.fair)
     unfair = [tau for tau in taus if words.evidence.group_verdict(tau) == UNFAIR]
     nothing = f" Nothing is fair at a threshold of {words.sizes(unfair)}." if unfair else ""
     return f"The log has no choice of arm, so no rules can change the gap between groups.{nothing}"
 
 
-def _fair(advice: Advice, fair: FairAdvice, words: Wording) -> str:
-    gap = _size(fair.standing.gap, words)
+def _fair(advice: LearnedRules, fair: FairRules, words: Wording) -> str:
+    gap = _size(fair.performance.gap, words)
     if fair.status == NONE_FOUND:
         return f"No fair rules were found. The closest leave a gap of {gap}."
     if fair.is_recommended:
@@ -181,7 +183,7 @@ def _fair(advice: Advice, fair: FairAdvice, words: Wording) -> str:
     return " ".join([*lines, price, _effects(fair, words)])
 
 
-def _effects(fair: FairAdvice, words: Wording) -> str:
+def _effects(fair: FairRules, words: Wording) -> str:
     moved = sorted(fair.groups, key=lambda effect: -abs(effect.change.value))
     changes = {
         "falls": [effect for effect in moved if effect.change.high < 0][:_GROUPS_NAMED],
@@ -204,18 +206,18 @@ def _size(found: Bounded, words: Wording) -> str:
     return words.ranged(found.value, found.low, found.high)
 
 
-def _level(found: Bounded | Valuation, words: Wording) -> str:
+def _level(found: Bounded | PolicyValue, words: Wording) -> str:
     return f"{words.level(found.value)} ({words.level(found.low)} to {words.level(found.high)})"
 
 
-def _worth(advice: Advice, words: Wording, change: Bounded) -> str:
+def _worth(advice: LearnedRules, words: Wording, change: Bounded) -> str:
     """A change in value: in the reward's own words, unless it has a worth or a cost."""
     if advice.value_is_reward:
         return _size(change, words) + " a user" * (not words.is_rate)
     return f"{shown(change)} a user"
 
 
-def _fair_table(advice: Advice, words: Wording) -> Table:
+def _fair_table(advice: LearnedRules, words: Wording) -> Table:
     rows = tuple(
         (
             *((f"{fair.tau:g}", fair.status) if at == 0 else ("", "")),

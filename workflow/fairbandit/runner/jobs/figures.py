@@ -5,9 +5,9 @@ import logging
 from fairbandit.bandit.paired import PAIRED
 from fairbandit.io import archive
 from fairbandit.io.results import write_csv, write_parquet
-from fairbandit.policy_learning.wording import sentences
 from fairbandit.report.dag import draw_graph
 from fairbandit.report.log.rule_charts import draw_fair_rules, draw_rules
+from fairbandit.report.log.rule_text import sentences
 from fairbandit.report.model import charts
 from fairbandit.report.model.policies import policy_table
 from fairbandit.report.model.random_models import (

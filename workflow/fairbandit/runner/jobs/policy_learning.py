@@ -1,18 +1,18 @@
 """The jobs that learn rules from a log, and compare them with other policies."""
 
+from fairbandit.deployment.rules import Rules, save_fair_rules
 from fairbandit.io.archive import load, save
 from fairbandit.io.results import read_parquet, write_csv
-from fairbandit.policy_learning.rules import Rules, save_fair_rules
-from fairbandit.policy_learning.summary import NONE_FOUND
-from fairbandit.policy_learning.tables import fair_rows, recommendation_rows
+from fairbandit.policy_learning.learner import NONE_FOUND
+from fairbandit.report.log.rule_rows import fair_rows, recommendation_rows
 from fairbandit.runner.job import Job
-from fairbandit.studies.recommend import adviser_of, recommend
+from fairbandit.studies.recommend import learner_of, recommend
 
 
 def run_recommend(job: Job) -> None:
     """Find a log's rules, the best ones and the fair ones."""
-    adviser = adviser_of(job.study, load(job.input["scores"]))
-    advice = recommend(job.study, adviser, load(job.input["evidence"]).thresholds)
+    learner = learner_of(job.study, load(job.input["scores"]))
+    advice = recommend(job.study, learner, load(job.input["evidence"]).thresholds)
     Rules(advice.document).save(job.output["recommended"])
     found = [Rules(fair.document) for fair in advice.fair if fair.status != NONE_FOUND]
     save_fair_rules(job.output["fair"], found)

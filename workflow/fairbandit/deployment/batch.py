@@ -10,10 +10,10 @@ import pyarrow.compute as pc
 from pyarrow import csv, parquet
 
 from fairbandit.causal.model import describe
+from fairbandit.deployment.rules import Applied, load_rules
 from fairbandit.errors import FairbanditError, listing
 from fairbandit.io.atomic import replacing
 from fairbandit.io.read import read_whole
-from fairbandit.policy_learning.rules import Applied, load_rules
 
 log = logging.getLogger("fairbandit")
 _ARMS_SHOWN = 8

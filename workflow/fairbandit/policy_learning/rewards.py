@@ -1,4 +1,4 @@
-"""What each arm would have paid in each row of a log: worth × its doubly robust score − cost."""
+"""The reward matrix: what each arm would have paid in each row, as worth × AIPW score − cost."""
 
 import math
 from dataclasses import astuple, dataclass
@@ -8,12 +8,16 @@ import numpy as np
 
 from fairbandit import limits
 from fairbandit.arrays import Floats, Ints, distinct, ratio, total
+from fairbandit.config.formula import Coded, Formula
+from fairbandit.config.parts import RecommendSpec
+from fairbandit.config.spec import explained
+from fairbandit.data.logged import Log
+from fairbandit.errors import FairbanditError, suggest
 from fairbandit.log_audit.averages import Slack, mean_of
 from fairbandit.log_audit.intervals import ALPHA
 from fairbandit.log_audit.scores import LogScores
-from fairbandit.policy_learning.document import Bounded
-from fairbandit.policy_learning.questions import MOST_BINS, Graded, graded, questions_of
-from fairbandit.policy_learning.trees import Blend, arms_of
+from fairbandit.policy_learning.rules import Bounded
+from fairbandit.policy_learning.tree import MOST_BINS, Features, Mixture, arms_of, bin_feature
 
 _MOST_ARMS = 40  # In one search.
 _ROWS_FOR_A_PLACE = 50
@@ -55,10 +59,10 @@ class Terms:
 
 
 # A policy as the log's rows meet it: each row's arm, with a chance. The chances add up to 1.
-Plays = list[tuple[Floats | float, Ints]]
+ActionProbabilities = list[tuple[Floats | float, Ints]]
 
 
-class Payoffs:
+class RewardMatrix:
     def __init__(self, scores: LogScores, worth: float, cost: Floats) -> None:
         self.scores, self.worth, self.cost = scores, worth, cost
         self.ledger, self.log = scores.ledger, scores.ledger.log
@@ -87,13 +91,13 @@ class Payoffs:
         return which if len(combinations) <= _MOST_PARTS else groups[0]
 
     @cached_property
-    def features(self) -> list[Graded]:
+    def features(self) -> Features:
         """With as many bins as the rows can fill, and as the search has room for."""
         channels = min(len(self.cost), self._most_arms) * (int(self.parts.max()) + 1) + 1
         bins = int(np.clip(len(self.everyone) // 50, 4, MOST_BINS))
         while True:
-            features = [graded(name, column, bins) for name, column in self.log.raw.items()]
-            width = sum(max(f.bins, len(questions_of(0, f))) for f in features)
+            features = {name: bin_feature(name, raw, bins) for name, raw in self.log.raw.items()}
+            width = sum(max(f.bins, len(f.splits)) for f in features.values())
             if channels * width**2 <= _MOST_SUMS or bins == 2:
                 limits.RULES_SEARCH.check(channels * width**2, "the search for rules")
                 return features
@@ -136,15 +140,17 @@ class Payoffs:
             centred = np.bincount(self.ledger.unit[rows], centred)
         return math.sqrt(centred @ centred) / len(rows)
 
-    def plays(self, blend: Blend) -> Plays:
-        return [(chance, arms_of(tree, self.features, self.everyone)) for chance, tree in blend]
+    def actions(self, mixture: Mixture) -> ActionProbabilities:
+        return [(chance, arms_of(tree, self.features, self.everyone)) for chance, tree in mixture]
 
-    def always(self, arm: int) -> Plays:
-        return self.plays(((1.0, arm),))
+    def always(self, arm: int) -> ActionProbabilities:
+        return self.actions(((1.0, arm),))
 
-    def reward(self, plays: Plays, over: Plays = []) -> Terms:  # noqa: B006 (it is only read)
+    def reward(self, actions: ActionProbabilities, over: ActionProbabilities = []) -> Terms:  # noqa: B006 (it is only read)
         """The policy's rewards, less those of the policy `over`. What both do alike cancels."""
-        signed = [(chance, arm) for chance, arm in plays] + [(-chance, arm) for chance, arm in over]
+        signed = [(chance, arm) for chance, arm in actions] + [
+            (-chance, arm) for chance, arm in over
+        ]
         (value, below, above), scale = np.zeros((3, len(self.everyone))), 0.0
         for at, (_, arm) in enumerate(signed):
             weight: Floats = sum(chance * (arm == other) for chance, other in signed)  # type: ignore[assignment]
@@ -159,22 +165,24 @@ class Payoffs:
                 above += abs(weight) * np.where(positive, higher, lower)
         return Terms(value, below, above, scale)
 
-    def benefit(self, plays: Plays) -> Terms:
+    def benefit(self, actions: ActionProbabilities) -> Terms:
         """What τ applies to: the uplift over the control, or without one the reward."""
         control = self.scores.control
-        return self.reward(plays, [] if control is None else self.always(control))
+        return self.reward(actions, [] if control is None else self.always(control))
 
-    def spent(self, plays: Plays) -> Floats:
-        return sum((chance * self.cost[arm] for chance, arm in plays), np.zeros(len(self.everyone)))
+    def spent(self, actions: ActionProbabilities) -> Floats:
+        return sum(
+            (chance * self.cost[arm] for chance, arm in actions), np.zeros(len(self.everyone))
+        )
 
-    def net(self, plays: Plays, over: Plays = []) -> Terms:  # noqa: B006
+    def net(self, actions: ActionProbabilities, over: ActionProbabilities = []) -> Terms:  # noqa: B006
         """As `reward`, in worth × reward − cost."""
-        saved = self.spent(over) - self.spent(plays)
-        return self.reward(plays, over) * self.worth + Terms.exact(saved)
+        saved = self.spent(over) - self.spent(actions)
+        return self.reward(actions, over) * self.worth + Terms.exact(saved)
 
-    def gain(self, plays: Plays, over: Plays | None = None) -> Terms:
+    def gain(self, actions: ActionProbabilities, over: ActionProbabilities | None = None) -> Terms:
         """In value, over another policy, or else over what the log did."""
-        return self.net(plays, over) if over else self.net(plays) + self.logged_net * -1
+        return self.net(actions, over) if over else self.net(actions) + self.logged_net * -1
 
     @cached_property
     def logged_reward(self) -> Terms:
@@ -195,3 +203,41 @@ class Payoffs:
     def possible(self, reward: Bounded) -> Bounded:
         """Weights can carry a mean of scores past any reward there is."""
         return Bounded(*np.clip(astuple(reward), *self.scores.span).tolist())
+
+
+def arm_costs(spec: RecommendSpec, log: Log, control: int | None) -> Floats:
+    """(arms,) A bare number is the cost of every arm but the control."""
+    if spec.cost is None:
+        if spec.budget is not None:
+            raise FairbanditError("recommend: a `budget` needs a `cost` for the arms.")
+        return np.zeros(len(log.arms))
+    text = spec.cost
+    cost = explained(lambda: _evaluated(Formula(text), log, control), "recommend.cost")
+    if spec.budget is not None and cost.min() > spec.budget:
+        raise FairbanditError(
+            f"recommend.budget: no rules can keep to {spec.budget:g} a user, since the cheapest "
+            f"arm, {log.arm_name(int(cost.argmin()))}, costs {cost.min():g}."
+        )
+    return cost
+
+
+def _evaluated(formula: Formula, log: Log, control: int | None) -> Floats:
+    names = log.roles.arms
+    for name in formula.names:
+        if name not in names:
+            raise FairbanditError(
+                f"{name!r} is not an arm feature. Put a label in quotes. {suggest(name, names)}"
+            )
+    operands = {name: Coded(log.variables[name], log.arms[:, at]) for at, name in enumerate(names)}
+    cost = np.broadcast_to(formula.evaluate(operands), len(log.arms)).copy()
+    if not formula.names and cost.any() and len(cost) > 1:
+        if control is None:
+            label = log.variables[names[0]].levels[-1]
+            raise FairbanditError(
+                "every arm would cost the same, which changes nothing. Name the free arm as "
+                f'`control`, or write a formula such as {cost[0]:g} * ({names[0]} == "{label}").'
+            )
+        cost[control] = 0
+    if not (usable := abs(cost) < 1e30).all():
+        raise FairbanditError(f"it is no finite number for {log.arm_name(int(usable.argmin()))}.")
+    return cost

@@ -5,10 +5,10 @@ from collections.abc import Callable
 
 from fairbandit.causal.model import describe
 from fairbandit.errors import listing
-from fairbandit.policy_learning.document import Bounded, Clause, Document, Rule, RuleList
+from fairbandit.policy_learning.rules import Bounded, Rule, RuleList, RulesFile
 
 
-def instructions(document: Document, gain: Callable[[Bounded], str] | None = None) -> list[str]:
+def instructions(document: RulesFile, gain: Callable[[Bounded], str] | None = None) -> list[str]:
     """A line for each rule; with its share and its gain, if there is a way to say a `gain`."""
     # A lone arm comes first, since one line says it.
     trees = sorted(document.trees, key=lambda tree: len(tree.rules) > 1)
@@ -27,7 +27,7 @@ def instructions(document: Document, gain: Callable[[Bounded], str] | None = Non
     return lines
 
 
-def sentences(document: Document) -> list[str]:
+def sentences(document: RulesFile) -> list[str]:
     lines = instructions(document, lambda gain: f"{shown(gain)} each")
     if fairness := document.fairness:
         claim = "Certified" if fairness.certified else "Not certified"
@@ -39,14 +39,16 @@ def sentences(document: Document) -> list[str]:
     return lines
 
 
-def uncovered(document: Document) -> list[str]:
+def uncovered(document: RulesFile) -> list[str]:
     names = document.fairness.uncovered if document.fairness else ()
     return [f"That leaves out {listing(names, 5)}, for want of rows."] if names else []
 
 
-def whom(rule: Rule, tree: RuleList, document: Document) -> str:
+def whom(rule: Rule, tree: RuleList, document: RulesFile) -> str:
     """The users that a rule is for: `V4 = 2 and V5 is not 2`, `everyone else` or `everyone`."""
-    tests = (_clause(clause, document.features[clause.feature].seen_empty) for clause in rule.when)
+    tests = (
+        test.describe(has_empty=document.features[test.feature].seen_empty) for test in rule.when
+    )
     return " and ".join(tests) or ("everyone else" if len(tree.rules) > 1 else "everyone")
 
 
@@ -62,52 +64,22 @@ def shown(found: Bounded) -> str:
     return f"{value} ({low} to {high})"
 
 
-def _order(rule: Rule, tree: RuleList, document: Document) -> str:
+def _order(rule: Rule, tree: RuleList, document: RulesFile) -> str:
     if not rule.arm:
         return "The log has no arms, so there is nothing to choose"
     users, arm = whom(rule, tree, document), describe(rule.arm)
     return f"If {users}, send {arm}" if rule.when else f"Send {arm} to {users}"
 
 
-def _figures(rule: Rule, tree: RuleList, document: Document, gain: Callable[[Bounded], str]) -> str:
+def _figures(
+    rule: Rule, tree: RuleList, document: RulesFile, gain: Callable[[Bounded], str]
+) -> str:
     facts = []
     if rule.share is not None and len(tree.rules) > 1:
         facts.append(f"{_percent(rule.share)} of {'them' if tree.chance < 1 else 'users'}")
     if rule.gain:
         facts.append(f"a gain of {gain(rule.gain)} over {document.gain_over}")
     return f": {', '.join(facts)}" if facts else ""
-
-
-def _clause(clause: Clause, seen_empty: bool) -> str:
-    name, parts = clause.feature, []
-    if clause.one_of == ():
-        return f"{name} is empty"
-    if clause.one_of:
-        parts.append(f"{name} = {_listed(clause.one_of, 'or')}")
-    if clause.above is not None and clause.at_most is not None:
-        parts.append(f"{_number(clause.above)} < {name} ≤ {_number(clause.at_most)}")
-    elif clause.above is not None:
-        parts.append(f"{name} > {_number(clause.above)}")
-    elif clause.at_most is not None:
-        parts.append(f"{name} ≤ {_number(clause.at_most)}")
-    # "Is not 2" takes in an empty cell without saying so, and nothing else does.
-    implied = not parts and bool(clause.none_of)
-    if clause.none_of:
-        parts.append(f"{name} is not {_listed(clause.none_of, 'or')}")
-    text = " and ".join(parts)
-    if not text:
-        return f"{name} is {'anything' if clause.if_empty else 'not empty'}"
-    if not seen_empty or clause.if_empty == implied:
-        return text
-    return f"({text} or is empty)" if clause.if_empty else f"{text} or empty"
-
-
-def _listed(values: tuple[str, ...], word: str) -> str:
-    return f"{', '.join(values[:-1])} {word} {values[-1]}" if len(values) > 1 else values[0]
-
-
-def _number(value: float) -> str:
-    return f"{value:.15g}"
 
 
 def _percent(share: float) -> str:

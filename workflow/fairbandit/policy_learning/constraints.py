@@ -1,7 +1,8 @@
 """The best tree, or mixture of two, within limits on its cost and on its gaps.
 
 A mixture's value, cost and gaps are linear in its chances. So a linear programme over the trees
-found so far gives each limit a price, and the search at those prices finds the next tree.
+found so far gives each limit a Lagrange multiplier, and the search under those multipliers finds
+the next tree. This is column generation.
 """
 
 import math
@@ -11,33 +12,51 @@ from dataclasses import dataclass
 import numpy as np
 
 from fairbandit.arrays import Floats
-from fairbandit.policy_learning.learner import Learner, Prices
-from fairbandit.policy_learning.trees import Blend, Tree, size
+from fairbandit.log_audit.intervals import normal_quantile
+from fairbandit.policy_learning.policy_tree import Multipliers, TreeLearner
+from fairbandit.policy_learning.tree import Mixture, Tree, arms_of, size
 
 _SEARCHES = 8
 _STEPS = 1000  # A chance is a multiple of one in so many, where the limits allow.
-_MIXING_PRICE = 0.1  # Of a leaf's, so that no second tree comes in for next to nothing.
+_MIXING_PENALTY = 0.1  # Of a leaf's, so that no second tree comes in for next to nothing.
 _SLACK = 1e-12
+_TO_SPEND = 0.01
 
 
 @dataclass(frozen=True)
-class Account:
+class PolicyClass:
+    """What the rules may be."""
+
+    depth: int
+    budget: float  # The most mean cost for a user, or infinity.
+    hidden: frozenset[str] = frozenset()  # Features that they may not read.
+
+    def search(self, learner: TreeLearner) -> Callable[[Multipliers], Tree]:
+        return lambda multipliers: learner.best(multipliers, self.depth, self.hidden)
+
+    @property
+    def impersonal(self) -> "PolicyClass":
+        return PolicyClass(0, self.budget)
+
+
+@dataclass(frozen=True)
+class TreeScore:
     value: float
     loads: Floats  # (limits,) each must stay within its limit
 
 
-class Pool:
-    """Trees to mix. `priced` turns the limits' prices into those of rewards and costs."""
+class ColumnGeneration:
+    """Trees to mix. `weighted` turns the limits' multipliers into those of rewards and costs."""
 
     def __init__(
         self,
-        learner: Learner,
-        account: Callable[[Tree], Account],
-        priced: Callable[[Floats], Prices],
+        learner: TreeLearner,
+        account: Callable[[Tree], TreeScore],
+        weighted: Callable[[Floats], Multipliers],
     ) -> None:
-        self._learner, self._tally, self._priced = learner, account, priced
-        cheapest = int(learner.arms[learner.payoffs.cost[learner.arms].argmin()])
-        self._trees: dict[Tree, Account] = {
+        self._learner, self._tally, self._weighted = learner, account, weighted
+        cheapest = int(learner.arms[learner.rewards.cost[learner.arms].argmin()])
+        self._trees: dict[Tree, TreeScore] = {
             arm: account(arm) for arm in (*learner.singles, cheapest)
         }
 
@@ -46,14 +65,14 @@ class Pool:
             self._trees[tree] = self._tally(tree)
         return is_new
 
-    def widen(self, limits: Floats, search: Callable[[Prices], Tree]) -> None:
+    def widen(self, limits: Floats, search: Callable[[Multipliers], Tree]) -> None:
         """Add the trees that do best within `limits`."""
         for _ in range(_SEARCHES):
-            prices = self._shadow_prices(limits)
-            if not prices.any() or not self.add(search(self._priced(prices))):
+            multipliers = self._multipliers(limits)
+            if not multipliers.any() or not self.add(search(self._weighted(multipliers))):
                 return
 
-    def best(self, limits: Floats) -> Blend | None:
+    def best(self, limits: Floats) -> Mixture | None:
         """None if no tree, and no mixture of two, is within `limits`."""
         trees, (value, loads) = list(self._trees), self._arrays()
         room = limits - loads  # (trees, limits)
@@ -71,7 +90,7 @@ class Pool:
         most = np.where(rate > 0, full, 1).min(axis=1)
         least = np.where(rate < 0, full, 0).max(axis=1)
         mixed = value[first] + most * (value[second] - value[first])
-        mixed -= _MIXING_PRICE * min(self._learner.leaf_price, np.ptp(value) / 5)
+        mixed -= _MIXING_PENALTY * min(self._learner.complexity_penalty, np.ptp(value) / 5)
         mixed[(least > most) | (most <= 0) | (most >= 1)] = -np.inf
         if alone.max() >= mixed.max(initial=-np.inf):
             return best
@@ -86,18 +105,18 @@ class Pool:
         forks = np.array([max(0, size(tree) - 2) for tree in self._trees])
         value = np.array([account.value for account in self._trees.values()])
         loads = np.array([account.loads for account in self._trees.values()])
-        return value - forks * self._learner.leaf_price, loads
+        return value - forks * self._learner.complexity_penalty, loads
 
-    def _shadow_prices(self, limits: Floats) -> Floats:
+    def _multipliers(self, limits: Floats) -> Floats:
         """(limits,) what a unit more of each would be worth. One that cannot be met costs much."""
         value, loads = self._arrays()
-        prices, binding = np.zeros(len(limits)), np.isfinite(limits)
+        multipliers, binding = np.zeros(len(limits)), np.isfinite(limits)
         if (loads[value.argmax()] <= limits).all():
-            return prices
+            return multipliers
         from scipy.optimize import linprog
 
         # In units of the trees' own spread, so that the solver's tolerances suit any reward.
-        unit = max(float(np.ptp(value)), self._learner.leaf_price) or 1.0
+        unit = max(float(np.ptp(value)), self._learner.complexity_penalty) or 1.0
         excess = (loads - limits)[:, binding]
         scale = abs(excess).max(axis=0)
         scale[scale == 0] = 1
@@ -108,5 +127,30 @@ class Pool:
             A_eq=[np.append(np.ones(len(value)), 0)],
             b_eq=[1],
         )
-        prices[binding] = -solved.ineqlin.marginals * unit / scale
-        return prices
+        multipliers[binding] = -solved.ineqlin.marginals * unit / scale
+        return multipliers
+
+
+def within_budget(learner: TreeLearner, policy_class: PolicyClass) -> Mixture:
+    search, plain = policy_class.search(learner), learner.unconstrained
+    tree = search(plain)
+    if learner.rewards.cost.max() <= policy_class.budget:
+        return ((1.0, tree),)
+    pool = ColumnGeneration(
+        learner,
+        lambda tree: value_and_cost(learner, tree),
+        lambda multipliers: Multipliers(plain.reward, 1 + multipliers[0]),
+    )
+    pool.add(tree)
+    pool.widen(limits := np.array([policy_class.budget]), search)
+    mixture = pool.best(limits)
+    assert mixture is not None  # The cheapest arm is within any budget that a study may have.
+    return mixture
+
+
+def value_and_cost(learner: TreeLearner, tree: Tree) -> TreeScore:
+    """The cost is the upper end of its interval, since new users differ by chance."""
+    rewards, rows = learner.rewards, learner.rows
+    cost = rewards.cost[arms_of(tree, rewards.features, rows)]
+    bound = cost.mean() + normal_quantile(_TO_SPEND) * rewards.error(rows, cost)
+    return TreeScore(learner.value(tree), np.array([min(bound, cost.max())]))

@@ -6,13 +6,13 @@ import numpy as np
 
 from fairbandit.io.results import Columns
 from fairbandit.log_audit.verdict import Evidence, verdicts
-from fairbandit.policy_learning.comparison import Comparison
-from fairbandit.policy_learning.document import Bounded
-from fairbandit.policy_learning.summary import NONE_FOUND, Advice
-from fairbandit.policy_learning.wording import instructions
+from fairbandit.policy_learning.learner import NONE_FOUND, LearnedRules
+from fairbandit.policy_learning.off_policy import Comparison
+from fairbandit.policy_learning.rules import Bounded
+from fairbandit.report.log.rule_text import instructions
 
 
-def fair_rows(advice: Advice) -> Iterator[Columns]:
+def fair_rows(advice: LearnedRules) -> Iterator[Columns]:
     """A row per threshold and group."""
     for fair in advice.fair:
         rules = (
@@ -23,17 +23,17 @@ def fair_rows(advice: Advice) -> Iterator[Columns]:
         for effect in fair.groups:
             yield (
                 {"tau": fair.tau, "status": fair.status, "rules": rules}
-                | _ends("gap", fair.standing.gap)
-                | _ends("value", fair.standing.value)
+                | _ends("gap", fair.performance.gap)
+                | _ends("value", fair.performance.value)
                 | _ends("price", fair.price)
-                | {"cost": fair.standing.cost, "group": effect.group}
+                | {"cost": fair.performance.cost, "group": effect.group}
                 | _ends("benefit", effect.benefit)
                 | _ends("change", effect.change)
             )
 
 
 def recommendation_rows(
-    advice: Advice, comparison: Comparison, evidence: Evidence
+    advice: LearnedRules, comparison: Comparison, evidence: Evidence
 ) -> Iterator[Columns]:
     """A row per threshold and profile."""
     space, gaps = evidence.space, evidence.profiles

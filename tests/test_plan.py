@@ -69,7 +69,7 @@ def test_a_key_reaches_the_step_that_reads_it(text, step, changed):
 
 def test_a_step_cannot_read_a_key_that_its_rule_leaves_out():
     variant = Plan({}).variants["adult-video"]
-    job = Job(None, None, {"keys": ["graph"], "variants": {"a": (variant.document, {})}})
+    job = Job({}, {}, {}, {}, {"keys": ["graph"], "variants": {"a": (variant.document, {})}})
     assert job.study.graph == variant.spec.graph
     with pytest.raises(AttributeError):
         _ = job.study.thresholds

@@ -62,7 +62,7 @@ class Params(TypedDict, total=False):
     sources: dict[str, list[str]]  # The folders of each study's downloads.
 
 
-class Settings(TypedDict):
+class JobSettings(TypedDict):
     """The content of a job's settings file, which `runner.wiring` writes."""
 
     subject: str  # The study or source that an error message starts with.
@@ -83,7 +83,7 @@ class Job:
     inputs: Mapping[str, list[Path]]
     output: Mapping[str, Path]
     outputs: Mapping[str, list[Path]]
-    settings: Settings
+    settings: JobSettings
 
     @property
     def params(self) -> Params:

@@ -38,7 +38,29 @@ NamedPolicy = str | Mapping[str, Any] | type
 
 
 class Study:
-    """A study, worked out in memory when first asked. Its numbers are those of the workflow."""
+    """One causal model or one log, and the questions that can be asked of it.
+
+    Get one from `load_study`. Each step runs in memory when a method first needs it, and is then
+    kept. The numbers are those that the workflow writes for the same study and seed.
+
+    Every study has `edges`, `separator`, `audit`, `simulate`, `history` and `policy`, which for a
+    log rest on a model fitted to it. The methods that judge a log by its rows, such as `verdict`
+    and `recommend`, raise `FairbanditError` for a study of a known model.
+
+    Parameters
+    ----------
+    path
+        A study file, or a mapping with a study's keys and its `name`.
+    config
+        Config keys, which are laid over the study's own.
+
+    Examples
+    --------
+    >>> import fairbandit
+    >>> study = fairbandit.load_study("job-ads")
+    >>> study.name, study.separator().size
+    ('job-ads', 12)
+    """
 
     def __init__(self, path: Path | Mapping[str, Any], config: Mapping[str, Any]) -> None:
         self._replicate = 0
@@ -51,54 +73,214 @@ class Study:
 
     @property
     def name(self) -> str:
+        """The study's name: its file's name without the suffix, or the mapping's `name`."""
         return self._stages.spec.name
 
     @property
     def thresholds(self) -> tuple[float, ...]:
+        """The values of τ, the largest gap that counts as fair, at which the study is judged."""
         return study_type(self._stages.spec).thresholds(self._stages.sampled)
 
     def replicate(self, number: int) -> "Study":
-        """The study with its sample redrawn, and for a `random` one, another model."""
+        """The same study with its offline sample redrawn. A `random` one also gets a new model.
+
+        Parameters
+        ----------
+        number
+            Which replicate, from 0 to one below the study's `replicates`. It loads as number 0.
+
+        Examples
+        --------
+        >>> import fairbandit
+        >>> keys = {"name": "drawn", "random": {"users": 2, "arms": 3}, "replicates": 10}
+        >>> study = fairbandit.load_study(keys)
+        >>> study.replicate(1).edges() == study.edges()
+        False
+        """
         other = copy.copy(self)
         other._replicate = operator.index(number)
         other._stages = Stages(other._spec(), self._stages.sources)
         return other
 
     def export(self, path: str | os.PathLike[str]) -> None:
-        """Write a `random` study's model as a study of its own."""
+        """Write a `random` study's model as a study file, which gives the same numbers.
+
+        Parameters
+        ----------
+        path
+            The YAML file to write.
+
+        Examples
+        --------
+        >>> import fairbandit
+        >>> keys = {"name": "drawn", "random": {"users": 2, "arms": 3}, "replicates": 10}
+        >>> study = fairbandit.load_study(keys)
+        >>> study.replicate(7).export("seventh.yaml")
+        >>> fairbandit.load_study("seventh.yaml").edges() == study.replicate(7).edges()
+        True
+        """
         write_text(Path(path), exported(self._variant()))
 
     def edges(self) -> list[tuple[str, str]]:
-        """The DAG that the policies use, as (source, target) pairs."""
+        """The causal graph that the policies use, as sorted (cause, effect) pairs.
+
+        It is the true graph, unless the study learns one or gives its own.
+
+        Examples
+        --------
+        >>> import fairbandit
+        >>> study = fairbandit.load_study("job-ads")
+        >>> [cause for cause, effect in study.edges() if effect == "appeal"]
+        ['male', 'wording']
+        """
         return sorted(self._stages.graph.edges)
 
     def separator(self) -> Separator:
-        """The minimum d-separation set: its `names` (W), `mediators` (Z) and `size`."""
+        """The minimum d-separation set W between the reward and the user's and arm's features.
+
+        Once W is known, the user and the arm say nothing more about the reward. So D-UCB and
+        its relatives learn just one mean reward for each combination of W's values (a cell).
+
+        Returns
+        -------
+        Separator
+            Its `names` (W), the `mediators` among them (Z), and its number of cells as `size`.
+
+        Examples
+        --------
+        >>> import fairbandit
+        >>> study = fairbandit.load_study("job-ads")
+        >>> study.separator().names
+        ('appeal', 'channel', 'senior')
+        """
         return self._stages.separator
 
     def audit(self) -> pd.DataFrame:
-        """The rows of `audit.parquet`."""
+        """The counterfactual gap for each profile of user, arm and other group.
+
+        The gap is how much the user's expected reward would rise had they been in the `other`
+        group. A model may leave it open between `delta_low` and `delta_high`. For a log this takes
+        the fitted model for true, so use `verdict` to judge the log itself.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The rows of `audit.parquet`, whose columns `docs/results.md` describes.
+
+        Examples
+        --------
+        >>> import fairbandit
+        >>> study = fairbandit.load_study("job-ads")
+        >>> print(study.audit().delta_high.max().round(2))
+        0.48
+        """
         return _frame(audit_rows(self._stages.examined[0]))
 
     def verdict(self) -> pd.DataFrame:
-        """For a log, the rows of `verdict.csv`."""
+        """Whether a log shows unfair treatment, with a row for each threshold τ.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The rows of `verdict.csv`, whose columns `docs/logs.md` describes.
+
+        Examples
+        --------
+        Half of the women in this log were hired, and all of the men.
+
+        >>> import fairbandit, pandas as pd
+        >>> log = pd.DataFrame({"sex": ["f", "m"] * 2000, "hired": [0, 1, 1, 1] * 1000})
+        >>> keys = {"name": "hiring", "users": ["sex"], "sensitive": "sex", "reward": "hired"}
+        >>> study = fairbandit.load_study(keys | {"log": log}, thresholds=[0.1])
+        >>> study.verdict().verdict.tolist()
+        ['unfair']
+        """
         return pd.DataFrame(tables.verdict_rows(self._evidence))
 
     def gaps(self) -> pd.DataFrame:
-        """For a log, the rows of `gaps.csv`."""
+        """A log's gaps between groups, had both been given the same arm.
+
+        A `gap` is the `other` group's mean reward minus that of `group`, with a 95% interval.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The rows of `gaps.csv`: one for each pair of groups, arm and threshold.
+
+        Examples
+        --------
+        >>> import fairbandit, pandas as pd
+        >>> log = pd.DataFrame({"sex": ["f", "m"] * 2000, "hired": [0, 1, 1, 1] * 1000})
+        >>> keys = {"name": "hiring", "users": ["sex"], "sensitive": "sex", "reward": "hired"}
+        >>> study = fairbandit.load_study(keys | {"log": log}, thresholds=[0.1])
+        >>> study.gaps()[["group", "other", "gap"]].round(1).values.tolist()
+        [['f', 'm', 0.5], ['m', 'f', -0.5]]
+        """
         return pd.DataFrame(tables.gap_rows(self._evidence))
 
     def logged_gaps(self) -> pd.DataFrame:
-        """For a log, the rows of `logged_gaps.csv`."""
+        """A log's gaps between groups as the campaign was run, which counts who got which arm.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The rows of `logged_gaps.csv`: one for each pair of groups and threshold.
+
+        Examples
+        --------
+        >>> import fairbandit, pandas as pd
+        >>> log = pd.DataFrame({"sex": ["f", "m"] * 2000, "hired": [0, 1, 1, 1] * 1000})
+        >>> keys = {"name": "hiring", "users": ["sex"], "sensitive": "sex", "reward": "hired"}
+        >>> study = fairbandit.load_study(keys | {"log": log}, thresholds=[0.1])
+        >>> study.logged_gaps().gap.round(1).tolist()
+        [0.5, -0.5]
+        """
         return pd.DataFrame(tables.logged_rows(self._evidence))
 
     def subgroups(self) -> pd.DataFrame:
-        """For a log, the rows of `subgroups.csv`."""
+        """The subgroups of a log that fare worst, such as women under 30, with their gaps.
+
+        They are sought on some of the rows and tested on the others.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The rows of `subgroups.csv`. There are none if no feature marks out a subgroup.
+
+        Examples
+        --------
+        >>> import fairbandit, pandas as pd
+        >>> log = pd.DataFrame({"sex": ["f", "m"] * 2000, "hired": [0, 1, 1, 1] * 1000})
+        >>> keys = {"name": "hiring", "users": ["sex"], "sensitive": "sex", "reward": "hired"}
+        >>> study = fairbandit.load_study(keys | {"log": log}, thresholds=[0.1])
+        >>> len(study.subgroups())
+        0
+        """
         header = tables.subgroup_header(self._evidence)
         return pd.DataFrame(tables.subgroup_rows(self._evidence), columns=header)
 
     def recommend(self, tau: float | None = None) -> Rules:
-        """For a log, the best rules; or with `tau`, the best whose gap in benefit is within it."""
+        """Learn from a log which arm to give to whom, as a few rules that a person can read.
+
+        Parameters
+        ----------
+        tau
+            If given, the rules are the best whose gap in benefit between groups is within it.
+            `FairbanditError` is raised if no such rules are found.
+
+        Examples
+        --------
+        In this log, mail makes the young buy and puts the old off.
+
+        >>> import fairbandit, pandas as pd
+        >>> rows = [("young", "mail", 1), ("young", "none", 0)]
+        >>> rows += [("old", "mail", 0), ("old", "none", 1)]
+        >>> log = pd.DataFrame(rows * 500, columns=["age", "offer", "bought"])
+        >>> keys = {"name": "shop", "users": ["age"], "sensitive": "age", "arms": ["offer"]}
+        >>> rules = fairbandit.load_study(keys | {"reward": "bought", "log": log}).recommend()
+        >>> rules.apply(pd.DataFrame({"age": ["young", "old"]})).arm_offer.tolist()
+        ['mail', 'none']
+        """
         return rules_of(self._of_a_log.learner, tau)
 
     def simulate(
@@ -109,7 +291,34 @@ class Study:
         rounds: int | None = None,
         thresholds: Sequence[float] | None = None,
     ) -> pd.DataFrame:
-        """The rows of `trials.parquet`. Arguments left out are the study's."""
+        """Run bandit policies on the study's model, and score each trial.
+
+        An argument that is left out takes the study's value.
+
+        Parameters
+        ----------
+        policies
+            Built-in names such as "f-ts", mappings with a policy's options, or your own classes.
+        trials
+            How many independent runs each policy gets. All policies meet the same users.
+        rounds
+            How many users arrive in a trial.
+        thresholds
+            The values of τ. A policy with a guard runs once for each.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The rows of `trials.parquet`: the scores of each `policy`, `tau` and `trial`.
+
+        Examples
+        --------
+        >>> import fairbandit
+        >>> study = fairbandit.load_study("job-ads")
+        >>> trials = study.simulate(["d-ts", "f-ts"], trials=2, rounds=500, thresholds=[0.2])
+        >>> (trials.groupby("policy").unfair.sum() > 0).to_dict()
+        {'d-ts': True, 'f-ts': False}
+        """
         spec = self._spec(policies=policies, trials=trials, rounds=rounds, thresholds=thresholds)
         spec = study_type(spec).as_simulated(self._stages.sampled.space)
         simulator = self._simulator(spec)
@@ -132,7 +341,33 @@ class Study:
         trial: int = 0,
         rounds: int | None = None,
     ) -> pd.DataFrame:
-        """One trial, a row per round: `user_*`, `arm_*`, `mediator_*`, `reward`, `fallback`."""
+        """What happened in each round of one simulated trial.
+
+        Parameters
+        ----------
+        policy
+            A built-in policy's name, such as "f-ts", or a mapping with its options.
+        tau
+            The largest gap that counts as fair. A policy with a guard needs it.
+        trial
+            Which trial, counted from 0. It is the same as that trial of `simulate`.
+        rounds
+            How many rounds to play, if not the study's number.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each round, with `user_*`, `arm_*`, `mediator_*`, `reward`, and `fallback`,
+            which is true where the guard could certify no arm.
+
+        Examples
+        --------
+        >>> import fairbandit
+        >>> study = fairbandit.load_study("job-ads")
+        >>> rounds = study.history("f-ts", tau=0.2, rounds=100)
+        >>> len(rounds), "arm_wording" in rounds
+        (100, True)
+        """
         spec, chosen, tau = self._one_policy(policy, tau, rounds)
         space, observed = self._stages.sampled.space, self._stages.problem.beliefs.observed
         parts = []
@@ -147,7 +382,29 @@ class Study:
         return _frame(parts)
 
     def policy(self, policy: NamedPolicy, *, tau: float | None = None, trial: int = 0) -> Policy:
-        """A built-in policy to drive by hand. Given a trial's rounds, it picks the same arms."""
+        """A built-in policy to drive by hand, one user at a time.
+
+        Given the users and outcomes of a simulated trial, it picks that trial's arms.
+
+        Parameters
+        ----------
+        policy
+            A built-in policy's name, such as "f-ts", or a mapping with its options.
+        tau
+            The largest gap that counts as fair. A policy with a guard needs it.
+        trial
+            Which trial's random numbers the policy uses.
+
+        Examples
+        --------
+        >>> import fairbandit
+        >>> study = fairbandit.load_study("job-ads")
+        >>> policy, user = study.policy("f-ts", tau=0.2), {"male": 1, "senior": 0}
+        >>> choice = policy.select(user)
+        >>> choice.certified
+        True
+        >>> policy.update(user, choice.arm, reward=0.83, mediators={"appeal": 1})
+        """
         spec, chosen, tau = self._one_policy(policy, tau, None)
         if chosen.user_class:
             raise FairbanditError(
@@ -207,9 +464,38 @@ class Study:
 
 
 def load_study(study: str | os.PathLike[str] | Mapping[str, Any], **config: Any) -> Study:
-    """A study file, a bundled study by name, or a mapping with a study's keys and its `name`.
+    """Open a study. Its keys are checked at once, and its data is read when first needed.
 
-    Keywords are config keys, such as `seed`.
+    Parameters
+    ----------
+    study
+        A study file; the name of a bundled study, such as "job-ads"; or a mapping with a study's
+        keys and its `name`. In a mapping, a table such as `log` may be a DataFrame.
+    **config
+        Config keys, such as `seed=1` or `thresholds=[0.1]`, which are laid over the study's own.
+        `config/README.md` lists them.
+
+    Raises
+    ------
+    FairbanditError
+        If the study cannot be found, or a key is unknown or has a bad value.
+
+    Examples
+    --------
+    A bundled study, at a threshold of your choice:
+
+    >>> import fairbandit
+    >>> fairbandit.load_study("job-ads", thresholds=[0.2]).thresholds
+    (0.2,)
+
+    A log that is already in memory:
+
+    >>> import pandas as pd
+    >>> log = pd.DataFrame({"sex": ["f", "m"] * 2000, "hired": [0, 1, 1, 1] * 1000})
+    >>> keys = {"name": "hiring", "users": ["sex"], "sensitive": "sex", "reward": "hired"}
+    >>> study = fairbandit.load_study(keys | {"log": log}, thresholds=[0.1])
+    >>> study.verdict().verdict.tolist()
+    ['unfair']
     """
     return Study(study if isinstance(study, Mapping) else locate(Path(study)).absolute(), config)
 

@@ -16,6 +16,7 @@ def files_in(folder: str, files: Iterable[Path], *within: str) -> list[Path]:
 
 
 def read_results(variant: Variant, files: list[Path]) -> Results:
+    """The results of one variant of a study, picked out of the `files` of many."""
     own = files_in(variant.folder, files) + files_in(variant.folder, files, "work")
     by_name = {file.name: file for file in own}
     if study_type(variant.spec).knows_truth:

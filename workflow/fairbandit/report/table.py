@@ -49,6 +49,7 @@ def _label(path: Path) -> str:
 
 
 def as_latex(table: Table, label: str = "tab:table") -> str:
+    """A LaTeX file that compiles alone, and can also be included in a document."""
     body = _latex(table, label)
     # pdfLaTeX stops at a character outside Latin scripts; this shows its code point instead.
     foreign = sorted({ord(character) for character in body if ord(character) > 0x17F})
@@ -59,6 +60,8 @@ def as_latex(table: Table, label: str = "tab:table") -> str:
 
 
 def as_markdown(table: Table) -> str:
+    """The caption, and then the table in GitHub's Markdown."""
+
     def line(cells: Sequence[str]) -> str:
         return f"| {' | '.join([*cells, *[''] * (len(table.header) - len(cells))])} |"
 

@@ -23,14 +23,17 @@ _LATEX = {
 
 
 def one_line(text: str) -> str:
+    """`text` with a space for each line break or other character that does not print."""
     return "".join(character if character.isprintable() else " " for character in text)
 
 
 def latex(text: str) -> str:
+    """`text` escaped, so that LaTeX shows it and runs none of it."""
     return "".join(_LATEX.get(character, character) for character in one_line(text))
 
 
 def markdown(text: str) -> str:
+    """`text` escaped, so that Markdown shows it as it is."""
     text = one_line(text).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
     return re.sub(r"([\\`*_\[\]|$~])", r"\\\1", text)
 
@@ -52,10 +55,12 @@ def plus_minus(mean: float, high: float) -> str:
 
 
 def between(low: float, high: float) -> str:
+    """A range such as `0.1 to 0.25`, or one number if both ends read alike."""
     return number(low) if number(low) == number(high) else f"{number(low)} to {number(high)}"
 
 
 def with_range(value: float, low: float, high: float) -> str:
+    """An estimate and its interval, such as `0.32 (0.21 to 0.43)`."""
     if not math.isfinite(low + high + value) or high == low:
         return number(value)
     decimals = _decimals(high - low, 2)
@@ -71,6 +76,7 @@ def joined(names: Sequence[str], most: int = 3) -> str:
 
 
 def percent(share: float) -> str:
+    """A share from 0 to 1 in per cent. A share above 0 is never shown as 0%."""
     return "under 0.1%" if 0 < share < 0.001 else f"{share:.1%}".replace(".0%", "%")
 
 

@@ -39,6 +39,8 @@ _ROOT: dict[str, Any] = {"color": BLACK, "linestyle": (0, (6, 3)), "linewidth": 
 
 @dataclass(frozen=True)
 class ModelScores(Setting):
+    """One setting of a `random` study, whose replicates are its models."""
+
     @property
     def policies(self) -> list[str]:
         return self.first.policies
@@ -130,6 +132,8 @@ def _about(results: Results) -> Row:
 
 
 class Slope(NamedTuple):
+    """A slope on log axes with its 95% interval, and the number of models behind it."""
+
     models: int
     slope: float = math.nan
     slope_low: float = math.nan
@@ -159,6 +163,7 @@ def against_rounds(rounds: Floats, curves: Floats) -> Slope:
 
 
 def slopes(scores: ModelScores, policy: str, tau: float) -> dict[str, Slope]:
+    """The power with which a policy's regret grows, in the cells and in the rounds."""
     cells, regret = (scores.column(name, policy, tau) for name in ("cells", "regret"))
     return {
         "cells": against_cells(cells, regret),
@@ -167,6 +172,7 @@ def slopes(scores: ModelScores, policy: str, tau: float) -> dict[str, Slope]:
 
 
 def slope_rows(scores: ModelScores) -> list[Row]:
+    """The rows of `slopes.csv`."""
     return [
         scores.changes | {"policy": policy, "tau": tau, "against": against} | slope._asdict()
         for policy, tau in scores.standings
@@ -176,6 +182,8 @@ def slope_rows(scores: ModelScores) -> list[Row]:
 
 @dataclass(frozen=True)
 class ModelsAnswer(Answer):
+    """The answer over all the models of a `random` study."""
+
     best: tuple[str, ...] = ()  # A line for each setting.
 
     @property
@@ -184,6 +192,7 @@ class ModelsAnswer(Answer):
 
 
 def answer(settings: Sequence[ModelScores]) -> ModelsAnswer:
+    """Which policy did best over the models, in each setting."""
     points, best = [], []
     for scores in settings:
         where = f" with {scores.name}" * bool(scores.changes)
@@ -197,6 +206,7 @@ def answer(settings: Sequence[ModelScores]) -> ModelsAnswer:
 
 
 def rank_table(settings: Sequence[ModelScores]) -> Table:
+    """Each policy's rank and scores over the models, with its worst model."""
     rows: list[tuple[str, ...]] = []
     for scores in settings:
         rows.append((_heading(scores),))
@@ -215,6 +225,7 @@ def rank_table(settings: Sequence[ModelScores]) -> Table:
 
 
 def slope_table(settings: Sequence[ModelScores]) -> Table:
+    """The slopes for a reader, at the one threshold that is shown."""
     rows: list[tuple[str, ...]] = []
     for scores in settings:
         rows.append((_heading(scores),))
@@ -296,10 +307,12 @@ def _slope(found: Slope) -> str:
 
 
 def cells_figure(settings: Sequence[ModelScores]) -> Figure:
+    """Regret against the size of the separator, with a panel for each setting."""
     return _figure(settings, "Cells of the separator, |W|", _by_cells)
 
 
 def rounds_figure(settings: Sequence[ModelScores]) -> Figure:
+    """Regret against the rounds, with a panel for each setting."""
     return _figure(settings, "Round", _by_round)
 
 

@@ -101,6 +101,7 @@ def _scores(results: Results) -> dict[tuple[str, float], tuple[float, float]]:
 
 
 def score_rows(settings: Sequence[Setting]) -> list[Row]:
+    """The rows of `ablation.csv`: one for each setting, policy and threshold."""
     return [
         setting.changes
         | {"policy": policy, "tau": tau, "replicates": len(setting.replicates)}
@@ -111,6 +112,7 @@ def score_rows(settings: Sequence[Setting]) -> list[Row]:
 
 
 def score_table(settings: Sequence[Setting], tau: float) -> Table:
+    """The main scores in each setting, at its threshold nearest to `tau`."""
     rows: list[tuple[str, ...]] = []
     for setting in settings:
         rows.append((f"{setting.name}; τ = {setting.nearest(tau):g}",))
@@ -123,6 +125,7 @@ def score_table(settings: Sequence[Setting], tau: float) -> Table:
 
 
 def score_figure(settings: Sequence[Setting], tau: float) -> Figure:
+    """Each policy's regret and unfair decisions across the settings."""
     lines = _lines(settings, tau)
     figure = new_figure(9.5, max(3.8, 0.8 + 0.19 * len(lines)))
     taus = {setting.nearest(tau) for setting in settings}
@@ -232,6 +235,7 @@ def frequency_rows(setting: Setting) -> list[Row]:
 
 
 def stability_table(settings: Sequence[Setting]) -> Table:
+    """What the policies learned in each setting, and how often over the replicates."""
     if len(settings[0].replicates) == 1:
         return _table_of_one_sample(settings)
     rows: list[tuple[str, ...]] = []

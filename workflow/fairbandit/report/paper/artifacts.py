@@ -18,6 +18,7 @@ EXTENSIONS = {
 
 @cache
 def all_artifacts() -> dict[str, dict[str, Any]]:
+    """Every table and figure of the paper, by its name in `results/paper`."""
     items = read_yaml(RESOURCES / "paper" / "paper.yaml")
     return {name: items.get(item.get("of"), {}) | item for name, item in items.items()}
 
@@ -39,12 +40,14 @@ def jobs_of(studies: Mapping[str, StudySpec]) -> dict[str, dict[str, dict[str, A
 def studies_read(
     artifacts: Mapping[str, Mapping[str, Any]], studies: Mapping[str, StudySpec]
 ) -> list[str]:
+    """The names of the studies whose results these `artifacts` are made from."""
     if any(item["kind"] == "bounds" for item in artifacts.values()):
         return [name for name, study in studies.items() if study_type(study).knows_truth]
     return sorted({item["study"] for item in artifacts.values() if "study" in item})
 
 
 def files_of(artifacts: Mapping[str, Mapping[str, Any]]) -> list[str]:
+    """The names of the files that these `artifacts` are written to."""
     return [f"{name}.{end}" for name, item in artifacts.items() for end in EXTENSIONS[item["kind"]]]
 
 

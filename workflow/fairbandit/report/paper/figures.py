@@ -12,6 +12,7 @@ from fairbandit.report.style import legend, new_figure
 
 
 def paper_figure(item: Item, studies: Mapping[str, Results]) -> Figure:
+    """Draw the figure that an `item` of `paper.yaml` describes."""
     if item["kind"] == "schematic":
         return draw_schematic()
     results = studies[item["study"]]
@@ -21,6 +22,7 @@ def paper_figure(item: Item, studies: Mapping[str, Results]) -> Figure:
 
 
 def regret_figure(item: Item, results: Results) -> Figure:
+    """The cumulative regret of the item's policies, at its threshold."""
     figure = new_figure(6, 3.4)
     axes = figure.add_subplot(
         ylabel=AXIS["regret"], title=f"{results.title}, τ = {item['tau']}; bands are 95% intervals"

@@ -28,6 +28,7 @@ _PANELS = {
 
 
 def paper_table(item: Item, studies: Mapping[str, Results]) -> tuple[Table, list[Row]]:
+    """The table that an `item` of `paper.yaml` describes, and the rows of its CSV file."""
     if item["kind"] == "bounds":
         rows = [row for results in studies.values() for row in bound_rows(results)]
         return bounds_table(rows), rows
@@ -107,6 +108,7 @@ def _caption(item: Item, results: Results) -> str:
 
 
 def domains(item: Item, results: Results) -> tuple[Table, list[Row]]:
+    """Each variable of a written model, with its meaning and its values."""
     space, reward = results.findings.space, results.spec.reward
     data = [
         {"variable": name, "label": results.label(name) or "", "values": ", ".join(v.levels)}
@@ -179,6 +181,7 @@ def theorem_3(cells: int, rounds: int, slack: float) -> tuple[float, float]:
 
 
 def bound_rows(results: Results) -> Iterator[Row]:
+    """A study's rows of `bounds.csv`: each theorem's bound, or why it does not apply."""
     findings, rounds = results.findings, results.spec.rounds
     cells = math.prod(findings.space.sizes(results.separator))
     obstacle = ""
@@ -226,6 +229,7 @@ def bound_rows(results: Results) -> Iterator[Row]:
 
 
 def bounds_table(rows: Sequence[Row]) -> Table:
+    """The rows of `bounds.csv` for a reader, with a line for each bound."""
     lines: dict[tuple[str, int, float | None], list[str]] = {}
     for row in rows:
         bound = number(row["bound"]) if row["applies"] else f"does not apply: {row['why_not']}"

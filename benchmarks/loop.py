@@ -8,8 +8,8 @@ import numpy as np
 
 from benchmarks import numpy_ducb, peers, studies
 from benchmarks.measure import Rows, cpu_seconds
-from fairbandit.bandit.batches import blocks
 from fairbandit.bandit.simulation import Experiment, Simulator
+from fairbandit.bandit.workload import blocks
 from fairbandit.config.config import resolve_config
 from fairbandit.config.load import load_variants, locate
 from fairbandit.config.policy import PolicySpec

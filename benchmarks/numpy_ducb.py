@@ -10,7 +10,7 @@ import numpy as np
 
 from fairbandit.arrays import Floats, runs
 from fairbandit.bandit.audit import best_fair
-from fairbandit.bandit.problem import Problem
+from fairbandit.bandit.environment import Problem
 
 _AT_ONCE = 100  # Rounds.
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from fairbandit.bandit.problem import Problem
+from fairbandit.bandit.environment import Problem
 
 _HERE = Path(__file__).parent
 _MODERN = (".venv-peers", ("river==0.27.0", "mabwiser==2.7.4"))

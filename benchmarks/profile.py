@@ -7,11 +7,10 @@ import numpy as np
 from benchmarks import studies
 from benchmarks.loop import ROUNDS, Bench
 from benchmarks.measure import Rows, cpu_seconds
-from fairbandit.bandit.draws import Dealer
+from fairbandit.bandit.factory import copy_of
 from fairbandit.bandit.kernel.rounds import NO_CLAIMS, ROUND, play
 from fairbandit.bandit.kernel.scoring import score
-from fairbandit.bandit.policies import copy_of
-from fairbandit.bandit.scorer import Scorer
+from fairbandit.bandit.simulation import Sampler, Scorer
 
 
 def run(folder: Path) -> Rows:
@@ -22,9 +21,9 @@ def run(folder: Path) -> Rows:
 
 def _stages(bench: Bench) -> dict[str, float]:
     problem, rng = bench.stages.problem, np.random.Generator(np.random.SFC64(0))
-    dealer, log = Dealer(problem.environment), np.zeros(ROUNDS, ROUND)
-    draws = next(dealer.arrivals(rng, ROUNDS))
-    twins = dealer.twins(rng, draws)
+    sampler, log = Sampler(problem.environment), np.zeros(ROUNDS, ROUND)
+    draws = next(sampler.arrivals(rng, ROUNDS))
+    twins = sampler.twins(rng, draws)
 
     def playing(policy: str) -> float:
         simulator, spec = bench.simulator(policy, 0.3)
@@ -38,9 +37,9 @@ def _stages(bench: Bench) -> dict[str, float]:
         score(scorer.truth, simulator.world, draws, twins, log, NO_CLAIMS, scorer.new_tally(False))
 
     return {
-        "drawing users and noise": cpu_seconds(lambda: next(dealer.arrivals(rng, ROUNDS)), 300)[0],
+        "drawing users and noise": cpu_seconds(lambda: next(sampler.arrivals(rng, ROUNDS)), 300)[0],
         "the world's answer": answering,
         "index, choice and update": playing("d-ucb") - answering,
-        "drawing twins, to score": cpu_seconds(lambda: dealer.twins(rng, draws), 300)[0],
+        "drawing twins, to score": cpu_seconds(lambda: sampler.twins(rng, draws), 300)[0],
         "scoring": cpu_seconds(scoring, 300)[0],
     }

@@ -8,7 +8,18 @@ from fairbandit.io import fingerprint
 from fairbandit.paths import PACKAGE
 
 # From the lowest up. A module imports only from its own layer and from lower ones.
-LAYERS = ["errors", "limits", "paths", "arrays", "randomness", "causal", "io", "config", "data"]
+LAYERS = [
+    "errors",
+    "catalogue",
+    "limits",
+    "paths",
+    "arrays",
+    "randomness",
+    "causal",
+    "io",
+    "config",
+    "data",
+]
 LAYERS += ["bandit", "log_audit", "estimation", "fairness"]
 LAYERS += ["policy_learning", "studies", "report", "deployment", "runner", "api", "cli", "__main__"]
 
@@ -42,7 +53,7 @@ def test_a_digest_of_code_follows_every_import():
 
 
 def test_stored_trials_depend_on_every_kernel_and_on_no_figure():
-    covered = fingerprint.imported_by("fairbandit.bandit.simulation", "fairbandit.bandit.blocks")
+    covered = fingerprint.imported_by("fairbandit.bandit.simulation")
     assert covered >= {name for name in modules() if ".kernel." in name}
     assert not [name for name in covered if ".report" in name]
 

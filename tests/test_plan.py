@@ -5,7 +5,7 @@ from snakemake.api import SnakemakeApi
 from snakemake.settings.types import ConfigSettings, OutputSettings, ResourceSettings
 
 from fairbandit import SNAKEFILE
-from fairbandit.bandit.batches import blocks
+from fairbandit.bandit.workload import blocks
 from fairbandit.runner.job import Job
 from fairbandit.runner.plan import Plan
 from fairbandit.runner.wiring import policy_digest

@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
 
-from fairbandit.bandit.aggregation import merged
-from fairbandit.bandit.scores import Scores
+from fairbandit.bandit.metrics import Scores, merged
 
 
 def block(curves):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import fairbandit
-from fairbandit.bandit.auto_cells import effective_cells
+from fairbandit.bandit.beliefs import effective_cells
 from fairbandit.config.load import load_variants
 from fairbandit.studies.pipeline import Stages
 

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
+from fairbandit.bandit.factory import PolicyFactory
 from fairbandit.bandit.kernel.policy import select_once
-from fairbandit.bandit.policies import PolicyFactory
+from fairbandit.catalogue import BUILT_IN
 from fairbandit.config.load import load_variants, locate
-from fairbandit.config.policy import BUILT_IN
 from fairbandit.studies.pipeline import Stages
 
 NAMES = [*(f"{name}-warm" for name in BUILT_IN), "f-ts-robust", "f-ucb-mixed-robust"]

@@ -6,8 +6,8 @@ import pickle
 import numpy as np
 import pytest
 
+from fairbandit.catalogue import BUILT_IN
 from fairbandit.config.load import load_variants
-from fairbandit.config.policy import BUILT_IN
 from fairbandit.studies.pipeline import Stages
 from random_models import random_bandit
 

@@ -2,15 +2,15 @@ import numba
 import numpy as np
 import pytest
 
-from fairbandit.bandit.kernel import indices
+from fairbandit.bandit.kernel import options
 from fairbandit.bandit.kernel.layout import LANES, index_array
 from fairbandit.bandit.kernel.rounds import draw_from_rows
 
 
 @numba.njit
 def top(score, count):
-    best = indices.highest(score, count)
-    return best, indices.how_many_reach(score, count, best)
+    best = options.highest(score, count)
+    return best, options.how_many_reach(score, count, best)
 
 
 def test_the_best_option_is_numpys_whatever_lies_past_the_last():

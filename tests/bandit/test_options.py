@@ -5,7 +5,7 @@ import pytest
 
 import fairbandit
 from fairbandit import FairbanditError
-from fairbandit.config.policy import built_in
+from fairbandit.catalogue import built_in
 from random_models import random_bandit
 
 CHANGES = {

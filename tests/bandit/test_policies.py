@@ -8,8 +8,8 @@ from scipy.optimize import linprog
 from scipy.stats import binomtest, chisquare
 
 import fairbandit
+from fairbandit.catalogue import BUILT_IN
 from fairbandit.config.load import load_variants
-from fairbandit.config.policy import BUILT_IN
 from fairbandit.randomness import stream
 from fairbandit.studies.pipeline import Stages
 from random_models import EFFECTS, random_bandit, random_network

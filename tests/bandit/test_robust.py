@@ -10,13 +10,12 @@ import pandas as pd
 import pytest
 
 import fairbandit
-from fairbandit.bandit import grounds
-from fairbandit.bandit.kernel.ledger import renew_all
+from fairbandit.bandit import assumptions
+from fairbandit.bandit.factory import PolicyFactory
+from fairbandit.bandit.kernel.guards.robust import renew_all
 from fairbandit.bandit.kernel.policy import certified_bound
 from fairbandit.bandit.kernel.rounds import replay
-from fairbandit.bandit.ledger import blank_ledger
-from fairbandit.bandit.opening import _betting_ends
-from fairbandit.bandit.policies import PolicyFactory
+from fairbandit.bandit.robust import _betting_ends, blank_statistics
 from fairbandit.bandit.simulation import Experiment, Simulator
 from fairbandit.config.load import load_variants
 from fairbandit.studies.pipeline import Stages
@@ -100,10 +99,12 @@ def stages_of(path):
 def held_and_true(stages):
     """(profiles, arms) each: the bounds on |Δ| that the first policy starts with, and the truth."""
     problem = stages.problem
-    ledger = (
-        PolicyFactory(problem.beliefs).start(stages.spec.policies[0], 0, problem.offline).ledger
+    statistics = (
+        PolicyFactory(problem.beliefs).start(stages.spec.policies[0], 0, problem.offline).statistics
     )
-    return ledger.held[np.ix_(ledger.standing, ledger.arm_class)], stages.examined[1].gaps
+    return statistics.certificates[
+        np.ix_(statistics.profile_class, statistics.arm_class)
+    ], stages.examined[1].gaps
 
 
 @pytest.mark.slow
@@ -116,9 +117,9 @@ def test_the_bounds_enclose_the_sharp_range_and_close_in_on_it(effect, control, 
         keys = learning(toy, graph) | {"sample": rows, "control": control}
         toy.study(tmp_path, policies=["f-ts-robust"], **keys)
         held, gaps = held_and_true(stages_of(tmp_path / "toy.yaml"))
-        assert (held["far"] >= gaps.far - 1e-9).all()
-        assert (held["near"] <= gaps.near + 1e-9).all()
-        slack.append(np.median(held["far"] - gaps.far))
+        assert (held["upper"] >= gaps.far - 1e-9).all()
+        assert (held["lower"] <= gaps.near + 1e-9).all()
+        slack.append(np.median(held["upper"] - gaps.far))
     assert slack[2] < slack[1] / 3 < slack[0] / 3
 
 
@@ -137,8 +138,10 @@ def test_all_bounds_hold_together_at_their_level_but_not_when_shrunk(noise, told
         sampled = Stages(stages.spec.model_copy(update={"seed": seed}), {}).sampled
         problem = compile_problem(stages.spec, sampled, stages.fit.model, stages.separator.names)
         for place, spec in enumerate(stages.spec.policies):
-            ledger = PolicyFactory(problem.beliefs).start(spec, 0, problem.offline).ledger
-            far = ledger.held["far"][np.ix_(ledger.standing, ledger.arm_class)]
+            statistics = PolicyFactory(problem.beliefs).start(spec, 0, problem.offline).statistics
+            far = statistics.certificates["upper"][
+                np.ix_(statistics.profile_class, statistics.arm_class)
+            ]
             broken[place] += (far < stages.examined[1].gaps.far - 1e-9).any()
     assert broken[0] <= 10 < broken[1]
 
@@ -153,23 +156,23 @@ def test_the_bound_of_two_cells_in_closed_form(tmp_path):
     counts, (one, other) = rewards.size(), rewards.mean()
     level = -math.log(0.05 * 0.9 / 2)
     rates = np.sqrt(level * counts) / 0.1
-    opening = (rates * 0.1**2 / 2 / counts).sum() + level / rates.min()
+    fixed_sample = (rates * 0.1**2 / 2 / counts).sum() + level / rates.min()
     variance, penalty = ((counts + rho) / counts**2).sum(), np.log1p(counts / rho).sum()
     ellipsoid = 0.1 * math.sqrt(variance * (penalty + 2 * level))
     policy = PolicyFactory(problem.beliefs).start(stages.spec.policies[0], 0, problem.offline)
-    assert policy.ledger.held["near"] == pytest.approx(other - one - opening)
-    assert 0.2 < certified_bound(policy, 0, 0) <= other - one + opening + 1e-12
-    renew_all(policy.ledger)
-    assert policy.ledger.held["near"] == pytest.approx(other - one - ellipsoid)
+    assert policy.statistics.certificates["lower"] == pytest.approx(other - one - fixed_sample)
+    assert 0.2 < certified_bound(policy, 0, 0) <= other - one + fixed_sample + 1e-12
+    renew_all(policy.statistics)
+    assert policy.statistics.certificates["lower"] == pytest.approx(other - one - ellipsoid)
 
 
 @pytest.mark.parametrize("chance", [0.02, 0.3, 0.9])
 @pytest.mark.parametrize("bet", [0.2, 5.0])
-def test_an_opening_end_keeps_its_promise_over_every_sample(chance, bet):
+def test_a_fixed_sample_end_keeps_its_promise_over_every_sample(chance, bet):
     """E exp(θ (μ − U)) ≤ 1, exactly: each sample of ten 0/1 rewards is a cell of its own."""
     samples = np.array(list(product((0.0, 1.0), repeat=10)))
     likelihood = np.where(samples, chance, 1 - chance).prod(axis=1)
-    scales, cell = blank_ledger().scales._replace(binary=True), np.tile(np.arange(1024), 10)
+    scales, cell = blank_statistics().scales._replace(binary=True), np.tile(np.arange(1024), 10)
     bets, low, high = _betting_ends(scales, cell, samples.T.ravel(), np.full(1024, bet))
     for excess in chance - high, low - chance:
         assert 0.3 < likelihood @ np.exp(10 * bets * excess) <= 1
@@ -227,21 +230,21 @@ def test_what_a_learning_policy_is_given_depends_on_the_truth_only_through_the_s
 
 
 def test_only_the_study_removes_an_edge(tmp_path):
-    def premises(**keys):
+    def structure(**keys):
         load(tmp_path / "ads.yaml", {"extends": "job-ads"} | keys)
-        found = stages_of(tmp_path / "ads.yaml").problem.beliefs.grounds.premises
+        found = stages_of(tmp_path / "ads.yaml").problem.beliefs.assumptions.structure
         return set(found.separator), set(found.row_features), found.effects
 
     everything, small = {"male", "senior", "wording", "channel"}, {"appeal", "senior", "channel"}
-    assert premises(learn=True) == (everything, set(), ("senior",))
-    assert premises(learn=True, ahead=["senior"]) == (everything, set(), ())
+    assert structure(learn=True) == (everything, set(), ("senior",))
+    assert structure(learn=True, ahead=["senior"]) == (everything, set(), ())
     forbid = ["male -> R", "wording -> R", "male -> senior"]
-    assert premises(learn=True, graph={"forbid": forbid}) == (small, everything, ())
-    assert premises(graph={"edges": ADS_EDGES}) == premises() == (small, {"male", "wording"}, ())
+    assert structure(learn=True, graph={"forbid": forbid}) == (small, everything, ())
+    assert structure(graph={"edges": ADS_EDGES}) == structure() == (small, {"male", "wording"}, ())
 
 
 def test_a_study_too_large_to_count_still_runs_and_certifies_only_its_safe_arms(monkeypatch):
-    monkeypatch.setattr(grounds, "MOST_CONTEXTS", 10)
+    monkeypatch.setattr(assumptions, "MOST_CONTEXTS", 10)
     played = fairbandit.load_study("job-ads").history("f-ts-robust", tau=0.5, rounds=200)
     assert (played.arm_wording == "0").all()
     assert not played.fallback.any()

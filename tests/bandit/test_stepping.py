@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import fairbandit
-from fairbandit.config.policy import BUILT_IN
+from fairbandit.catalogue import BUILT_IN
 
 SAVED = Path(__file__).parents[1] / "saved"
 USER, ARM = {"male": 1, "senior": 0}, {"wording": 4, "channel": 0}

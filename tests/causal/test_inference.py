@@ -5,7 +5,7 @@ import pytest
 from scipy.stats import chisquare
 
 from fairbandit.causal.inference import expectation, mediator_law
-from fairbandit.causal.sampling import draw_sample
+from fairbandit.causal.model import draw_sample
 from fairbandit.config.load import load_variants
 from fairbandit.data.truth import written_model
 from random_models import random_bandit, random_network

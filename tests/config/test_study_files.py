@@ -2,9 +2,9 @@ import pytest
 
 import fairbandit
 from fairbandit import FairbanditError
+from fairbandit.catalogue import BUILT_IN
 from fairbandit.config.config import resolve_config
 from fairbandit.config.load import load_variants, locate
-from fairbandit.config.policy import BUILT_IN
 
 SMALL = {
     "users": "{sex: [0, 1], age: [0, 1]}",

@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 
 from fairbandit import limits, load_study
+from fairbandit.causal.discovery import add_missed_causes, reward_classes
 from fairbandit.causal.graph import Graph, knowledge_of
 from fairbandit.causal.model import Roles
-from fairbandit.causal.repair import add_missed_causes, reward_classes
 from fairbandit.errors import FairbanditError
 from fairbandit.log_audit.tables import profile_columns
 from fairbandit.report.dag import draw_graph

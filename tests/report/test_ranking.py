@@ -5,7 +5,7 @@ import pytest
 import statsmodels.api as sm
 from scipy import stats
 
-from fairbandit.bandit.paired import PAIRED, paired_rows
+from fairbandit.bandit.metrics import PAIRED, paired_rows
 from fairbandit.io.results import write_csv
 from fairbandit.report.model.policies import ranks, too_close
 from fairbandit.report.model.random_models import against_cells, against_rounds

@@ -3,7 +3,7 @@ import math
 
 import pytest
 
-from fairbandit.config.policy import BUILT_IN
+from fairbandit.catalogue import BUILT_IN
 from fairbandit.io.results import write_csv
 from fairbandit.paths import slug
 from fairbandit.report import text

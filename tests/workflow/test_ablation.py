@@ -10,7 +10,7 @@ import pytest
 from scipy import stats
 
 from commands import fairbandit as run
-from fairbandit.bandit.scores import TRIAL_SCORES
+from fairbandit.bandit.metrics import TRIAL_SCORES
 from fairbandit.report.model.variants import (
     Setting,
     frequency_rows,

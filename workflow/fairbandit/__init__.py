@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from fairbandit.api import Study, load_study
-    from fairbandit.bandit.choice import Choice
-    from fairbandit.bandit.stepping import Policy, load_policy
+    from fairbandit.bandit.online import Choice, Policy, load_policy
     from fairbandit.causal.separator import Separator
     from fairbandit.deployment.rules import Rules, load_rules
     from fairbandit.errors import FairbanditError
@@ -28,14 +27,14 @@ __all__ = [
 
 # Imported on first use, so that the command line and the workflow's small steps start at once.
 _HOMES = {
-    "Choice": "bandit.choice",
+    "Choice": "bandit.online",
     "FairbanditError": "errors",
-    "Policy": "bandit.stepping",
+    "Policy": "bandit.online",
     "Rules": "deployment.rules",
     "SNAKEFILE": "paths",
     "Separator": "causal.separator",
     "Study": "api",
-    "load_policy": "bandit.stepping",
+    "load_policy": "bandit.online",
     "load_rules": "deployment.rules",
     "load_study": "api",
 }

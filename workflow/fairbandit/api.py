@@ -12,11 +12,11 @@ import pandas as pd
 import pyarrow as pa
 
 from fairbandit.arrays import grid
-from fairbandit.bandit.batches import blocks
+from fairbandit.bandit.labels import preprocessor_of
+from fairbandit.bandit.online import Policy
 from fairbandit.bandit.simulation import Experiment, Simulator, is_guarded
-from fairbandit.bandit.stepping import Policy
-from fairbandit.bandit.users import intake_of
-from fairbandit.causal.columns import label_columns, pair_columns
+from fairbandit.bandit.workload import blocks
+from fairbandit.causal.model import label_columns, pair_columns
 from fairbandit.causal.separator import Separator
 from fairbandit.config.config import resolve_config
 from fairbandit.config.load import Variant, locate, read_mapping, read_study, variants_of
@@ -413,10 +413,10 @@ class Study:
         simulator = self._simulator(spec)
         state = simulator.factory.start(chosen, tau, simulator.problem.offline)
         beliefs, data = simulator.problem.beliefs, self._stages.data
-        intake = intake_of(
+        preprocessor = preprocessor_of(
             spec, chosen, self._stages.fit.model, beliefs, data.users.binnings if data else ()
         )
-        return Policy(chosen, beliefs, state, simulator.policy_stream(chosen, trial), intake)
+        return Policy(chosen, beliefs, state, simulator.policy_stream(chosen, trial), preprocessor)
 
     @property
     def _evidence(self) -> Evidence:

@@ -5,31 +5,43 @@ import hashlib
 import importlib
 import inspect
 import logging
+import math
+import numbers
 import sys
 import traceback
-from collections.abc import Callable
-from functools import cache
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cache, lru_cache
 from pathlib import Path
-from typing import Any, TypeVar
+from types import ModuleType
+from typing import TypeVar
 
 import numpy as np
 
-from fairbandit.bandit.beliefs import Beliefs
-from fairbandit.bandit.choice import Choice
-from fairbandit.bandit.class_beliefs import ClassBeliefs
-from fairbandit.bandit.declared import Declared
-from fairbandit.bandit.kernel.layout import Index, Records
+from fairbandit import limits
+from fairbandit.arrays import Floats
+from fairbandit.bandit.beliefs import Beliefs, Pooling
+from fairbandit.bandit.contrasts import CellChances
+from fairbandit.bandit.kernel.layout import Index, Records, index_array
 from fairbandit.bandit.kernel.rounds import Claims, Draws, World, respond_once
-from fairbandit.bandit.labels import Codebook
+from fairbandit.bandit.labels import LabelEncoder, Labelled
+from fairbandit.bandit.online import Choice
+from fairbandit.causal.counterfactual import UNSEEN
 from fairbandit.causal.model import Sample
 from fairbandit.config.policy import PolicySpec
 from fairbandit.errors import FairbanditError, suggest
 
 log = logging.getLogger("fairbandit")
 T = TypeVar("T")
+_KEPT = (
+    2**23
+)  # Chances, over all the tables that are kept for the next user of the same context class.
+_ROUNDING = 1e-6
+_LEVEL = 30.0  # Each check refuses an honest class with a chance under exp(-30).
 
 
-def load_class(reference: str | type) -> Any:
+def load_class(reference: str | type) -> type:
     """The class itself, or the one that `file.py:Name` or `package.module:Name` names."""
     found = _named_class(reference) if isinstance(reference, str) else reference
     for method in ("select", "update"):
@@ -47,6 +59,7 @@ def takes(spec: PolicySpec, argument: str) -> bool:
 
 
 def takes_threshold(spec: PolicySpec) -> bool:
+    """Whether the policy's class takes `tau`, and so claims to be fair."""
     return takes(spec, "tau")
 
 
@@ -72,9 +85,9 @@ class CustomPlayer:
         tau: float,
         rng: np.random.Generator,
     ) -> None:
-        self.space, self.book = beliefs.space, Codebook(beliefs.space, beliefs.observed)
+        self.space, self.encoder = beliefs.space, LabelEncoder(beliefs.space, beliefs.observed)
         self.where = f"the policy {spec.name!r}"
-        self._declared = Declared(self.book)
+        self._declared = Declared(self.encoder)
         cls = load_class(spec.user_class)
         offered = {
             "arms": [self.space.arm_labels(arm) for arm in range(len(self.space.arms))],
@@ -116,11 +129,11 @@ class CustomPlayer:
     def _select(self, profile: int) -> tuple[int, Choice]:
         chosen = self.policy.select(self.space.profile_labels(profile))
         choice = chosen if isinstance(chosen, Choice) else Choice(chosen)
-        return self.book.arm(choice.arm), choice
+        return self.encoder.arm(choice.arm), choice
 
     def _update(self, profile: int, arm: int, outcome: int, reward: float) -> None:
         user, played = self.space.profile_labels(profile), self.space.arm_labels(arm)
-        self.policy.update(user, played, float(reward), self.book.mediators(outcome))
+        self.policy.update(user, played, float(reward), self.encoder.mediators(outcome))
 
 
 @cache
@@ -134,12 +147,12 @@ def _named_class(reference: str) -> type:
     return found
 
 
-def _import(where: str) -> Any:
+def _import(where: str) -> ModuleType:
     if not where.endswith(".py"):
         return importlib.import_module(where)
     path = Path(where).resolve()
     name = f"fairbandit_policy_{hashlib.sha256(bytes(path)).hexdigest()[:12]}"
-    module = sys.modules[name] = type(sys)(name)
+    module = sys.modules[name] = ModuleType(name)
     module.__file__ = str(path)
     sys.path.append(str(path.parent))  # So that it can import the files beside it.
     # Not through the import system, whose bytecode cache can miss an edit within one second.
@@ -159,3 +172,183 @@ def _guarded(where: str, action: Callable[[], T]) -> T:
         own = [f for f in frames if "site-packages" not in f.filename] or frames
         place = f" ({own[-1].filename}, line {own[-1].lineno})" if own else ""
         raise FairbanditError(f"{where} raised {type(error).__name__}: {error}{place}") from error
+
+
+class Twin(Mapping[str, str]):
+    """Who a user might have been in another group. It serves wherever a user does.
+
+    `most` is the largest chance that the user would have been this twin. A twin that the data never
+    showed is not `seen`, and has no label but that of its `group`.
+    """
+
+    def __init__(self, labels: dict[str, str], group: str, most: float, seen: bool) -> None:
+        self._labels, self.group, self.most, self.seen = labels, group, most, seen
+
+    def __getitem__(self, name: str) -> str:
+        return self._labels[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._labels)
+
+    def __len__(self) -> int:
+        return len(self._labels)
+
+    def __repr__(self) -> str:
+        return f"Twin({self._labels}, most={self.most:.3g}, seen={self.seen})"
+
+
+@dataclass(frozen=True)
+class ClassBeliefs:
+    """The `beliefs` that a user's class is handed: a built-in policy's, by labels and read-only.
+
+    `docs/bench.md` describes each name. Arms are in the order of the class's `arms`.
+    """
+
+    names: tuple[str, ...]  # The variables whose values are the cells.
+    cells: int
+    noise: float
+    range: tuple[float, float]
+    binary: bool
+    safe: Floats  # (arms,) the declared bound on |Δ|, or infinity
+    control: int | None
+    _lookup: "_Lookup" = field(repr=False)
+
+    @classmethod
+    def of(cls, beliefs: Beliefs, spec: PolicySpec) -> "ClassBeliefs":
+        pooling = beliefs.poolings[spec.cells]
+        return cls(
+            names=pooling.names,
+            cells=pooling.cells.count,
+            noise=spec.noise or pooling.noise,
+            range=beliefs.range,
+            binary=beliefs.binary,
+            safe=_frozen(beliefs.safety.bound),
+            control=beliefs.safety.control,
+            _lookup=_Lookup(beliefs, pooling),
+        )
+
+    def chances(self, user: Labelled) -> Floats:
+        """(arms, cells) P(w | x, a). It is NaN for a twin never seen, so that no bound passes."""
+        lookup = self._lookup
+        if isinstance(user, Twin) and not user.seen:
+            return np.broadcast_to(np.nan, (len(self.safe), self.cells))
+        return lookup.chances(int(lookup.rows.context_class[lookup.encoder.profile(user)]))
+
+    def cell(self, user: Labelled, arm: Labelled, mediators: Labelled | None = None) -> int:
+        """The cell in which a round's reward is pooled."""
+        encoder, rows = self._lookup.encoder, self._lookup.rows
+        outcome = encoder.outcome(mediators or {}, rows.law.names)
+        cells = rows.cells
+        return int(
+            cells.user[encoder.profile(user)] + cells.arm[encoder.arm(arm)] + cells.outcome[outcome]
+        )
+
+    def twins(self, user: Labelled) -> list[Twin]:
+        """The user's twins in every other group, as far as they have any chance."""
+        space, twins = self._lookup.encoder.space, self._lookup.twins
+        profile, found = self._lookup.encoder.profile(user), []
+        for code, (group, family) in enumerate(
+            zip(space.groups, twins.family[profile], strict=True)
+        ):
+            for entry in range(twins.start[family], twins.start[family + 1]):
+                member, chance, own = twins.member[entry], twins.chance[entry], twins.own[profile]
+                if code != space.group[profile] and chance > 0:
+                    seen = bool(member != UNSEEN)
+                    labels = (
+                        space.profile_labels(member) if seen else {space.roles.sensitive: group}
+                    )
+                    found.append(Twin(labels, group, float(chance / max(own, chance)), seen))
+        return found
+
+
+class _Lookup:
+    def __init__(self, beliefs: Beliefs, pooling: Pooling) -> None:
+        self.encoder, self.twins = LabelEncoder(beliefs.space, beliefs.observed), beliefs.twins
+        self.rows = CellChances(pooling)
+        self._shape = self.rows.arms, pooling.cells.count
+        self.chances = lru_cache(max(1, _KEPT // math.prod(self._shape)))(self._chances)
+
+    def _chances(self, context_class: int) -> Floats:
+        limits.OUTCOMES.check(math.prod(self._shape), "`beliefs.chances`")
+        arms, table = np.arange(self.rows.arms), np.zeros(self._shape)
+        arm, cell, chance = self.rows.entries(np.full(len(arms), context_class), arms)
+        table[arm, cell] = chance
+        table.flags.writeable = False
+        return table
+
+
+def _frozen(array: Floats) -> Floats:
+    copy = array.copy()
+    copy.flags.writeable = False
+    return copy
+
+
+class Declared:
+    """The certificates and mixtures that a user's class declares.
+
+    A mixture is scored by its chances, so a class that declared one and played otherwise would be
+    called fair for rounds that were not. The arms that it plays are therefore held to them.
+    """
+
+    def __init__(self, encoder: LabelEncoder) -> None:
+        self._encoder = encoder
+        self._rounds: list[dict[int, float]] = []
+        self._certified: list[bool] = []
+        # How often an arm was played, how often it was due, and the variance of the difference;
+        # for each profile, and under None for all.
+        self._draws: defaultdict[tuple[int | None, int], list[float]] = defaultdict(
+            lambda: [0.0, 0.0, 0.0]
+        )
+
+    def add(self, profile: int, played: int, choice: Choice) -> None:
+        chances = {} if choice.mixture is None else self._chances(choice.mixture)
+        if chances and played not in chances:
+            raise FairbanditError(
+                f"the arm {self._encoder.space.arm_name(played)} has no chance in its mixture."
+            )
+        self._rounds.append(chances)
+        self._certified.append(bool(choice.certified))
+        for arm, chance in chances.items():
+            for whom in (None, profile):
+                draws = self._draws[whom, arm]
+                draws[0] += arm == played
+                draws[1] += chance
+                draws[2] += chance * (1 - chance)
+
+    def take(self) -> Claims:
+        """Those of the rounds since the last call."""
+        self._check_draws()
+        rounds, certified = self._rounds, self._certified
+        self._rounds, self._certified = [], []
+        return Claims(
+            np.array(certified),
+            index_array(np.cumsum([0, *map(len, rounds)])),
+            index_array([arm for chances in rounds for arm in chances]),
+            np.array([chance for chances in rounds for chance in chances.values()], float),
+        )
+
+    def _chances(self, mixture: Iterable[object]) -> dict[int, float]:
+        chances: dict[int, float] = {}
+        for pair in mixture:
+            if not isinstance(pair, tuple | list) or len(pair) != 2:
+                raise FairbanditError(f"a mixture is a list of (arm, chance), not of {pair!r:.60}.")
+            arm, chance = self._encoder.arm(pair[0]), pair[1]
+            if not isinstance(chance, numbers.Real) or not float(chance) >= -_ROUNDING:
+                raise FairbanditError(f"a mixture has the chance {chance!r:.60}.")
+            chances[arm] = chances.get(arm, 0.0) + max(0.0, float(chance))
+        whole = sum(chances.values())
+        if chances and abs(whole - 1) > _ROUNDING:
+            raise FairbanditError(f"the chances of a mixture sum to {whole:.7g}, not to 1.")
+        return {arm: chance / whole for arm, chance in chances.items() if chance}
+
+    def _check_draws(self) -> None:
+        """By Freedman's inequality."""
+        space = self._encoder.space
+        for (profile, arm), (played, due, variance) in self._draws.items():
+            if played - due > math.sqrt(2 * variance * _LEVEL) + 2 * _LEVEL / 3:
+                whom = "" if profile is None else f" for {space.profile_name(profile)}"
+                raise FairbanditError(
+                    f"it does not draw from the mixtures that it declares. It played "
+                    f"{space.arm_name(arm)}{whom} {played:,.0f} times, where their chances add up "
+                    f"to {due:,.0f}."
+                )

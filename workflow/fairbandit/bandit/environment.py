@@ -5,14 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from fairbandit.arrays import Floats, Ints
-from fairbandit.bandit.cells import Cells, table_cells
+from fairbandit.bandit.beliefs import Beliefs, Cells, table_cells
 from fairbandit.causal.counterfactual import Twins, find_twins
 from fairbandit.causal.inference import Law, expectation, mediator_law
-from fairbandit.causal.model import Model, Noise, Space
+from fairbandit.causal.model import Model, Noise, Sample, Space
 
 
 @dataclass(frozen=True)
 class Environment:
+    """The true model, in the form that rounds are drawn from."""
+
     space: Space
     weight: Floats  # (profiles,) the share of users
     online: Ints | None  # The profiles of the users who arrive, where a study sets some aside.
@@ -25,6 +27,7 @@ class Environment:
 
 
 def build_environment(model: Model, observed: tuple[str, ...], online: Ints | None) -> Environment:
+    """Compile the true `model`, of whose mediators a policy sees those `observed`."""
     reward = model.reward
     return Environment(
         space=model.space,
@@ -37,3 +40,12 @@ def build_environment(model: Model, observed: tuple[str, ...], online: Ints | No
         mean=expectation(model, reward.mean),
         twins=find_twins(model.space, model.population),
     )
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A study compiled for simulation: the truth, and apart from it what policies are given."""
+
+    environment: Environment
+    beliefs: Beliefs
+    offline: Sample  # What a warm policy sees first.

@@ -7,7 +7,7 @@ same, and the effects B of S would take some value b'. The profiles (s', b', res
     Δ(a, x, s') = Σ k(b') m(a, twin b') − m(a, x).
 
 The law k is not identified. Theorem 2 (corrected) lets it be any distribution. But only a share
-P(b' | do(s'), rest) of everyone can have b' under s', and this user's kind makes up a share
+P(b' | do(s'), rest) of everyone can have b' under s', and users like this one make up a share
 P(b | do(s), rest), so k(b') is at most the ratio of the two. That gives the sharp range.
 """
 
@@ -52,6 +52,7 @@ class GapRange:
 
 
 def find_twins(space: Space, population: Population) -> Twins:
+    """Find who each profile might have been in each other group, and with what chance."""
     groups = len(space.groups)
     moved = (space.roles.sensitive, *population.effects, *population.ignored)
     rests, rest = distinct(space.user_codes([n for n in space.roles.users if n not in moved]))

@@ -10,9 +10,8 @@ from scipy.special import chdtrc
 from fairbandit import limits
 from fairbandit.arrays import Floats, Ints, distinct, grid, ratio, ravel, total
 from fairbandit.causal.graph import Graph
-from fairbandit.causal.model import Model, Noise, Reward, Sample, Space
+from fairbandit.causal.model import Model, Noise, Reward, Sample, Space, from_network
 from fairbandit.causal.network import Network
-from fairbandit.causal.population import from_network
 
 _LEVEL = 0.05
 _PASSES = 30  # Over the main effects, which overlap where arms were not assigned alike.
@@ -34,6 +33,7 @@ def fit(
     noise: Noise,
     span: tuple[float, float],
 ) -> Fit:
+    """Estimate each variable's CPT and the reward's means on `graph`. The noise is as given."""
     parents, reward = graph.parents, space.roles.reward
     causes = parents.pop(reward)
     tables, counts = {}, {}

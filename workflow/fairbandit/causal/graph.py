@@ -77,6 +77,7 @@ def given_graph(roles: Roles, edges: Iterable[Edge]) -> Graph:
 
 
 def check_structure(parents: Parents, roles: Roles) -> None:
+    """Refuse a graph with a cycle, an effect of the reward, or a user feature that comes late."""
     topological_order(parents)
     for name, causes in parents.items():
         if roles.reward in causes:

@@ -1,17 +1,27 @@
-"""A causal bandit model: who arrives, what can be played, and how the reward comes about."""
+"""A causal model: who arrives, what can be played, how the reward comes about, and samples."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
-from fairbandit.arrays import Bools, Floats, Ints
-from fairbandit.causal.network import Network, Parents, Variable, ancestors
+from fairbandit import limits
+from fairbandit.arrays import Bools, Floats, Ints, distinct, ratio, text_column, total
+from fairbandit.causal.network import (
+    Network,
+    Parents,
+    Variable,
+    ancestors,
+    descendants,
+    topological_order,
+)
 
 
 @dataclass(frozen=True)
 class Roles:
+    """The part that each variable plays."""
+
     users: tuple[str, ...]  # X
     sensitive: str  # S, one of the users
     arms: tuple[str, ...]  # A
@@ -27,6 +37,7 @@ class Roles:
         return {name: () if name in self.arms else causes for name, causes in parents.items()}
 
     def reaching_reward(self, parents: Parents) -> set[str]:
+        """Return the variables with a path to the reward, once a policy sets the arm."""
         return ancestors(self.intervened(parents), [self.reward])
 
 
@@ -144,6 +155,8 @@ class Noise:
 
 @dataclass(frozen=True)
 class Reward:
+    """The mean reward for each value of its parents, and the noise around it."""
+
     parents: tuple[str, ...]
     mean: Floats  # An axis for each parent.
     noise: Noise
@@ -220,3 +233,66 @@ class Sample:
     def weight(self) -> Floats:
         """(rows,) inverse propensities, which undo the logging policy's preferences."""
         return np.ones(len(self)) if self.propensity is None else 1 / self.propensity
+
+
+def from_network(space: Space, network: Network) -> Population:
+    """Work out how often each profile arrives, from the network's own probabilities."""
+    roles = space.roles
+    affected = descendants(network.parents, roles.sensitive)
+    weight, chance = np.ones(len(space.profiles)), np.ones(len(space.profiles))
+    for name in roles.users:
+        factor = network.tables[name][tuple(space.user_codes([*network.parents[name], name]).T)]
+        weight *= factor
+        if name in affected:
+            chance *= factor
+    effects = tuple(name for name in roles.users if name in affected)
+    return Population(weight / weight.sum(), effects, chance)
+
+
+def from_counts(space: Space, counts: Ints | Floats, effects: Collection[str]) -> Population:
+    """Users as often as they were counted; each effect of S may depend on every other feature."""
+    users = space.roles.users
+    causes, cause = distinct(space.user_codes([name for name in users if name not in effects]))
+    chance = ratio(counts, total(cause, counts, len(causes))[cause])
+    return Population(counts / counts.sum(), tuple(n for n in users if n in effects), chance)
+
+
+def draw_sample(model: Model, profile: Ints, arm: Ints, rng: np.random.Generator) -> Sample:
+    """Draw the mediators and the rewards that follow when these profiles get these arms."""
+    space, network = model.space, model.network
+    limits.SAMPLE.check(len(profile) * len(space.variables), "the offline sample")
+    codes = dict(zip(space.roles.users, space.profiles[profile].T, strict=True))
+    codes |= dict(zip(space.roles.arms, space.arms[arm].T, strict=True))
+    for name in topological_order(network.parents):
+        if name not in codes:
+            below = np.cumsum(network.tables[name], axis=-1)[..., :-1]
+            rows = below[tuple(codes[cause] for cause in network.parents[name])]
+            codes[name] = (rng.random(len(profile))[:, None] >= rows).sum(axis=1)
+    mean = model.reward.mean[tuple(codes[cause] for cause in model.reward.parents)]
+    reward = model.reward.noise.draw(rng, np.broadcast_to(mean, profile.shape))
+    return Sample(profile, arm, {name: codes[name] for name in space.roles.mediators}, reward)
+
+
+def label_columns(
+    space: Space, prefix: str, names: Sequence[str], codes: Ints
+) -> dict[str, object]:
+    """A text column `<prefix>_<name>` for each column of `codes`."""
+    return {
+        f"{prefix}_{name}": text_column(space.variables[name].levels, codes[:, i])
+        for i, name in enumerate(names)
+    }
+
+
+def pair_columns(space: Space, profile: Ints, arm: Ints) -> dict[str, object]:
+    """Return the columns `user_*` and `arm_*`, with a row for each (profile, arm) given."""
+    users = label_columns(space, "user", space.roles.users, space.profiles[profile])
+    return users | label_columns(space, "arm", space.roles.arms, space.arms[arm])
+
+
+def gap_columns(space: Space, profiles: Ints) -> tuple[dict[str, object], tuple[Ints, Ints, Ints]]:
+    """A row per one of `profiles`, arm and other group: their labels, and their positions."""
+    others = np.arange(len(space.groups)) != space.group[profiles, None, None]
+    shape = len(profiles), len(space.arms), len(space.groups)
+    row, arm, other = np.nonzero(np.broadcast_to(others, shape))
+    columns = pair_columns(space, profiles[row], arm) | {"other": text_column(space.groups, other)}
+    return columns, (profiles[row], arm, other)

@@ -22,13 +22,35 @@ _LOG_UNIT = 2**48
 
 @dataclass(frozen=True)
 class Separator:
-    names: tuple[str, ...]  # W
-    mediators: tuple[str, ...]  # Z
-    size: int  # |W|, the number of cells
+    """The smallest set of variables W that d-separates the reward from the other features.
+
+    Given W, no other user or arm feature says anything about the reward, so D-UCB and F-UCB need
+    to learn only one mean for each value of W. Get one from `Study.separator`.
+
+    Attributes
+    ----------
+    names
+        The variables in W.
+    mediators
+        Those of them that are seen only after an arm is played, which the paper calls Z.
+    size
+        The number of values of W, which are the policy's cells.
+
+    Examples
+    --------
+    >>> import fairbandit
+    >>> separator = fairbandit.load_study("job-ads").separator()
+    >>> separator.names, separator.mediators
+    (('appeal', 'channel', 'senior'), ('appeal',))
+    """
+
+    names: tuple[str, ...]
+    mediators: tuple[str, ...]
+    size: int
 
 
 def find_separator(parents: Parents, sizes: Mapping[str, int], roles: Roles) -> Separator:
-    """The smallest domain; among equals, the smallest domain of Z; then the first by name."""
+    """Find the W with the fewest cells. Ties go to the fewest values of Z, and then by name."""
     cut = minimum_cut(parents, sizes, roles)
     if not separates(parents, roles, cut):
         raise AssertionError(f"the minimum cut {cut} is not a d-separation set")

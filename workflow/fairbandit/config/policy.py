@@ -4,8 +4,9 @@ import logging
 from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
+from fairbandit.catalogue import BUILT_IN, INDICES, SUFFIXES, built_in, plain_choices
 from fairbandit.config.spec import Spec
 from fairbandit.errors import suggest
 
@@ -13,58 +14,11 @@ Intervals = Literal["paper", "calibrated"]
 PooledBy = Literal["arm", "context", "parents", "separator", "auto"]
 
 
-def _choices(cells: str, index: str, intervals: str, guard: str = "none") -> dict[str, Any]:
-    return {"cells": cells, "index": index, "intervals": intervals, "guard": guard}
-
-
-BUILT_IN: dict[str, dict[str, Any]] = {
-    "uniform": _choices("arm", "uniform", "paper"),
-    "ucb": _choices("arm", "ucb", "paper"),
-    "ucb-context": _choices("context", "ucb", "paper"),
-    "c-ucb": _choices("parents", "ucb", "paper"),
-    "d-ucb": _choices("separator", "ucb", "paper"),
-    "f-ucb": _choices("separator", "ucb", "paper", "printed"),
-    "f-ucb-tight": _choices("separator", "ucb", "paper", "tight"),
-    "linucb": _choices("arm", "linear", "paper"),
-    "fair-linucb": _choices("arm", "fair-linear", "paper"),
-    "c-ts": _choices("parents", "thompson", "calibrated"),
-    "d-ts": _choices("separator", "thompson", "calibrated"),
-    "f-ucb-plus": _choices("separator", "ucb", "calibrated", "tight"),
-    "f-ts": _choices("separator", "thompson", "calibrated", "tight"),
-    "f-ucb-mixed": _choices("separator", "ucb", "calibrated", "mixing"),
-    "f-ts-joint": _choices("separator", "thompson", "calibrated", "tight") | {"joint": True},
-    "f-ucb-careful": _choices("separator", "ucb", "calibrated", "careful") | {"joint": True},
-}
-_SUFFIXES: dict[str, dict[str, Any]] = {
-    "-warm": {"warm": True},
-    "-robust": {"robust": True, "warm": True},
-    "-auto": {"cells": "auto"},
-    "-calibrated": {"intervals": "calibrated"},
-    "-paper": {"intervals": "paper", "joint": False},
-}
-
-
-def built_in(name: str) -> dict[str, Any] | None:
-    """The choices behind a built-in name, which may end in any of the suffixes."""
-    for suffix, change in _SUFFIXES.items():
-        if name.endswith(suffix) and (base := built_in(name.removesuffix(suffix))):
-            return base | change
-    return BUILT_IN.get(name)
-
-
-def plain_choices(name: str) -> dict[str, Any]:
-    """The choices behind a built-in name without its suffixes."""
-    for suffix in _SUFFIXES:
-        if name.endswith(suffix):
-            return plain_choices(name.removesuffix(suffix))
-    return BUILT_IN.get(name, {})
-
-
 class PolicySpec(Spec):
     name: str = Field(min_length=1)
     base: str | None = None
     cells: PooledBy = "separator"
-    index: Literal["uniform", "ucb", "thompson", "linear", "fair-linear"] = "ucb"
+    index: str = "ucb"
     intervals: Intervals = "paper"
     guard: Literal["none", "printed", "tight", "mixing", "careful"] = "none"
     joint: bool = False  # Also bound each gap as a whole, not only cell by cell.
@@ -79,9 +33,21 @@ class PolicySpec(Spec):
     user_class: Any = Field(None, alias="class")  # Where it is; in the library, also the class.
     options: dict[str, Any] = Field(default_factory=dict)
 
+    @property
+    def is_linear(self) -> bool:
+        """Whether it learns a ridge regression for each arm, in place of cells."""
+        return INDICES[self.index].learns == "ridge"
+
+    @field_validator("index")
+    @classmethod
+    def _known_index(cls, index: str) -> str:
+        if index not in INDICES:
+            raise ValueError(f"unknown index {index!r}. {suggest(index, INDICES)}")
+        return index
+
     @model_validator(mode="after")
     def _coherent(self) -> Self:
-        if self.guard != "none" and (self.cells == "arm" or self.index not in ("ucb", "thompson")):
+        if self.guard != "none" and (self.cells == "arm" or INDICES[self.index].learns != "cells"):
             raise ValueError(
                 f"{self.name!r} has a guard, which needs the index ucb or thompson, and cells "
                 "that determine the mean reward: separator, parents, auto or context."
@@ -111,7 +77,7 @@ class PolicySpec(Spec):
             name = f"{name}-{kind}"
         if (choices := built_in(name)) and choices.get("joint"):
             return self.model_copy(update={"name": name, "intervals": kind, "joint": True})
-        return self.model_copy(update={"name": name, **_SUFFIXES[f"-{kind}"]})
+        return self.model_copy(update={"name": name, **SUFFIXES[f"-{kind}"]})
 
 
 def _written_out(entry: Any) -> Any:

@@ -7,9 +7,8 @@ import numpy as np
 
 from fairbandit import limits
 from fairbandit.arrays import Ints, distinct, grid
-from fairbandit.causal import population
 from fairbandit.causal.graph import check_structure, given_graph
-from fairbandit.causal.model import Model, Noise, Reward, Roles, Space
+from fairbandit.causal.model import Model, Noise, Reward, Roles, Space, from_counts, from_network
 from fairbandit.causal.network import Network, Variable, ancestors, descendants
 from fairbandit.config.schema import StudySpec
 from fairbandit.config.written import written_reward, written_table, written_variable
@@ -59,7 +58,7 @@ def written_model(study: StudySpec) -> Model:
     variables = {name: written_variable(name, f.values or ()) for name, f in study.features.items()}
     space = make_space(roles_of(study), variables)
     network, reward = _written_parts(study, space, (*study.users, *study.mediators))
-    return Model(space, network, population.from_network(space, network), reward)
+    return Model(space, network, from_network(space, network), reward)
 
 
 def table_model(study: StudySpec, users: Counts, items: Counts) -> Model:
@@ -71,7 +70,7 @@ def table_model(study: StudySpec, users: Counts, items: Counts) -> Model:
     space = make_space(roles_of(study), variables, users.codes, items.codes)
     network, reward = _written_parts(study, space, tuple(study.mediators))
     effects = _effects(study, space, users.counts)
-    return Model(space, network, population.from_counts(space, users.counts, effects), reward)
+    return Model(space, network, from_counts(space, users.counts, effects), reward)
 
 
 def network_model(study: StudySpec, whole: Network) -> Model:
@@ -95,7 +94,7 @@ def network_model(study: StudySpec, whole: Network) -> Model:
     if mean.min() < low or mean.max() > high:
         raise FairbanditError(f"the chance of success leaves `reward.range`, [{low:g}, {high:g}].")
     reward = Reward(parents[name], mean, Noise("bernoulli", 0.5), span)
-    return Model(space, network, population.from_network(space, network), reward)
+    return Model(space, network, from_network(space, network), reward)
 
 
 def not_effects(study: StudySpec, roles: Roles) -> list[str]:

@@ -9,6 +9,7 @@ from pathlib import Path
 from fairbandit.paths import PACKAGE
 
 _IMPORT = re.compile(r"^\s*from (fairbandit[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
+_LOADS_BY_NAME = 'import_module(f"{__name__}.'  # Such a package may load any of its own modules.
 _NUMERIC_LIBRARIES = ("causal-learn", "networkx", "numba", "numpy", "pyarrow", "scipy")
 
 
@@ -43,7 +44,10 @@ def imported_by(*modules: str) -> set[str]:
 @cache
 def _imports(module: str) -> list[str]:
     """Also the names that it takes from a module, which may be modules themselves."""
-    found = _IMPORT.findall(_source(module) or "")
+    found = _IMPORT.findall(source := _source(module) or "")
+    if _LOADS_BY_NAME in source:
+        files = PACKAGE.joinpath(*module.split(".")[1:]).glob("[!_]*.py")
+        found.append((module, " ".join(file.stem for file in files)))
     return [
         x for at, names in found for x in (at, *(f"{at}.{n}" for n in re.findall(r"\w+", names)))
     ]

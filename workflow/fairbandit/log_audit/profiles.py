@@ -7,8 +7,7 @@ import numpy as np
 
 from fairbandit.arrays import Floats, Ints, distinct, runs, total
 from fairbandit.causal.counterfactual import UNSEEN, GapRange, Twins, find_twins, gap_range
-from fairbandit.causal.model import Space
-from fairbandit.causal.population import from_counts
+from fairbandit.causal.model import Space, from_counts
 from fairbandit.log_audit import screening
 from fairbandit.log_audit.confidence import EACH_SIDE, FOR_PROFILES, Confidence
 from fairbandit.log_audit.estimates import Contrast

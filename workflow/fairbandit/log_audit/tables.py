@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fairbandit.causal.columns import gap_columns
+from fairbandit.causal.model import gap_columns
 from fairbandit.io.results import Columns
 from fairbandit.log_audit.groups import GroupGaps
 from fairbandit.log_audit.intervals import Interval

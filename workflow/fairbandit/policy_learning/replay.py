@@ -13,9 +13,9 @@ import numpy as np
 
 from fairbandit.arrays import Ints
 from fairbandit.bandit.custom import CustomPlayer
+from fairbandit.bandit.factory import PolicyFactory, copy_of
 from fairbandit.bandit.kernel.layout import index_array
 from fairbandit.bandit.kernel.rounds import ROUND, replay
-from fairbandit.bandit.policies import PolicyFactory, copy_of
 from fairbandit.causal.model import Sample
 from fairbandit.config.policy import PolicySpec
 from fairbandit.policy_learning.off_policy import HeldOut

@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fairbandit.bandit.findings import Findings
+from fairbandit.bandit.audit import Findings
 from fairbandit.causal.graph import Graph
 from fairbandit.config.schema import StudySpec
 from fairbandit.io import archive

@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from fairbandit.bandit.batches import Work, batches
+from fairbandit.bandit.workload import Work, batches
 from fairbandit.config.config import Source, resolve_config
 from fairbandit.config.load import Variant, load_variants, locate
 from fairbandit.config.schema import StudySpec

@@ -19,7 +19,7 @@ from typing import Any
 
 from snakemake.io import local
 
-from fairbandit.bandit.batches import Work
+from fairbandit.bandit.workload import Work
 from fairbandit.config.load import Variant
 from fairbandit.config.policy import PolicySpec
 from fairbandit.data.counts import counts_file
@@ -142,7 +142,7 @@ class Wiring:
 
 
 def kernel_digest() -> str:
-    return fingerprint.code("fairbandit.bandit.simulation", "fairbandit.bandit.blocks")
+    return fingerprint.code("fairbandit.bandit.simulation")
 
 
 def by_name(wildcards: Any, input: Any, output: Any) -> str:

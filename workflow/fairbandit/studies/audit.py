@@ -5,12 +5,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fairbandit.bandit.audit import Audit, audit_model
+from fairbandit.bandit.audit import Audit, Findings, audit_model, summarise
 from fairbandit.bandit.beliefs import Beliefs, Safety
-from fairbandit.bandit.findings import Findings, summarise
 from fairbandit.bandit.kernel.layout import TOLERANCE
-from fairbandit.causal.columns import gap_columns
-from fairbandit.causal.model import Model
+from fairbandit.causal.model import Model, gap_columns
 from fairbandit.config.schema import StudySpec
 from fairbandit.errors import listing
 from fairbandit.io.results import Columns

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from fairbandit.bandit.findings import Findings
-from fairbandit.bandit.policies import PolicyFactory
-from fairbandit.bandit.problem import Problem
+from fairbandit.bandit.audit import Findings
+from fairbandit.bandit.environment import Problem
+from fairbandit.bandit.factory import PolicyFactory
 from fairbandit.bandit.simulation import is_guarded
 from fairbandit.config.schema import StudySpec
 from fairbandit.errors import listing

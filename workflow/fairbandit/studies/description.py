@@ -5,8 +5,7 @@ import math
 from collections.abc import Iterator
 
 from fairbandit import limits
-from fairbandit.bandit.cells import table_cells
-from fairbandit.bandit.problem import safety_of
+from fairbandit.bandit.beliefs import safety_of, table_cells
 from fairbandit.causal.graph import given_graph, knowledge_of
 from fairbandit.causal.inference import check_size
 from fairbandit.causal.model import Model, Roles, Space

@@ -16,10 +16,9 @@ import numpy as np
 import pyarrow as pa
 
 from fairbandit.arrays import Bools, grid, ravel, text_column
-from fairbandit.causal.columns import label_columns, pair_columns
 from fairbandit.causal.estimation import Fit
 from fairbandit.causal.graph import Graph, given_graph, knowledge_of
-from fairbandit.causal.model import Model, Space
+from fairbandit.causal.model import Model, Space, label_columns, pair_columns
 from fairbandit.causal.network import Network, Variable
 from fairbandit.causal.separator import Separator, find_separator
 from fairbandit.config.schema import StudySpec
@@ -70,8 +69,7 @@ def settle_graph(study: StudySpec, sampled: Sampled) -> Graph:
 
 
 def _learn(study: StudySpec, sampled: Sampled) -> Graph:
-    from fairbandit.causal.discovery import discover
-    from fairbandit.causal.repair import reward_classes
+    from fairbandit.causal.discovery import discover, reward_classes
 
     space, roles, spec = sampled.space, sampled.space.roles, study.graph
     knowledge = knowledge_of(roles, study.ahead, spec.require, spec.forbid)
@@ -191,7 +189,7 @@ def separate(study: StudySpec, sampled: Sampled, graph: Graph) -> Separator:
     separator = find_separator(graph.parents, space.domain_sizes, space.roles)
     log.info(f"W = {{{', '.join(separator.names)}}}, with {separator.size:,} cells.")
     if study.learns:
-        from fairbandit.causal.repair import RETEST_LEVEL, RewardTests
+        from fairbandit.causal.discovery import RETEST_LEVEL, RewardTests
 
         tests = RewardTests(space, sampled.held_out or sampled.offline)
         if failed := tests.failures(graph, RETEST_LEVEL):

@@ -13,10 +13,9 @@ import numpy as np
 
 from fairbandit import limits
 from fairbandit.arrays import Floats, distinct, is_rate, ratio, total
-from fairbandit.bandit.problem import control_of
+from fairbandit.bandit.beliefs import control_of
 from fairbandit.causal.graph import Graph, Knowledge
-from fairbandit.causal.model import Model, Noise, Roles, Sample, Space
-from fairbandit.causal.population import from_counts
+from fairbandit.causal.model import Model, Noise, Roles, Sample, Space, from_counts
 from fairbandit.config.schema import StudySpec
 from fairbandit.data.logged import Log
 from fairbandit.data.sources import Origin
@@ -109,7 +108,7 @@ class LogStudy(StudyType):
         return believed
 
     def repair(self, learned: Graph, sampled: Sampled, knowledge: Knowledge) -> Graph:
-        from fairbandit.causal.repair import add_missed_causes, keep_paths
+        from fairbandit.causal.discovery import add_missed_causes, keep_paths
 
         kept, alpha = keep_paths(learned, sampled.space, knowledge), self.study.graph.alpha
         return add_missed_causes(kept, sampled.space, sampled.offline, knowledge, alpha)

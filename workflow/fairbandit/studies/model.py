@@ -15,10 +15,9 @@ import numpy as np
 
 from fairbandit import limits
 from fairbandit.arrays import Ints
-from fairbandit.bandit.grounds import possible_edges
+from fairbandit.bandit.assumptions import possible_edges
 from fairbandit.causal.graph import Edge, Graph, Knowledge
-from fairbandit.causal.model import Model
-from fairbandit.causal.sampling import draw_sample
+from fairbandit.causal.model import Model, draw_sample
 from fairbandit.config.config import default_sources
 from fairbandit.config.parts import Feature, TableSpec
 from fairbandit.config.random_model import DrawnModel, draw_model
@@ -77,7 +76,7 @@ class ModelStudy(StudyType):
 
     def repair(self, learned: Graph, sampled: Sampled, knowledge: Knowledge) -> Graph:
         """Only where the separator would fail its test: a graph that the sample itself refutes."""
-        from fairbandit.causal.repair import RETEST_LEVEL, add_missed_causes
+        from fairbandit.causal.discovery import RETEST_LEVEL, add_missed_causes
 
         level = min(RETEST_LEVEL, self.study.graph.alpha)
         space, rows = sampled.space, sampled.offline

@@ -3,9 +3,8 @@
 from collections.abc import Mapping
 from functools import cached_property
 
-from fairbandit.bandit.audit import Audit
-from fairbandit.bandit.findings import Findings
-from fairbandit.bandit.problem import Problem
+from fairbandit.bandit.audit import Audit, Findings
+from fairbandit.bandit.environment import Problem
 from fairbandit.causal.estimation import Fit
 from fairbandit.causal.graph import Graph
 from fairbandit.causal.separator import Separator

@@ -11,18 +11,15 @@ from dataclasses import replace
 import numpy as np
 
 from fairbandit.arrays import Bools, Floats
-from fairbandit.bandit.aggregation import PolicyResults, merged
-from fairbandit.bandit.audit import Gaps
-from fairbandit.bandit.basis import basis_of, what_would_help
-from fairbandit.bandit.beliefs import build_beliefs
-from fairbandit.bandit.environment import build_environment
-from fairbandit.bandit.findings import Findings
-from fairbandit.bandit.grounds import grounds_of
-from fairbandit.bandit.problem import Problem, safety_of
-from fairbandit.bandit.scores import Scores
+from fairbandit.bandit.assumptions import MOST_CONTEXTS, GuardAssumptions, assumptions_of, caveat_of
+from fairbandit.bandit.audit import Findings, Gaps
+from fairbandit.bandit.beliefs import build_beliefs, safety_of
+from fairbandit.bandit.environment import Problem, build_environment
+from fairbandit.bandit.metrics import PolicyResults, Scores, merged
 from fairbandit.causal.model import Model
 from fairbandit.config.policy import warn_of_idle_options
 from fairbandit.config.schema import StudySpec
+from fairbandit.errors import listing
 from fairbandit.studies.learning import draw
 from fairbandit.studies.study_type import Sampled, study_type
 
@@ -47,13 +44,13 @@ def compile_problem(
 ) -> Problem:
     """All that a trial needs: the environment, the policies' beliefs and the offline sample."""
     truth, space = study_type(study).truth(sampled, believed), sampled.space
-    grounds = grounds_of(study, truth, sampled.offline)
+    assumptions = assumptions_of(study, truth, sampled.offline)
     seen = {*separator, *believed.reward.parents, *truth.reward.parents}
-    if grounds.is_countable:
-        seen |= set(grounds.premises.separator)
+    if assumptions.is_countable:
+        seen |= set(assumptions.structure.separator)
     observed = tuple(name for name in space.roles.mediators if name in seen)
     environment = build_environment(truth, observed, sampled.online)
-    beliefs = build_beliefs(believed, separator, observed, safety_of(study, space), grounds)
+    beliefs = build_beliefs(believed, separator, observed, safety_of(study, space), assumptions)
     log.info(
         f"{len(space.profiles):,} profiles and {len(space.arms):,} arms; "
         f"σ = {beliefs.poolings['separator'].noise:.4g} within a cell of W."
@@ -95,7 +92,7 @@ def warn_of_certificates(
     if stuck := _where(results, lambda mean: mean["fallbacks"] > study.rounds / 2):
         log.warning(f"Most rounds are fallbacks, which carry no certificate, for {stuck}.")
     guarded = [p for p in study.policies if p.guard != "none" and not p.user_class]
-    for warning in dict.fromkeys(basis_of(p, findings.grounds).warning for p in guarded):
+    for warning in dict.fromkeys(caveat_of(p, findings.assumptions).warning for p in guarded):
         if warning:
             log.warning(warning)
 
@@ -106,8 +103,8 @@ def warn_of_certificates(
 
     robust = {policy.name for policy in guarded if policy.robust}
     wanting = _where([result for result in results if result.policy in robust], certifies_little)
-    if wanting and findings.grounds:
-        cures = what_would_help(findings.grounds, findings.space.roles.sensitive)
+    if wanting and findings.assumptions:
+        cures = _what_would_help(findings.assumptions, findings.space.roles.sensitive)
         log.warning(f"Too few fair arms could be certified by {wanting}. {cures}")
 
 
@@ -135,3 +132,20 @@ def compile_kernels() -> None:
     gaps = Gaps(np.zeros((2, 2)), np.zeros((2, 2)))
     problem = compile_problem(study, sampled, sampled.truth, ("a",))
     Simulator(problem, gaps, Experiment(study.name, 0, 0, 1, (0.0,))).run(study.policies, range(1))
+
+
+def _what_would_help(assumptions: GuardAssumptions, sensitive: str) -> str:
+    """For a robust policy that certifies little."""
+    rows, effects = int(assumptions.profile_rows.sum()), assumptions.structure.effects
+    cures = ["more rows"] * assumptions.is_countable
+    if assumptions.graph == "learned":
+        if effects:
+            cures.append(
+                f"`ahead`, for those of {listing(effects, 4)} that {sensitive!r} does not cause"
+            )
+        cures.append("edges ruled out by `graph.forbid` or `graph.edges`")
+    cures += ["fewer features or levels"] * (not assumptions.is_countable)
+    size = f"A robust guard has {rows:,} offline rows for {assumptions.contexts:,} combinations"
+    if not assumptions.is_countable:
+        size += f", and past {MOST_CONTEXTS:,} it certifies only the arms declared safe"
+    return f"{size}. What would help: {'; '.join(cures)}."

@@ -1,10 +1,16 @@
-"""Confidence intervals for the mean reward of one cell."""
+"""Confidence bounds for the mean reward of one cell, and for weighted sums of such means.
+
+The paper's interval is μ̂ ± sqrt(2 ln(1/δ) / N), which assumes σ = 1. The calibrated ones are
+confidence sequences: they use the study's own σ, and hold for all cells and rounds together.
+"""
 
 import math
-from typing import Any
 
+import numpy as np
+
+from fairbandit.arrays import Floats
 from fairbandit.bandit.kernel.jit import inner
-from fairbandit.bandit.kernel.layout import NO_GUARD, THOMPSON, PolicyState, Settings
+from fairbandit.bandit.kernel.layout import PolicyState, Record, Settings
 
 # ρ of the joint bound, which is then tightest at a few hundred visits. Any ρ > 0 is valid.
 JOINT_PRIOR = 32.0
@@ -21,7 +27,7 @@ def round_factor(policy: PolicyState) -> float:
 
 
 @inner
-def refresh(settings: Settings, cell: Any) -> None:
+def refresh(settings: Settings, cell: Record) -> None:
     """Bring all that follows from a cell's count and total up to date (Eq. 7)."""
     count = cell.count
     cell.spread = settings.sigma / math.sqrt(max(1.0, count))
@@ -31,7 +37,7 @@ def refresh(settings: Settings, cell: Any) -> None:
     elif count == 0:
         cell.centre = settings.highest
         cell.below = cell.above = 0.0
-    elif settings.index_code != THOMPSON or settings.guard_code != NO_GUARD:
+    elif settings.needs_intervals:
         if settings.binary:
             cell.above = rate_limit(cell.total, count, settings.cell_level) - cell.mean
             cell.below = cell.mean - 1 + rate_limit(count - cell.total, count, settings.cell_level)
@@ -78,3 +84,22 @@ def rate_limit(wins: float, count: float, level: float) -> float:
         if abs(step) < 1e-5:
             break
     return 1 / (1 + math.exp(-odds))
+
+
+@inner
+def greedy_fill(values: Floats, count: int, chance: Floats, first: int, own: float) -> float:
+    """Return the largest Σ k(b') values[b'] with Σ k = 1 and k ≤ chance / own. It uses up `values`.
+
+    This is an end of the sharp range over a user's twins; `causal.counterfactual` has the theory.
+    """
+    result, left = 0.0, 1.0
+    for _ in range(count):
+        top = 0
+        for twin in range(1, count):
+            top = twin if values[twin] > values[top] else top
+        share = min(left, chance[first + top] / max(own, 1e-200))
+        result, left = result + share * values[top], left - share
+        if left <= 0:
+            break
+        values[top] = -np.inf
+    return result

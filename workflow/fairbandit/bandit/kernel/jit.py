@@ -14,7 +14,7 @@ import numba
 import numpy as np
 
 from fairbandit.io.fingerprint import digest
-from fairbandit.paths import user_cache
+from fairbandit.paths import PACKAGE, user_cache
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -66,9 +66,8 @@ def _one_at_a_time(compile_: Callable[[Any], Any], folder: Path, signature: Any)
 def _cache_folder() -> Path | None:
     """Keyed by all kernel modules, as numba misses an edit to a function in another file; and
     by the kind of processor, as machines that share a home would overwrite each other's index."""
-    sources = [
-        path.read_text(encoding="utf-8") for path in sorted(Path(__file__).parent.glob("*.py"))
-    ]
+    paths = [*sorted(Path(__file__).parent.rglob("*.py")), PACKAGE / "catalogue.py"]
+    sources = [path.read_text(encoding="utf-8") for path in paths]
     processor = numba.config.CPU_NAME or llvmlite.binding.get_host_cpu_name()
     folder = user_cache() / "kernels" / digest(sources, processor)
     try:

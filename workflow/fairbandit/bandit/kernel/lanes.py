@@ -13,6 +13,8 @@ from numba.extending import intrinsic, models, register_model
 
 from fairbandit.bandit.kernel.layout import LANES
 
+Lanes = Any  # A vector exists only in compiled code, so Python has no type for it.
+
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
 _PLACES = ir.VectorType(ir.IntType(32), LANES)
 

@@ -1,13 +1,16 @@
 """The arrays behind a policy, and the words that the kernels use for them.
 
-A *kind* is a set of profiles that face the same choice: the same P(w | x, a) under every arm.
-An *option* is a set of arms that a policy cannot tell apart for one kind, so one index serves all.
-A *tile* is LANES consecutive options of a kind, whose indices one vector instruction sums.
-A *view* is a kind's twins in one other group: all that its gap against that group depends on.
+- A *context class* is a set of profiles that face the same choice, since they have the same
+  P(w | x, a) under every arm.
+- An *option* is a set of arms that a policy cannot tell apart for one context class, so that one
+  index serves them all.
+- A *tile* is LANES consecutive options, whose indices one vector instruction sums.
+- A *view* is a context class's twins in one other group, which decide its gap against that group.
 
-A robust policy also keeps a *ledger*, which owes nothing to the learned model. There a *row* is a
-value of the features that may move the mediators, a *standing* is a set of profiles with the same
-certificates, and a *class* is such a set of arms. A *context* is a standing or twin with a class.
+A robust policy also keeps *sufficient statistics* of its own, which owe nothing to the learned
+model. There a *row* is a value of the features that may move the mediators. A *profile class* is a
+set of profiles with the same certificates, and an *arm class* is such a set of arms. A *context* is
+a profile class, or a twin, together with an arm class.
 
 A `*_start` array delimits runs: item i has the entries `start[i]:start[i + 1]`.
 """
@@ -15,17 +18,17 @@ A `*_start` array delimits runs: item i has the entries `start[i]:start[i + 1]`.
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from fairbandit.arrays import Bools, Floats
 
 # Unsigned, so that the compiler need not allow for negative subscripts. Values read from them
 # are typed Any because mypy cannot follow numba's integer arithmetic.
 Index = NDArray[Any]
-Records = NDArray[Any]
+Records = NDArray[Any]  # An array of one of the structured dtypes below.
+Record = Any  # One item of it. numba reads its fields as attributes, which NumPy's types lack.
 
 # Compiled code cannot be handed a function and stay cached, so choices are codes, in no order.
-UNIFORM, UCB, THOMPSON, LINEAR, FAIR_LINEAR = range(5)
 NO_GUARD, PRINTED, TIGHT, MIXING, CAREFUL = range(5)
 
 TOLERANCE = 1e-9  # |Δ| ≤ τ is compared with this much slack.
@@ -48,13 +51,13 @@ CELL = np.dtype(
 )
 OPTION = np.dtype(
     [
-        ("far", "f8"),  # c_a: |Δ| is at most this,
-        ("near", "f8"),  # and at least this.
+        ("upper", "f8"),  # Confidence bounds: |Δ| is at most this,
+        ("lower", "f8"),  # and at least this.
         ("checked", "?"),  # Whether those two were worked out in this round.
     ],
     align=True,
 )
-LEDGER_CELL = np.dtype(
+ROBUST_CELL = np.dtype(
     [
         ("count", "f8"),
         ("mean", "f8"),
@@ -64,16 +67,16 @@ LEDGER_CELL = np.dtype(
         ("upper", "f8"),
         ("variance", "f8"),  # The cell's two terms in an ellipsoid.
         ("penalty", "f8"),
-        ("opening_low", "f8"),  # See `bandit.opening`. A rate of 0 means that there are none.
-        ("opening_high", "f8"),
-        ("opening_rate", "f8"),
+        ("fixed_low", "f8"),  # See `bandit.robust`. A rate of 0 means that there are none.
+        ("fixed_high", "f8"),
+        ("fixed_rate", "f8"),
     ],
     align=True,
 )
-HELD = np.dtype(
+CERTIFICATE = np.dtype(
     [
-        ("far", "f8"),  # As in OPTION.
-        ("near", "f8"),
+        ("upper", "f8"),  # As in OPTION.
+        ("lower", "f8"),
         ("guess", "f8"),  # An estimate of |Δ| and its standard error, which only steer.
         ("error", "f8"),
         ("plays", "f8"),  # How often the context was played,
@@ -86,7 +89,8 @@ PART = np.dtype([("cell", "i8"), ("row", "i8"), ("own", "f8")])
 TERM = np.dtype([("cell", "i8"), ("row", "i8"), ("sign", "f8")])  # A context within a contrast.
 
 
-def index_array(values: Any) -> Index:
+def index_array(values: ArrayLike) -> Index:
+    """Convert positions to the type that the kernels take."""
     return np.ascontiguousarray(values, np.uint32)
 
 
@@ -97,13 +101,17 @@ def aligned_zeros(size: int) -> Floats:
 
 
 class Settings(NamedTuple):
-    index_code: int  # UNIFORM...
+    """A policy's choices and constants, which never change."""
+
+    index_code: int  # The position in `catalogue.INDICES`.
     guard_code: int  # NO_GUARD...
+    is_uniform: bool
+    needs_intervals: bool  # Whether the index or the guard reads the cells' intervals.
     is_linear: bool  # Whether it learns ridge models, in place of cells.
     mixes: bool  # Whether the guard may draw from a mixture of two options.
     calibrated: bool
     joint: bool
-    robust: bool  # Whether the certificates come from the ledger.
+    robust: bool  # Whether the certificates come from `PolicyState.statistics`.
     binary: bool
     uniform_is_safe: bool
     tau: float
@@ -118,21 +126,21 @@ class Settings(NamedTuple):
     highest: float
 
 
-class Menu(NamedTuple):
-    """What can be played, by kind and option."""
+class CellDistributions(NamedTuple):
+    """P(w | x, a), the distribution of the cell, by context class and option."""
 
-    user_cell: Index  # (profiles,) the three parts of `cells.Cells`
+    user_cell: Index  # (profiles,) the three parts of `beliefs.Cells`
     arm_cell: Index  # (arms,)
     outcome_cell: Index  # (outcomes,)
-    kind: Index  # (profiles,)
-    option_start: Index  # by kind
+    context_class: Index  # (profiles,)
+    option_start: Index  # by context class
     arm_start: Index  # by option, into:
     arms: Index
-    reach_start: Index  # by kind, into the cells that some arm can reach:
+    reach_start: Index  # by context class, into the cells that some arm can reach:
     reach: Index
-    tile_first: Index  # (kinds,) the first of the kind's tiles
+    tile_first: Index  # (context classes,) the first of the class's tiles
     tile_start: Index  # by tile, into:
-    tile_cell: Index  # (entries,) a position in the kind's reach
+    tile_cell: Index  # (entries,) a position in the class's reach
     tile_chance: Floats  # (entries × LANES,) P(w | x, a) of that cell under each option
 
 
@@ -143,7 +151,7 @@ class Contrasts(NamedTuple):
     own: Floats  # (profiles,) P(b | do(s), rest)
     twin_start: Index  # by view, into:
     twin_chance: Floats  # P(b' | do(s'), rest)
-    twin_contrast: Index  # The contrast with that twin under the kind's first option.
+    twin_contrast: Index  # The contrast with that twin under the class's first option.
     term_start: Index  # by contrast, into:
     term_cell: Index
     term_weight: Floats  # q_w
@@ -168,7 +176,7 @@ class Ridge(NamedTuple):
 
 
 class Scales(NamedTuple):
-    """The constants in a ledger's intervals. A level is ln(intervals / their share of α)."""
+    """The constants in a robust guard's intervals. A level is ln(intervals / their share of α)."""
 
     binary: bool
     adapts: bool  # Whether a cell's own variance stands in for σ².
@@ -179,31 +187,31 @@ class Scales(NamedTuple):
     cell_level: float
     row_level: float
     joint_level: float
-    opening_level: float  # 0 for a ledger without opening bounds.
+    fixed_sample_level: float  # 0 for a guard without fixed-sample bounds.
     alpha_c: float
     lowest: float
     highest: float
 
 
-class Ledger(NamedTuple):
+class SufficientStatistics(NamedTuple):
     """A robust policy's own counts, and the certificates that it holds; blank for others."""
 
     scales: Scales
     control: int  # The control arm's class, or −1.
-    standing: Index  # (profiles,)
+    profile_class: Index  # (profiles,)
     arm_class: Index  # (arms,)
     option_class: Index  # (options,)
     outcome_value: Index  # (outcomes,) z
-    standings: Records  # PART
-    classes: Records  # PART
-    families: Index  # (standings, other groups)
+    profile_classes: Records  # PART
+    arm_classes: Records  # PART
+    families: Index  # (profile classes, other groups)
     twin_start: Index  # by family, into:
     twins: Records  # PART
     twin_chance: Floats  # An upper limit of P(b' | s', rest).
-    cells: Records  # LEDGER_CELL
+    cells: Records  # ROBUST_CELL
     rows: Floats  # (rows,) counts
     outcomes: Floats  # (rows, values of z) counts
-    held: Records  # (standings, classes) HELD
+    certificates: Records  # (profile classes, arm classes) CERTIFICATE
     terms: Records  # (4,) TERM, scratch
     ends: Floats  # (4, most twins) scratch
 
@@ -223,11 +231,13 @@ class Scratch(NamedTuple):
 
 
 class PolicyState(NamedTuple):
+    """All of a policy. `factory.PolicyFactory` makes one, and `kernel.policy` runs it."""
+
     settings: Settings
-    menu: Menu
+    distributions: CellDistributions
     contrasts: Contrasts
     ridge: Ridge
-    ledger: Ledger
+    statistics: SufficientStatistics
     cells: Records  # (cells + 2,) CELL; the last two are never seen, and stand for unseen twins
     clock: NDArray[np.int64]  # (1,) t, which counts from 1
     scratch: Scratch

@@ -3,28 +3,27 @@
 import numpy as np
 
 from fairbandit.arrays import Bools, Floats
-from fairbandit.bandit.kernel.availability import stand_in, withhold
-from fairbandit.bandit.kernel.certificates import printed_bonuses, printed_gap, tight_bounds
-from fairbandit.bandit.kernel.guards import Decision, guarded_choice, only
-from fairbandit.bandit.kernel.indices import (
-    average_over_cells,
-    best_arm,
-    posterior_draws,
-    upper_confidence_bounds,
-)
+from fairbandit.bandit.kernel.guards import guarded_choice
+from fairbandit.bandit.kernel.guards.printed import printed_bonuses, printed_gap
+from fairbandit.bandit.kernel.guards.robust import record
+from fairbandit.bandit.kernel.guards.tight import tight_bounds
+from fairbandit.bandit.kernel.indices import fill_indices
+from fairbandit.bandit.kernel.indices.linucb import linear_update
 from fairbandit.bandit.kernel.intervals import refresh, round_factor
 from fairbandit.bandit.kernel.jit import entry, inner, signed
 from fairbandit.bandit.kernel.layout import (
     NO_GUARD,
     PRINTED,
-    THOMPSON,
-    UCB,
-    UNIFORM,
     Index,
     PolicyState,
 )
-from fairbandit.bandit.kernel.ledger import record
-from fairbandit.bandit.kernel.linear import linear_indices, linear_update
+from fairbandit.bandit.kernel.options import (
+    Decision,
+    best_arm,
+    only,
+    stand_in,
+    withhold,
+)
 
 
 @inner
@@ -34,41 +33,37 @@ def select(policy: PolicyState, rng: np.random.Generator, profile: int, limited:
     If `limited`, only options with an arm in `scratch.available` are chosen. In the round loop it
     is constant, so the compiler drops all that depends on it.
     """
-    menu, settings, scratch = policy.menu, policy.settings, policy.scratch
+    distributions, settings, scratch = policy.distributions, policy.settings, policy.scratch
     coin = rng.random()
-    if settings.index_code == UNIFORM:
-        return only(int(coin * len(menu.arm_cell)), False)
-    kind, factor = menu.kind[profile], round_factor(policy)
-    if settings.is_linear:
-        linear_indices(policy, profile)
-    else:
-        if settings.index_code == UCB:
-            upper_confidence_bounds(policy, kind, factor)
-        elif settings.index_code == THOMPSON:
-            posterior_draws(policy, rng, kind)
-        average_over_cells(menu, kind, scratch.cell_index, scratch.option_index)
+    if settings.is_uniform:
+        return only(int(coin * len(distributions.arm_cell)), False)
+    context_class, factor = distributions.context_class[profile], round_factor(policy)
+    fill_indices(policy, rng, profile, factor)
     if limited:
-        withhold(policy, kind)
+        withhold(policy, context_class)
     if settings.guard_code == NO_GUARD:
-        return only(best_arm(menu, kind, scratch.option_index, coin)[1], False)
+        return only(best_arm(distributions, context_class, scratch.option_index, coin)[1], False)
     return guarded_choice(policy, rng, profile, factor, coin)
 
 
 @inner
 def update(policy: PolicyState, profile: int, arm: int, outcome: int, reward: float) -> None:
-    menu = policy.menu
+    """Learn from one round (Eq. 7)."""
+    distributions = policy.distributions
     policy.clock[0] += 1
     if policy.settings.is_linear:
         linear_update(policy.ridge, profile, arm, reward)
-    elif policy.settings.index_code != UNIFORM:
+    elif not policy.settings.is_uniform:
         cell = policy.cells[
-            menu.user_cell[profile] + menu.arm_cell[arm] + menu.outcome_cell[outcome]
+            distributions.user_cell[profile]
+            + distributions.arm_cell[arm]
+            + distributions.outcome_cell[outcome]
         ]
         cell.count += 1
         cell.total += reward
         refresh(policy.settings, cell)
-        if len(policy.ledger.cells):
-            record(policy.ledger, profile, arm, outcome, reward, policy.clock[0])
+        if len(policy.statistics.cells):
+            record(policy.statistics, profile, arm, outcome, reward, policy.clock[0])
 
 
 def select_once(
@@ -79,12 +74,12 @@ def select_once(
         return _select_once(policy, rng, profile, False)
     policy.scratch.available[:] = available
     decision, settings = _select_once(policy, rng, profile, True), policy.settings
-    if settings.index_code == UNIFORM or (decision.fallback and settings.uniform_is_safe):
+    if settings.is_uniform or (decision.fallback and settings.uniform_is_safe):
         arm = other = int(rng.choice(np.flatnonzero(available)))
     else:
-        arm = other = stand_in(policy.menu, rng, profile, decision.arm, available)
+        arm = other = stand_in(policy.distributions, rng, profile, decision.arm, available)
         if decision.other != decision.arm:
-            other = stand_in(policy.menu, rng, profile, decision.other, available)
+            other = stand_in(policy.distributions, rng, profile, decision.other, available)
     return decision._replace(arm=arm, other=other)
 
 
@@ -106,6 +101,7 @@ def observe(
 
 @entry
 def refresh_cells(policy: PolicyState) -> None:
+    """Work out every cell's interval from its count and total."""
     for cell in range(len(policy.cells)):
         refresh(policy.settings, policy.cells[cell])
 
@@ -113,10 +109,12 @@ def refresh_cells(policy: PolicyState) -> None:
 @entry
 def certified_bound(policy: PolicyState, profile: int, option: int) -> float:
     """The bound on |Δ| that a guarded policy holds for an option at this moment."""
-    menu, scratch = policy.menu, policy.scratch
-    kind, factor = menu.kind[profile], round_factor(policy)
+    distributions, scratch = policy.distributions, policy.scratch
+    context_class, factor = distributions.context_class[profile], round_factor(policy)
     if policy.settings.guard_code != PRINTED:
         return tight_bounds(policy, profile, option, factor, 0.0)[0]
-    printed_bonuses(policy, kind, factor)
+    printed_bonuses(policy, context_class, factor)
     bound = scratch.option_bonus[option] + printed_gap(policy, profile, option)
-    return float(min(bound, policy.contrasts.declared[menu.option_start[kind] + option]))
+    return float(
+        min(bound, policy.contrasts.declared[distributions.option_start[context_class] + option])
+    )

@@ -1,15 +1,18 @@
 """Scoring played rounds against the truth, at LANES thresholds at a time."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+import numpy as np
 
 from fairbandit.arrays import Floats
 from fairbandit.bandit.kernel import lanes
 from fairbandit.bandit.kernel.jit import entry, inner, signed
-from fairbandit.bandit.kernel.layout import LANES, Index, Records
+from fairbandit.bandit.kernel.layout import LANES, Index, Record, Records
 from fairbandit.bandit.kernel.rounds import Claims, Draws, World, respond
 
-# The order of `scores.SCORES`.
+# The order of `metrics.SCORES`.
 REGRET, FAIR_REGRET, UNFAIR, UNFAIR_CERTAIN, UNFAIR_ARM, FALLBACKS, REALISED_GAP, FALSE = range(8)
+ROUNDS, SUM = range(2)
 
 
 class Truth(NamedTuple):
@@ -42,6 +45,7 @@ def score(
     claims: Claims,
     tally: Tally,
 ) -> None:
+    """Add the rounds in `log` to the tally."""
     rounds, point = signed(tally.clock[0]), signed(tally.clock[1])
     for t in range(len(draws.profile)):
         twin_reward = respond(world, twins, t, signed(log[t].arm))[1]
@@ -60,7 +64,7 @@ def score(
 
 
 @inner
-def _average(gap: Floats, profile: int, played: Any, claims: Claims, t: int) -> float:
+def _average(gap: Floats, profile: int, played: Record, claims: Claims, t: int) -> float:
     """Σ π_a |Δ_a| over the mixture that the arm was drawn from."""
     if t < len(claims.certified) and claims.start[t] < claims.start[t + 1]:
         total = 0.0
@@ -75,7 +79,7 @@ def _average(gap: Floats, profile: int, played: Any, claims: Claims, t: int) -> 
 def _score_round(
     truth: Truth,
     profile: int,
-    played: Any,
+    played: Record,
     gaps: tuple[float, float, float],
     twin_reward: float,
     tally: Tally,
@@ -102,5 +106,62 @@ def _score_round(
 
 
 @inner
-def _add(sums: Floats, at: int, amounts: Any) -> None:
+def _add(sums: Floats, at: int, amounts: lanes.Lanes) -> None:
     lanes.store(sums, at, lanes.plus_product(lanes.load(sums, at), amounts, lanes.spread(1.0)))
+
+
+class TrueFamilies(NamedTuple):
+    """The profiles by their family in `Twins`, whose number is `rest × groups + group`."""
+
+    start: Index  # by family, into:
+    member: Index
+    chance: Floats  # The share of all users.
+    best: Floats  # (profiles,) the best arm's mean, or its uplift if there is a control arm
+    by_group: Floats  # (groups, 2) scratch
+    by_family: Floats  # (families, 2) scratch
+
+
+@entry
+def policy_gap(families: TrueFamilies, played: Floats) -> float:
+    """Measure whether a policy as a whole gave one group more than another, at its largest.
+
+    Δ holds the arm fixed, so it cannot see a policy that gives one group better arms. This score
+    can. `played` has each profile's ROUNDS and SUM of regret.
+    """
+    _value_families(families, played)
+    groups, value, largest = len(families.by_group), families.by_family, 0.0
+    for own in range(groups):
+        for other in range(groups):
+            rounds = gain = 0.0
+            for first in range(0, len(value), groups):
+                step = value[first + other, SUM] - value[first + own, SUM]
+                if not np.isnan(step):
+                    rounds += value[first + own, ROUNDS]
+                    gain += value[first + own, ROUNDS] * step
+            largest = max(largest, abs(gain) / max(1.0, rounds))
+    return largest
+
+
+@inner
+def _value_families(families: TrueFamilies, played: Floats) -> None:
+    """Each family's rounds, and what a user of it got; NaN if it is empty or its group never came.
+
+    A profile that never came is taken to lose as much as its group did on average.
+    """
+    by_group, value, groups = families.by_group, families.by_family, len(families.by_group)
+    for group in range(groups):
+        by_group[group, ROUNDS] = by_group[group, SUM] = 0.0
+    for family in range(len(value)):
+        for at in range(families.start[family], families.start[family + 1]):
+            by_group[family % groups, ROUNDS] += played[families.member[at], ROUNDS]
+            by_group[family % groups, SUM] += played[families.member[at], SUM]
+    for family in range(len(value)):
+        usual = by_group[family % groups, SUM] / by_group[family % groups, ROUNDS]
+        rounds = mass = got = 0.0
+        for at in range(families.start[family], families.start[family + 1]):
+            profile, chance = families.member[at], families.chance[at]
+            came = played[profile, ROUNDS]
+            lost = played[profile, SUM] / came if came else usual
+            rounds, mass = rounds + came, mass + chance
+            got += chance * (families.best[profile] - lost)
+        value[family, ROUNDS], value[family, SUM] = rounds, got / mass

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fairbandit.bandit.findings import Findings
+from fairbandit.bandit.audit import Findings
 from fairbandit.bandit.kernel.layout import TOLERANCE
 from fairbandit.report.model.policies import best_policy, certificates, favouring
 from fairbandit.report.results import BEST, Answer, Results, Row

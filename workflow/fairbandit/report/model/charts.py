@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from fairbandit.arrays import Floats
-from fairbandit.bandit.findings import Findings
+from fairbandit.bandit.audit import Findings
 from fairbandit.bandit.kernel.layout import TOLERANCE
 from fairbandit.config.policy import PolicySpec
 from fairbandit.report.results import Results, Row

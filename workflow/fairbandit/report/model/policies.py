@@ -7,7 +7,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from fairbandit.bandit.basis import basis_of
+from fairbandit.bandit.assumptions import caveat_of
 from fairbandit.bandit.kernel.layout import TOLERANCE
 from fairbandit.config.policy import PolicySpec
 from fairbandit.report.results import Results, Row
@@ -183,7 +183,9 @@ def certificates(results: Results) -> str | None:
     by_basis: dict[tuple[str, str | None], list[str]] = {}
     for policy in results.spec.policies:
         if policy.guard != "none" and not policy.user_class:
-            by_basis.setdefault(basis_of(policy, results.findings.grounds), []).append(policy.name)
+            by_basis.setdefault(caveat_of(policy, results.findings.assumptions), []).append(
+                policy.name
+            )
     sentences = []
     for (rests_on, warning), names in by_basis.items():
         whose = "They" if len(by_basis) == 1 else f"Those of {joined(names)}"

@@ -17,10 +17,8 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
 from fairbandit.arrays import Floats, total
-from fairbandit.bandit.aggregation import averaged, margin
 from fairbandit.bandit.kernel.layout import TOLERANCE
-from fairbandit.bandit.paired import paired_rows
-from fairbandit.bandit.scores import TRIAL_SCORES
+from fairbandit.bandit.metrics import TRIAL_SCORES, averaged, margin, paired_rows
 from fairbandit.config.random_model import draw_model
 from fairbandit.report.model.policies import is_as_fair, ranks, too_close
 from fairbandit.report.model.variants import Setting

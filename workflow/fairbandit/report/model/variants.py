@@ -10,8 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.container import ErrorbarContainer
 from matplotlib.figure import Figure
 
-from fairbandit.bandit.aggregation import averaged
-from fairbandit.bandit.scores import TRIAL_SCORES
+from fairbandit.bandit.metrics import TRIAL_SCORES, averaged
 from fairbandit.config.load import Variant, describe_setting
 from fairbandit.log_audit.intervals import ALPHA, share_interval
 from fairbandit.report.model.charts import column

@@ -6,9 +6,7 @@ from dataclasses import asdict
 from functools import lru_cache
 from pathlib import Path
 
-from fairbandit.bandit.blocks import stored_blocks
-from fairbandit.bandit.paired import PAIRED, paired_rows
-from fairbandit.bandit.scores import Scores
+from fairbandit.bandit.metrics import PAIRED, Scores, paired_rows, stored_blocks
 from fairbandit.io.archive import content_digest, load, save
 from fairbandit.io.results import read_parquet, write_csv, write_parquet
 from fairbandit.runner.job import Job

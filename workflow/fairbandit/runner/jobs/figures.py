@@ -2,7 +2,7 @@
 
 import logging
 
-from fairbandit.bandit.paired import PAIRED
+from fairbandit.bandit.metrics import PAIRED
 from fairbandit.io import archive
 from fairbandit.io.results import write_csv, write_parquet
 from fairbandit.report.dag import draw_graph

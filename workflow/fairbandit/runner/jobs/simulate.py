@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from fairbandit.bandit.blocks import block_rows
+from fairbandit.bandit.metrics import block_rows
 from fairbandit.config.load import Variant
 from fairbandit.io.archive import load, read_header
 from fairbandit.io.fingerprint import digest

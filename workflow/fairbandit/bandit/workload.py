@@ -29,6 +29,7 @@ class Work(NamedTuple):
 
 
 def blocks(trials: int) -> list[range]:
+    """Split a number of trials into blocks."""
     return [range(first, min(first + BLOCK, trials)) for first in range(0, trials, BLOCK)]
 
 

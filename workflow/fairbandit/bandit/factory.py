@@ -2,42 +2,45 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fairbandit import limits
-from fairbandit.arrays import Floats, Ints
+from fairbandit.arrays import Bools, Floats, Ints
 from fairbandit.bandit.beliefs import Beliefs
-from fairbandit.bandit.contrasts import build_contrasts, no_contrasts, robust_contrasts
+from fairbandit.bandit.contrasts import (
+    CellChances,
+    build_contrasts,
+    build_distributions,
+    group_arms,
+    no_contrasts,
+    robust_contrasts,
+)
 from fairbandit.bandit.kernel import layout
+from fairbandit.bandit.kernel.guards.robust import renew_all
 from fairbandit.bandit.kernel.layout import (
+    CellDistributions,
     Contrasts,
-    Ledger,
-    Menu,
     PolicyState,
     Ridge,
     Scratch,
     Settings,
+    SufficientStatistics,
     aligned_zeros,
     index_array,
 )
-from fairbandit.bandit.kernel.ledger import renew_all
 from fairbandit.bandit.kernel.policy import observe, refresh_cells
-from fairbandit.bandit.ledger import blank_ledger, build_ledger, copy_of_ledger
-from fairbandit.bandit.menu import CellChances, build_menu, group_arms
-from fairbandit.bandit.opening import open_ledger
+from fairbandit.bandit.robust import (
+    blank_statistics,
+    build_statistics,
+    certify_from_sample,
+    copy_of_statistics,
+)
+from fairbandit.catalogue import INDICES
 from fairbandit.causal.model import Sample, Space
 from fairbandit.config.policy import PolicySpec
 
-_INDICES = {
-    "uniform": layout.UNIFORM,
-    "ucb": layout.UCB,
-    "thompson": layout.THOMPSON,
-    "linear": layout.LINEAR,
-    "fair-linear": layout.FAIR_LINEAR,
-}
 _GUARDS = {
     "none": layout.NO_GUARD,
     "printed": layout.PRINTED,
@@ -45,63 +48,64 @@ _GUARDS = {
     "mixing": layout.MIXING,
     "careful": layout.CAREFUL,
 }
-_LINEAR = ("linear", "fair-linear")
 _JOINT_SHARE = 0.8  # Of α, for the joint bound; the cells' own intervals get the rest.
 
 
 def pooling_key(spec: PolicySpec) -> str:
-    return spec.cells if spec.index in ("ucb", "thompson") else "arm"
+    """Return the key in `Beliefs.poolings` of the cells that the policy learns."""
+    return spec.cells if INDICES[spec.index].learns == "cells" else "arm"
 
 
 def needed_mediators(spec: PolicySpec, beliefs: Beliefs) -> tuple[str, ...]:
-    """Those that the policy must be told after a round."""
-    names, grounds = set(beliefs.poolings[pooling_key(spec)].names), beliefs.grounds
-    if spec.robust and grounds and grounds.is_countable:
-        names |= set(grounds.premises.separator)
+    """Return the mediators that the policy must be told after a round."""
+    names, assumptions = set(beliefs.poolings[pooling_key(spec)].names), beliefs.assumptions
+    if spec.robust and assumptions and assumptions.is_countable:
+        names |= set(assumptions.structure.separator)
     return tuple(name for name in beliefs.observed if name in names)
 
 
 class _Layout(NamedTuple):
-    menu: Menu
+    distributions: CellDistributions
     contrasts: Contrasts
     supports: int = 1  # How many joint bounds share α.
-    ledger: Ledger = blank_ledger()
+    statistics: SufficientStatistics = blank_statistics()
 
 
 class PolicyFactory:
-    """Makes policies from beliefs alone. Those that pool alike share their menu."""
+    """Makes policies from beliefs alone. Those that pool alike share their cell distributions."""
 
     def __init__(self, beliefs: Beliefs) -> None:
         self.beliefs = beliefs
         self._layouts: dict[tuple[str, bool | str], _Layout] = {}
 
     def cold(self, spec: PolicySpec, tau: float) -> PolicyState:
-        menu, contrasts, supports, ledger = self._layout(spec)
+        """Make a policy that has seen nothing, even if it is to start warm."""
+        distributions, contrasts, supports, statistics = self._layout(spec)
         cells = self.beliefs.poolings[pooling_key(spec)].cells.count
         policy = PolicyState(
             settings=self._settings(spec, tau, supports),
-            menu=menu,
+            distributions=distributions,
             contrasts=contrasts,
-            ridge=_ridge(self.beliefs.space, spec.index in _LINEAR),
-            ledger=copy_of_ledger(ledger) if spec.robust else ledger,
+            ridge=_ridge(self.beliefs.space, spec.is_linear),
+            statistics=copy_of_statistics(statistics) if spec.robust else statistics,
             cells=np.zeros(cells + 2, layout.CELL),
             clock=np.ones(1, np.int64),
-            scratch=_scratch(menu, contrasts),
+            scratch=_scratch(distributions, contrasts),
         )
         refresh_cells(policy)
         if spec.robust:
-            renew_all(policy.ledger)
+            renew_all(policy.statistics)
         return policy
 
     def start(self, spec: PolicySpec, tau: float, offline: Sample) -> PolicyState:
-        """The policy as it is before its first round."""
+        """Make the policy as it is before its first round. A warm one has seen `offline`."""
         policy = self.cold(spec, tau)
         if spec.warm:
             profile, arm = index_array(offline.profile), index_array(offline.arm)
             outcome = index_array(self.beliefs.outcomes(offline))
             observe(policy, profile, arm, outcome, np.ascontiguousarray(offline.reward))
             if spec.robust:
-                open_ledger(policy.ledger, profile, arm, offline.reward)
+                certify_from_sample(policy.statistics, profile, arm, offline.reward)
         return policy
 
     def idle_from(self, spec: PolicySpec) -> float:
@@ -111,7 +115,7 @@ class PolicyFactory:
         return float(self._layout(spec).contrasts.prior.max())
 
     def _layout(self, spec: PolicySpec) -> _Layout:
-        # A ledger's intervals depend on the policy's options, so it is not shared.
+        # A robust guard's intervals depend on the policy's options, so they are not shared.
         key = pooling_key(spec), spec.model_dump_json() if spec.robust else spec.guard != "none"
         if key not in self._layouts:
             self._layouts[key] = self._lay_out(spec)
@@ -120,24 +124,26 @@ class PolicyFactory:
     def _lay_out(self, spec: PolicySpec) -> _Layout:
         rows = CellChances(self.beliefs.poolings[pooling_key(spec)])
         if spec.guard == "none":
-            return _Layout(build_menu(rows, group_arms(rows.signature)), no_contrasts())
+            return _Layout(build_distributions(rows, group_arms(rows.signature)), no_contrasts())
         if not spec.robust:
             options, contrasts, supports = build_contrasts(rows, self.beliefs)
-            return _Layout(build_menu(rows, options), contrasts, supports)
-        ledger = build_ledger(self.beliefs, spec)
-        options, contrasts = robust_contrasts(rows, self.beliefs, ledger.arm_class)
-        ledger = ledger._replace(option_class=ledger.arm_class[options.arm])
-        return _Layout(build_menu(rows, options), contrasts, ledger=ledger)
+            return _Layout(build_distributions(rows, options), contrasts, supports)
+        statistics = build_statistics(self.beliefs, spec)
+        options, contrasts = robust_contrasts(rows, self.beliefs, statistics.arm_class)
+        statistics = statistics._replace(option_class=statistics.arm_class[options.arm])
+        return _Layout(build_distributions(rows, options), contrasts, statistics=statistics)
 
     def _settings(self, spec: PolicySpec, tau: float, supports: int) -> Settings:
         pooling = self.beliefs.poolings[pooling_key(spec)]
         calibrated = spec.intervals == "calibrated"
         cell_alpha = spec.alpha * (1 - _JOINT_SHARE * spec.joint)
-        noise = self.beliefs.poolings["context"].noise if spec.index in _LINEAR else pooling.noise
+        noise = self.beliefs.poolings["context"].noise if spec.is_linear else pooling.noise
         return Settings(
-            index_code=_INDICES[spec.index],
+            index_code=list(INDICES).index(spec.index),
             guard_code=_GUARDS[spec.guard],
-            is_linear=spec.index in _LINEAR,
+            is_uniform=INDICES[spec.index].learns == "nothing",
+            needs_intervals=INDICES[spec.index].reads_intervals or spec.guard != "none",
+            is_linear=spec.is_linear,
             mixes=spec.guard in ("mixing", "careful"),
             calibrated=calibrated,
             joint=spec.joint and not spec.robust,
@@ -158,25 +164,29 @@ class PolicyFactory:
 
 
 def copy_of(policy: PolicyState, tau: float) -> PolicyState:
-    """One that learns apart from the original. Nothing that a policy starts from depends on τ."""
+    """Copy a policy so that it learns apart, at `tau`. Nothing that it starts from depends on τ."""
     ridge = policy.ridge
     if policy.settings.is_linear:
         ridge = Ridge(*(array.copy() for array in ridge))
-    ledger = copy_of_ledger(policy.ledger) if policy.settings.robust else policy.ledger
+    statistics = (
+        copy_of_statistics(policy.statistics) if policy.settings.robust else policy.statistics
+    )
     cells, clock = policy.cells.copy(), policy.clock.copy()
     settings = policy.settings._replace(tau=float(tau))
-    return policy._replace(settings=settings, ridge=ridge, ledger=ledger, cells=cells, clock=clock)
+    return policy._replace(
+        settings=settings, ridge=ridge, statistics=statistics, cells=cells, clock=clock
+    )
 
 
-def _scratch(menu: Menu, contrasts: Contrasts) -> Scratch:
+def _scratch(distributions: CellDistributions, contrasts: Contrasts) -> Scratch:
     def longest(start: layout.Index) -> int:
         return int(np.diff(start).max(initial=1))
 
-    options, twins = longest(menu.tile_first) * layout.LANES, longest(contrasts.twin_start)
+    options, twins = longest(distributions.tile_first) * layout.LANES, longest(contrasts.twin_start)
     return Scratch(
-        available=np.ones(len(menu.arm_cell), bool),
-        cell_index=np.zeros(longest(menu.reach_start)),
-        cell_bonus=np.zeros(longest(menu.reach_start)),
+        available=np.ones(len(distributions.arm_cell), bool),
+        cell_index=np.zeros(longest(distributions.reach_start)),
+        cell_bonus=np.zeros(longest(distributions.reach_start)),
         option_index=aligned_zeros(options),
         option_bonus=aligned_zeros(options),
         priority=aligned_zeros(options),
@@ -210,7 +220,7 @@ def _ridge(space: Space, needed: bool) -> Ridge:
 
 def _features(space: Space, names: Sequence[str], codes: Ints) -> Floats:
     """A numeric variable enters as its number, and any other as an indicator for each level."""
-    columns: list[NDArray[Any]] = [np.zeros((len(codes), 0))]  # A log may have no arm feature.
+    columns: list[Floats | Bools] = [np.zeros((len(codes), 0))]  # A log may have no arm feature.
     for name, column in zip(names, codes.T, strict=True):
         variable = space.variables[name]
         if variable.numbers:

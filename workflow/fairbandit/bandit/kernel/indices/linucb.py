@@ -1,31 +1,30 @@
-"""LinUCB with one ridge model per arm (Li et al. 2010), and Fair-LinUCB (Huang et al. 2020)."""
+"""LinUCB, with one ridge regression for each arm (Li et al. 2010).
+
+With x the features of the user and the arm, A = I + Σ x xᵀ and b = Σ r x over the arm's rounds,
+the index is xᵀA⁻¹b + radius × sqrt(xᵀA⁻¹x).
+"""
 
 import math
 
 import numpy as np
 
 from fairbandit.bandit.kernel.jit import inner
-from fairbandit.bandit.kernel.layout import FAIR_LINEAR, PolicyState, Ridge
+from fairbandit.bandit.kernel.layout import PolicyState, Ridge
 
 ESTIMATE, WIDTH, VERSION = range(3)
 
 
 @inner
-def linear_indices(policy: PolicyState, profile: int) -> None:
-    ridge, narrowest = policy.ridge, np.inf
+def fill_indices(
+    policy: PolicyState, rng: np.random.Generator, profile: int, factor: float
+) -> None:
+    """Predict afresh only for the arms whose regression has changed since this profile came."""
+    ridge = policy.ridge
     for arm in range(len(ridge.version)):
         if ridge.known[profile, arm, VERSION] != ridge.version[arm]:
             _predict(policy, profile, arm)
         width = ridge.known[profile, arm, WIDTH]
         policy.scratch.option_index[arm] = ridge.known[profile, arm, ESTIMATE] + width
-        narrowest = min(narrowest, width)
-    if policy.settings.index_code == FAIR_LINEAR:
-        ahead, behind = _furthest_groups(ridge)
-        for arm in range(len(ridge.version)):
-            fairness = -_group_gap(ridge, arm, ahead, behind)
-            policy.scratch.option_index[arm] += (
-                policy.settings.gamma * narrowest * (fairness + 1) / 2
-            )
 
 
 @inner
@@ -74,28 +73,3 @@ def _project(ridge: Ridge, profile: int, arm: int) -> float:
         vectors[1, i] = product
         norm += product * vectors[0, i]
     return norm
-
-
-@inner
-def _furthest_groups(ridge: Ridge) -> tuple[int, int]:
-    """The groups with the highest and the lowest mean reward so far."""
-    ahead, behind, most, least = 0, 0, -np.inf, np.inf
-    for group in range(ridge.pulls.shape[1]):
-        if ridge.pulls[-1, group] > 0:
-            mean = ridge.rewards[-1, group] / ridge.pulls[-1, group]
-            if mean > most:
-                ahead, most = group, mean
-            if mean < least:
-                behind, least = group, mean
-    return ahead, behind
-
-
-@inner
-def _group_gap(ridge: Ridge, arm: int, one: int, other: int) -> float:
-    """sign(D) D_a, which is 0 until both groups were seen on the arm."""
-    if ridge.pulls[arm, one] == 0 or ridge.pulls[arm, other] == 0:
-        return 0.0
-    return float(
-        ridge.rewards[arm, one] / ridge.pulls[arm, one]
-        - ridge.rewards[arm, other] / ridge.pulls[arm, other]
-    )

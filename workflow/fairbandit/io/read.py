@@ -12,10 +12,8 @@ from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from fairbandit.errors import FairbanditError
-from fairbandit.io.formats.cells import STORED
 from fairbandit.io.formats.collector import Collector
 from fairbandit.io.formats.delimited import read_delimited
 from fairbandit.io.formats.typed import read_frame, read_json_lines
@@ -46,22 +44,29 @@ def read_table(
 
 
 def read_whole(
-    source: Any, wanted: Mapping[str, Wanted], layout: Layout = _DETECTED
+    source: Any,
+    wanted: Mapping[str, Wanted],
+    layout: Layout = _DETECTED,
+    *,
+    keep_types: bool = False,
 ) -> tuple[RawTable, Any]:
-    """The same, and an Arrow table of the same rows with every column as text."""
-    into = Collector(wanted, layout, whole=True)
-    table, parts = _read(_location(source), into), into.tables
-    differ = any(part.schema != parts[0].schema for part in parts)
-    whole = pa.concat_tables(parts, promote_options="default" if differ else "none")
-    return table, pa.Table.from_arrays(list(map(_unmarked, whole.columns)), whole.column_names)
+    """The same, and an Arrow table of the same rows with every column, to be written out again.
 
-
-def _unmarked(column: Any) -> Any:
-    """Without the control characters that the readers mark cells with. Most columns have none."""
-    texts = (np.frombuffer(chunk.buffers()[2] or b"", np.uint8) for chunk in column.chunks)
-    if all(text.min(initial=32) >= 32 for text in texts):
-        return column
-    return pc.replace_substring(pc.utf8_rtrim(column, STORED), "\r", "\n")
+    Its columns are text, unless they come from Parquet and `keep_types` is set. A row that has
+    nothing but empty cells counts too, so that the rows keep their positions.
+    """
+    into = Collector(wanted, layout, whole=True, keeps_types=keep_types)
+    table = _read(_location(source), into)
+    differ = any(part.schema != into.tables[0].schema for part in into.tables)
+    try:
+        return table, pa.concat_tables(
+            into.tables, promote_options="permissive" if differ else "none"
+        )
+    except pa.ArrowException as error:
+        raise FairbanditError(
+            f"the files of {name_of(_location(source))} differ in a column's type ({error}). "
+            "Take them one at a time, or write CSV."
+        ) from None
 
 
 def _location(source: Any) -> Location:

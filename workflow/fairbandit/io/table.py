@@ -29,6 +29,7 @@ class Wanted:
     names: tuple[str, ...]
     kind: Literal["numbers", "labels", "outcomes", "ids", "sorted ids", "either", "groups"]
     optional: bool = False  # If the source lacks it, it is left out and not refused.
+    decimal: Literal[".", ","] | None = None  # The mark to take where the cells leave it open.
 
 
 @dataclass(frozen=True)
@@ -44,28 +45,38 @@ class Layout:
 
 
 @dataclass(frozen=True)
+class Notation:
+    """How a column was written, so that the same column of another table can be read alike."""
+
+    decimal: Literal[".", ","] | None = None  # None for numbers as a program writes them.
+    unit: str = ""  # "%" (the values are then fractions), a currency, or a duration's "s" or "ns".
+
+
+@dataclass(frozen=True)
 class Numbers:
     values: Floats  # (rows,) finite, or NaN where missing
+    notation: Notation = Notation()
 
     @property
     def missing(self) -> Bools:
         return np.isnan(self.values)
 
     def take(self, rows: Ints | Bools | slice) -> "Numbers":
-        return Numbers(self.values[rows])
+        return Numbers(self.values[rows], self.notation)
 
 
 @dataclass(frozen=True)
 class Labels:
     codes: Ints  # (rows,) position in `labels`, or -1 where missing; as narrow as they fit
     labels: tuple[str, ...]  # In natural order. Empty for ids, whose text is not kept.
+    notation: Notation = Notation()
 
     @property
     def missing(self) -> Bools:
         return self.codes < 0
 
     def take(self, rows: Ints | Bools | slice) -> "Labels":
-        return Labels(self.codes[rows], self.labels)
+        return Labels(self.codes[rows], self.labels, self.notation)
 
 
 Column = Numbers | Labels

@@ -15,6 +15,7 @@ from fairbandit.errors import FairbanditError, suggest
 from fairbandit.io.formats.cells import (
     NOT_NUMBERS,
     PADDING,
+    STORED,
     among,
     as_text,
     encoded,
@@ -129,6 +130,7 @@ class Collector:
     most_rows: float = np.inf
     broken: dict[str, Counter[BrokenCell]] = field(default_factory=dict)
     whole: bool = False  # Whether to keep every column too, as `tables` of text.
+    keeps_types: bool = False  # Whether `tables` have a Parquet file's columns as they are stored.
 
     def __post_init__(self) -> None:
         self.cautions, self.dropped, self.rows = Cautions(), Counter[str](), 0
@@ -136,12 +138,14 @@ class Collector:
         self.partition: dict[str, str] = {}  # The columns that the next file's folders give.
         self.pieces: dict[Wanted, list[Any]] = {column: [] for column in self.wanted.values()}
         self.found_as: dict[Wanted, str] = {}
+        self.units: dict[str, str] = {}  # By name, of the columns that are stored as durations.
         self.files: list[tuple[str, str, int]] = []  # Each with its unit and its first row.
         self.lines, self.tables, self.first_broken = list[Ints](), list[Any](), ""
 
-    @property
-    def points_are_decimal(self) -> bool:
-        return self.layout.decimal == "." or not (self.layout.decimal or self.continental)
+    def points_are_decimal(self, column: Wanted) -> bool:
+        if self.layout.decimal:
+            return self.layout.decimal == "."
+        return not self.continental and column.decimal != ","
 
     def begin(self, file: str, unit: str, names: Fields, where: str | None = None) -> None:
         self.file, self.unit = file, unit
@@ -153,7 +157,7 @@ class Collector:
         self.positions = sorted(range(len(names)) if self.whole else self.interpreted) or [0]
         self.found_as |= {self.wanted[key]: self.names[at] for key, at in self._found.items()}
 
-    def add(self, lines: Ints, arrays: Mapping[int, Any]) -> None:
+    def add(self, lines: Ints, arrays: Mapping[int, Any], stored: Any = None) -> None:
         if not (count := len(lines)):
             return
         given = {at: pa.repeat(from_strings([text])[0], count) for at, text in self._given.items()}
@@ -161,12 +165,17 @@ class Collector:
         found = {self.wanted[key]: arrays[at] for key, at in self._found.items()}
         for column, pieces in self.pieces.items():
             cells, numbers = found.get(column, pa.nulls(count, pa.string())), None
-            if column.kind in ("numbers", "either", "groups") and self.points_are_decimal:
+            if column.kind in ("numbers", "either", "groups") and self.points_are_decimal(column):
                 known = bool(pieces) and pieces[-1].type == pa.float64()
                 numbers = measured(cells, self.layout.missing, known=known)
             pieces.append(encoded(cells) if numbers is None else numbers)
-        if self.whole:
-            texts = list(map(as_text, arrays.values()))
+        if self.keeps_types and stored is not None:
+            table = pa.Table.from_batches([stored])
+            for at, cells in given.items():
+                table = table.append_column(self.names[at], cells)
+            self.tables.append(table)
+        elif self.whole:
+            texts = [_unmarked(as_text(array)) for array in arrays.values()]
             self.tables.append(pa.Table.from_arrays(texts, [self.names[at] for at in arrays]))
         self.lines.append(narrow(lines, int(lines[-1])))
         self.rows += count
@@ -181,6 +190,13 @@ class Collector:
             at, cells = self._found[key], dict(enumerate(row)) | self._given
             shifted = at if at == 0 or at in self._given else at + len(row) - width
             counts[BrokenCell(cause, (cells.get(at, ""), cells.get(shifted, "")))] += 1
+
+
+def _unmarked(texts: Any) -> Any:
+    """Without the control characters that the readers mark cells with. Most columns have none."""
+    if np.frombuffer(texts.buffers()[2] or b"", np.uint8).min(initial=32) >= 32:
+        return texts
+    return pc.replace_substring(pc.utf8_rtrim(texts, STORED), "\r", "\n")
 
 
 def measured(array: Any, missing: tuple[str, ...], *, known: bool) -> Any:

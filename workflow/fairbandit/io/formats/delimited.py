@@ -111,6 +111,11 @@ class _Body:
 
     def without_footer(self, block: str, earlier: str) -> str:
         """The last block, without a row of totals and the notes below it."""
+        if (
+            self.into.whole
+            and (end := block.find("\n", len(block.rstrip(f" \n{self.delimiter}")))) >= 0
+        ):
+            block = block[: end + 1]  # Blank rows at the very end are an editor's, and no users.
         lines = block.rsplit("\n", 20)
         for at, row in reversed(list(enumerate(split(lines[1:], self.delimiter), 1))):
             if not (cells := filled(row)) or len(row) == 1 < self.width:
@@ -150,6 +155,8 @@ class _Body:
 
     def _is_data(self, row: Fields, line: int) -> bool:
         names = list(map(fold, filled(row)))
+        if not names and self.into.whole and max(1, len(row)) == self.width:
+            return True  # A user of whom nothing is known. Leaving them out would shift the rest.
         if not names or names == self.header:  # Files that were joined end to end repeat it.
             return False
         if sorted(names) == sorted(self.header):

@@ -33,7 +33,7 @@ def read_parquet(file: OpenFile, into: Collector) -> str:
         for batch in parquet.iter_batches(size, columns=names, use_threads=False):
             fields = zip(into.positions, map(batch.schema.field, names), strict=True)
             arrays = {at: plain_array(batch[x.name], x, at, into) for at, x in fields}
-            into.add(np.arange(row, row := row + len(batch)), arrays)
+            into.add(np.arange(row, row := row + len(batch)), arrays, batch)
             if into.rows >= into.most_rows:
                 break
     except (pa.ArrowException, OSError) as error:
@@ -90,6 +90,9 @@ def plain_array(array: Any, field: Any, position: int, into: Collector) -> Any:
         return _each(array.cast(pa.decimal256(kind.precision, kind.scale)), _decimal)
     if pa.types.is_timestamp(kind):  # One time has one text, whatever unit it is stored in.
         return replace(array.cast(pa.large_string()), r"( 00:00:00)?(\.0+)?$", "")
+    if pa.types.is_duration(kind) and position in into.interpreted:
+        unit = into.units.setdefault(into.names[position], kind.unit)
+        return array.cast(pa.duration(unit), safe=False)  # All files count in the first one's unit.
     if pa.types.is_float16(kind):
         return array.cast(pa.float32())
     return array.cast(pa.large_string()) if kind in (pa.null(), pa.string_view()) else array

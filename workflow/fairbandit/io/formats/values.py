@@ -5,12 +5,13 @@ the order of the rows. Numbers are read as people write them: with decimal comma
 separators, currency signs and percent.
 """
 
+import dataclasses
 import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 from unicodedata import normalize
 
 import numpy as np
@@ -40,6 +41,7 @@ from fairbandit.io.table import (
     Cautions,
     Column,
     Labels,
+    Notation,
     Numbers,
     Places,
     Wanted,
@@ -75,6 +77,11 @@ class Numerals(NamedTuple):
 
 def interpret(column: Wanted, source: Collector, places: Places) -> Column:
     """Uses up the column's pieces, so that its text is let go of early."""
+    found, unit = _interpreted(column, source, places), source.units.get(source.found_as[column])
+    return dataclasses.replace(found, notation=Notation(unit=unit)) if unit else found
+
+
+def _interpreted(column: Wanted, source: Collector, places: Places) -> Column:
     kind, layout, pieces = column.kind, source.layout, source.pieces.pop(column)
     kind, most_codes = ("either", MOST_CODES) if kind == "groups" else (kind, FEW)
     if all(is_measured := [piece.type == "double" for piece in pieces]):
@@ -98,7 +105,8 @@ def interpret(column: Wanted, source: Collector, places: Places) -> Column:
         present &= ~among(cells.texts, LIKE_MISSING)
     if kind in ("labels", "outcomes") or (kind == "either" and present.any() and not given.any()):
         return as_labels(cells, present, source.cautions)
-    is_certain = source.points_are_decimal or (cells.typed | ~matching(cells.texts, r"\.")).all()
+    is_certain = source.points_are_decimal(column)
+    is_certain = is_certain or bool((cells.typed | ~matching(cells.texts, r"\.")).all())
     values = to_floats(select(cells.texts, given)) if is_certain else None
     if values is not None and np.isfinite(values).all():  # The usual case, and the quick one.
         return _numbers(cells, given, values)
@@ -114,8 +122,12 @@ def interpret(column: Wanted, source: Collector, places: Places) -> Column:
         among_numbers = ", unlike nearly all other cells" if kind == "either" else ""
         cure = "Correct it, or list it under `missing`."
         raise cells.refusal(stray, f"is not a number{among_numbers}. {cure}")
-    values = _numeral_values(cells, found, given, layout.decimal, source.continental)
-    return _numbers(cells, given, values)
+    written = given & ~cells.typed & ~found.infinite
+    mark = layout.decimal or _decimal_mark(
+        cells, found, written, source.continental, column.decimal
+    )
+    values, unit = _numeral_values(cells, found, given, mark or ".")
+    return Numbers(_numbers(cells, given, values).values, Notation(mark, unit))
 
 
 def _holds_codes(cells: CellTexts, given: Bools, most: int) -> bool:
@@ -211,11 +223,10 @@ def survey(texts: Texts) -> Numerals:
 
 
 def _numeral_values(
-    column: CellTexts, numerals: Numerals, present: Bools, decimal: str | None, continental: bool
-) -> Floats:
-    """The values of the `present` texts, which are all numeric. Refuses what is in doubt."""
+    column: CellTexts, numerals: Numerals, present: Bools, mark: str
+) -> tuple[Floats, str]:
+    """The values of the `present` texts, which are all numeric, and their unit."""
     written = present & ~column.typed & ~numerals.infinite
-    mark = decimal or _decimal_mark(column, numerals, written, continental)
     if (wrong := written & ~(numerals.with_point if mark == "." else numerals.with_comma)).any():
         raise column.refusal(wrong, f"is not a number with {mark!r} as its `decimal` mark.")
     result = np.full(len(present), np.inf)
@@ -225,9 +236,10 @@ def _numeral_values(
     result[typed] = to_floats(select(column.texts, typed))
     if (infinite := present & ~np.isfinite(result)).any():
         raise column.refusal(infinite, "is not finite. Correct it, or list it under `missing`.")
+    unit = ""
     if (with_unit := present & numerals.has_unit).any():
-        result /= _scale(column, with_unit, present & ~with_unit & (result != 0))
-    return result[present]
+        unit = _unit(column, with_unit, present & ~with_unit & (result != 0))
+    return result[present] / (100 if unit == "%" else 1), unit
 
 
 def _numeral(decimal: str, thousands: str) -> str:
@@ -239,7 +251,13 @@ def _numeral(decimal: str, thousands: str) -> str:
     return rf"^[-+]?(?:(?:\d+|{grouped})(?:{decimal}\d*)?|{decimal}\d+){_EXPONENT}$"
 
 
-def _decimal_mark(column: CellTexts, numerals: Numerals, written: Bools, continental: bool) -> str:
+def _decimal_mark(
+    column: CellTexts,
+    numerals: Numerals,
+    written: Bools,
+    continental: bool,
+    usual_mark: Literal[".", ","] | None,
+) -> Literal[".", ","] | None:
     """The mark that the column's own numbers prove, as `0,5` and `1.234,5` prove a comma."""
     points = written & ~numerals.with_comma
     commas = written & ~numerals.with_point
@@ -249,22 +267,24 @@ def _decimal_mark(column: CellTexts, numerals: Numerals, written: Bools, contine
         raise column.refusal(rare, f"and {text!r} ({place}) differ in their decimal mark. Use one.")
     if points.any() or commas.any():
         return "." if points.any() else ","
+    if usual_mark:
+        return usual_mark
     either_way = rf"^[-+]?[1-9]\d{{0,2}}[,{'.' * continental}]\d{{3}}$"
     if (unsure := written & matching(numerals.bare, either_way)).any():
         raise column.refusal(unsure, "may have a decimal mark or a thousands mark. Set `decimal`.")
-    return "."
+    return None
 
 
-def _scale(column: CellTexts, with_unit: Bools, without: Bools) -> int:
-    """What to divide by: 100 for percent. Refuses a column that mixes units."""
+def _unit(column: CellTexts, with_unit: Bools, without: Bools) -> str:
+    """The column's percent or currency sign. Refuses a column that mixes units."""
     texts = select(column.texts, with_unit)
     units, which = encode(replace(texts, f"^.*?({_UNIT}).*$", r"\1"))
-    unit = units[0].as_py()
+    unit: str = units[0].as_py()
     unlike = without.copy() if unit == "%" else np.zeros_like(without)
     unlike[with_unit] = which > 0
     if unlike.any():
         raise column.refusal(unlike, f"is not in {unit} like other cells. Use one unit throughout.")
-    return 100 if unit == "%" else 1
+    return unit
 
 
 def merged_groups(name: str, texts: Iterable[str]) -> Iterator[str]:

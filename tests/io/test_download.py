@@ -2,6 +2,7 @@ import gzip
 import hashlib
 import logging
 import time
+from email.utils import formatdate
 
 import pytest
 
@@ -129,3 +130,40 @@ def test_a_target_that_cannot_be_written(target):
     target.parent.write_text("a file, not a folder")
     with serve({"/a": DATA}) as server, pytest.raises(FairbanditError, match="cannot be written"):
         download(server.url("/a"), target, None)
+
+
+PACKED = gzip.compress(DATA)
+
+
+@pytest.mark.parametrize(
+    ("reply", "reason"),
+    [
+        (Reply(DATA[:100], 206), "206"),
+        (Reply(b"Your export is being prepared.", 202), "202"),
+        (Reply(PACKED[:-20]), "cut short"),
+        (Reply(PACKED[:-20], headers={"Content-Encoding": "gzip"}), "cut short"),
+        (Reply(b"PK\x03\x04" + DATA), "cut short"),
+        (Reply(b"PAR1\x15" + DATA), "cut short"),
+    ],
+)
+def test_less_than_the_whole_file_is_never_kept(target, reply, reason):
+    with serve({"/a": reply, "/b": [reply, DATA]}) as server:
+        with pytest.raises(Unreachable, match=reason):
+            download(server.url("/a"), target, None)
+        assert not list(target.parent.iterdir())
+        assert download(server.url("/b"), target, None) == HASH
+
+
+@pytest.mark.parametrize(("asked", "expected"), [("7", 7), ("date", 30), ("soon", 1)])
+def test_it_waits_as_long_as_the_server_asks(target, pauses, asked, expected):
+    asked = formatdate(time.time() + 30, usegmt=True) if asked == "date" else asked
+    with serve({"/a": [Reply(status=429, headers={"Retry-After": asked}), DATA]}) as server:
+        assert download(server.url("/a"), target, None) == HASH
+    assert pauses == [pytest.approx(expected, rel=0.3)]
+
+
+def test_it_does_not_wait_an_hour_nor_ask_again_sooner(target, pauses):
+    busy = Reply(status=503, headers={"Retry-After": 3600})
+    with serve({"/a": busy}) as server, pytest.raises(Unreachable, match="again in 3,600 s"):
+        download(server.url("/a"), target, None)
+    assert (len(server.requests), pauses) == (1, [])

@@ -81,6 +81,30 @@ def unpacked(path: Path, member: str | None, cautions: Cautions) -> Iterator[Ope
         raise FairbanditError(f"{path} cannot be read ({error.strerror or error}).") from None
 
 
+def is_cut_short(path: Path) -> bool:
+    """Whether a file ends before its format says that it should. Plain text never shows this."""
+    with path.open("rb") as file:
+        kind = _kind_of(file.read(16))
+        file.seek(0)
+        if kind == "zip":
+            return not zipfile.is_zipfile(file)
+        if kind == "parquet":
+            file.seek(-4, io.SEEK_END)
+            return file.read() != b"PAR1"
+        if kind in _COMPRESSIONS:
+            with _COMPRESSIONS[kind](file) as inner:
+                try:
+                    while inner.read(BLOCK):
+                        limits.UNPACKED.check(inner.tell(), "the download")
+                except (*_DAMAGE, OSError):
+                    return True
+    return False
+
+
+def _kind_of(head: bytes) -> str:
+    return next(kind for kind, magic in _KINDS.items() if re.match(magic, head))
+
+
 def damaged(name: str, error: Exception) -> FairbanditError:
     reason = str(error).partition("\n")[0].rstrip(".")
     return FairbanditError(f"{name} is cut short or damaged ({reason}). Fetch or save it again.")
@@ -124,7 +148,7 @@ def _unpack(file: OpenFile, stack: ExitStack, cautions: Cautions) -> OpenFile:
     for magic, what in _REFUSED.items():
         if re.match(magic, head):
             raise FairbanditError(f"{name} is {what}")
-    kind = next(kind for kind, magic in _KINDS.items() if re.match(magic, head))
+    kind = _kind_of(head)
     if kind in _COMPRESSIONS:
         inner = stack.enter_context(_COMPRESSIONS[kind](stream))
         return file._replace(stream=inner, packing=f", in {kind}{packing}")

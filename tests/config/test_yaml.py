@@ -98,3 +98,30 @@ def test_a_mapping_can_extend_and_is_checked_like_a_file():
     assert fairbandit.load_study({"extends": "job-ads", "thresholds": 0.3}).thresholds == (0.3,)
     with pytest.raises(FairbanditError, match=r"unknown key 'trails'\. Did you mean 'trials'"):
         fairbandit.load_study({"extends": "job-ads", "trails": 3})
+
+
+@pytest.mark.parametrize(
+    ("keys", "complaint"),
+    [
+        ("thresholds: [0,05]", "thresholds: in a list, 0,05 is read as two numbers.* 0.05"),
+        ("thresholds: [0,1, 0,2]", "0,1 is read as two numbers"),
+        ("thresholds: 0,05", "not '0,05'. Write a number with a decimal point"),
+        ("vary: {thresholds: [[0.1], [0,05]]}", "0,05 is read as two numbers"),
+        ("reward: {range: [0,05]}", "0,05 is read as two numbers"),
+        ("users: {sex: {cuts: [1,000]}}", "1,000 is read as two numbers"),
+        ("users: {sex: {above: 2,5}}", "unknown key '5'. Write a number with a decimal point"),
+    ],
+)
+def test_a_decimal_comma_is_not_taken_for_a_separator(keys, complaint, tmp_path):
+    (path := tmp_path / "a.yaml").write_text(f"extends: job-ads\n{keys}\n")
+    with pytest.raises(FairbanditError, match=complaint):
+        load_variants(path, {})
+
+
+@pytest.mark.parametrize(
+    ("text", "warned"), [("0,25", 1), ("0, 25", 0), ("0,0.25", 0), ("5,25", 0)]
+)
+def test_thresholds_that_may_have_a_decimal_comma_get_a_warning(text, warned, tmp_path, caplog):
+    (path := tmp_path / "a.yaml").write_text(f"extends: job-ads\nthresholds: [{text}]\n")
+    assert load_variants(path, {})[0].spec.thresholds == tuple(map(float, text.split(",")))
+    assert caplog.text.count("For one threshold, write 0.25") == warned

@@ -80,8 +80,10 @@ def _assigned(assignment: str) -> dict[str, Any]:
         raise FairbanditError(
             f"--config takes KEY=VALUE, not {assignment!r}. Name studies before any option."
         )
-    value = parse_yaml(text, f"--config {dotted}") if text.startswith(("[", "{")) else text
-    return nested(dotted.split("."), value)
+    *outer, key = dotted.split(".")
+    if text.startswith(("[", "{")):  # With its key, since that decides how some values are read.
+        text = parse_yaml(f"{json.dumps(key)}: {text}", f"--config {dotted}")[key]
+    return nested([*outer, key], text)
 
 
 def _without_nulls(value: Any) -> Any:

@@ -16,7 +16,7 @@ from pydantic import (
 )
 
 from fairbandit.causal.graph import Edge
-from fairbandit.config.spec import Several, Spec
+from fairbandit.config.spec import NumberList, Several, Spec
 from fairbandit.io.locations import InMemory, Location, files_at
 
 _BINNING = ("above", "quantiles", "cuts", "groups", "as_labels")
@@ -37,7 +37,7 @@ class Feature(Spec):
     column: Several[str] = ()
     above: Any = None
     quantiles: int | None = Field(None, ge=2, le=1000)
-    cuts: Several[float] | None = None
+    cuts: Annotated[Several[float], NumberList] | None = None
     groups: dict[str, Several[str]] | None = None
     other: str | None = None
     as_labels: bool | None = None
@@ -109,7 +109,7 @@ class RewardSpec(Spec):
     mean: str | None = None  # A formula.
     noise: Any = None  # The standard deviation of normal noise, or "bernoulli".
     success: str | None = None
-    range: tuple[float, float] | None = None  # Of the cell means.
+    range: Annotated[tuple[float, float], NumberList] | None = None  # Of the cell means.
     blank: Any = None  # What a log's empty reward means: a number, or "drop".
 
     @field_validator("blank")

@@ -23,7 +23,7 @@ from fairbandit.config.parts import (
     with_random_names,
 )
 from fairbandit.config.policy import Intervals, PolicyEntry
-from fairbandit.config.spec import Several, Spec, short_form
+from fairbandit.config.spec import NumberList, Several, Spec, short_form
 from fairbandit.errors import suggest
 
 FORMAT = 1
@@ -32,6 +32,7 @@ TableEntry = Annotated[TableSpec, short_form("path")]
 Thresholds = Annotated[
     Several[Annotated[float, Field(ge=0)]],
     Field(min_length=1),
+    NumberList,
     AfterValidator(lambda values: tuple(sorted(set(values)))),
 ]
 Count = Annotated[int, Field(ge=1)]

@@ -1,6 +1,8 @@
 """The base of every schema: strict keys, short forms, and errors that read as one sentence."""
 
+import re
 from collections.abc import Callable, Mapping
+from itertools import pairwise
 from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
@@ -8,6 +10,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, mo
 from fairbandit.errors import FairbanditError, suggest
 
 T = TypeVar("T")
+_POINT = "Write a number with a decimal point and no other mark, as in 1250.5."
 
 
 def _listed(value: object) -> object:
@@ -16,6 +19,24 @@ def _listed(value: object) -> object:
 
 Several = Annotated[tuple[T, ...], BeforeValidator(_listed)]
 """A list, of which a single item may be written without brackets."""
+
+
+def _refuse_decimal_commas(value: object) -> object:
+    """YAML reads `[0,05]` as 0 and 05, and `[0,1, 0,2]` as 0, 1, 0 and 2."""
+    items = list(map(str, value)) if isinstance(value, list | tuple) else []
+    for whole, decimals in pairwise(items):
+        if re.fullmatch(r"-?(0|[1-9]\d*),\d+", f"{whole},{decimals}") and (
+            re.match(r"0\d", decimals) or (whole == "0" and items.count("0") > 1)
+        ):
+            raise ValueError(
+                f"in a list, {whole},{decimals} is read as two numbers. Write decimals with a "
+                f"point, as in {whole}.{decimals}, and thousands without a mark."
+            )
+    return value
+
+
+NumberList = BeforeValidator(_refuse_decimal_commas)
+"""Marks a list of real numbers, in which a decimal comma would pass for a separator."""
 
 
 def short_form(key: str) -> BeforeValidator:
@@ -39,7 +60,9 @@ class Spec(BaseModel):
             return data
         for key in data:
             if key not in cls.known_keys():
-                raise ValueError(f"unknown key {key!r}. {suggest(str(key), cls.known_keys())}")
+                is_decimals = str(key).isdigit() and data[key] is None  # As in `{above: 2,5}`.
+                cure = _POINT if is_decimals else suggest(str(key), cls.known_keys())
+                raise ValueError(f"unknown key {key!r}. {cure}")
         return {key: value for key, value in data.items() if value is not None}
 
     @classmethod
@@ -68,6 +91,10 @@ def _sentence(problem: Mapping[str, Any]) -> str:
             text = f"expected keys and values, not {problem['input']!r:.60}."
         case "path_type":
             text = f"should be a file's path, not {problem['input']!r:.60}."
+        case "float_parsing":
+            text = f"should be a number, not {problem['input']!r:.60}. {_POINT}"
+        case "int_parsing" | "int_from_float":
+            text = f"should be a whole number, as in 5000, not {problem['input']!r:.60}."
         case "too_short":
             text = f"needs at least {problem['ctx']['min_length']} entry."
         case _:

@@ -4,9 +4,11 @@ Plain PyYAML would turn the label `no` into False and `007` into 7, and leave `1
 `options` of a user's class have no schema, so they alone keep the types that YAML gives them.
 """
 
+import logging
 import re
 from collections.abc import Mapping
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -107,11 +109,24 @@ def _value(node: Any, *, typed: bool) -> Any:
         return [_value(item, typed=typed) for item in node.value]
     if isinstance(node, yaml.MappingNode):
         pairs = _pairs(node)
+        _warn_of_decimal_comma(pairs.get("thresholds"))
         return {k: _value(v, typed=typed or holds_options(k, pairs)) for k, v in pairs.items()}
     if node.tag == _PLAIN and node.value in _NULLS:
         return None
     is_typed = node.tag == _PLAIN or node.tag.endswith((":int", ":float", ":bool", ":null"))
     return typed_scalar(node.value) if typed and is_typed else node.value
+
+
+def _warn_of_decimal_comma(thresholds: yaml.Node | None) -> None:
+    """`[0,25]` may mean 0 and 25, but far more often it means 0.25. Only its spacing shows that."""
+    items = thresholds.value if isinstance(thresholds, yaml.SequenceNode) else []
+    for zero, after in pairwise(items):
+        is_tight = after.start_mark.index == zero.end_mark.index + 1
+        if zero.value == "0" and is_tight and re.fullmatch(r"[1-9]\d*", str(after.value)):
+            logging.getLogger("fairbandit").warning(
+                f"thresholds: 0,{after.value} is read as two thresholds, 0 and {after.value}. For "
+                f"one threshold, write 0.{after.value}. For two, put a space after the comma."
+            )
 
 
 def _pairs(node: Any) -> dict[str, Any]:

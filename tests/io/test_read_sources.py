@@ -199,3 +199,41 @@ def test_the_whole_table_comes_along_as_text(name, asked, tmp_path):
     assert whole["shop"].to_pylist() == list(map(str, IDS * 3))
     assert whole["spend"].to_pylist()[-1] in ("-2.5", "-2,5")
     assert whole["town"].to_pylist() == FRAME.town.fillna("").tolist()
+
+
+@pytest.mark.parametrize("marker", ["_delta_log/0.json", ".hoodie/a", "metadata/v1.metadata.json"])
+@pytest.mark.parametrize("inside", ["", "*", "**/*.parquet", "day=1", "day=*/*"])
+def test_no_way_into_a_versioned_table_reads_its_deleted_rows(marker, inside, tmp_path):
+    table = partitioned(tmp_path)
+    assert read_table(table / inside, WANTED).rows
+    (table / marker).parent.mkdir()
+    (table / marker).write_text("{}")
+    with pytest.raises(FairbanditError, match=r"log is an? (Delta|Hudi|Iceberg) table"):
+        read_table(table / inside, WANTED)
+
+
+@pytest.mark.parametrize(
+    ("zone", "end"), [(None, ""), ("UTC", "Z"), ("Europe/Paris", "+0100")], ids=str
+)
+def test_an_instant_has_one_label_and_a_duration_one_number_in_any_unit(zone, end, tmp_path):
+    texts = ["2024-01-02 10:00:00", "2024-01-02 10:00:00.25", "2024-01-02 10:00:10"]
+    times = pd.to_datetime(pd.Series(texts), format="ISO8601").dt.tz_localize(zone)
+    for unit in "ms", "ns", "us":
+        at = times.dt.as_unit(unit)
+        pd.DataFrame({"at": at, "since": at - at[0]}).to_parquet(tmp_path / f"{unit}.parquet")
+    found = read_table(tmp_path, {name: Wanted((name,), "either") for name in ("at", "since")})
+    assert cells(found.columns["at"]) == [text + end for text in texts] * 3
+    assert cells(found.columns["since"]) == [0, 250, 10_000] * 3
+
+
+@pytest.mark.parametrize("count", [11, 20_000])
+def test_many_codes_with_leading_zeros_are_never_numbers_in_silence(count):
+    frame = pd.DataFrame({"zip": [f"{code:05d}" for code in range(9_995, 9_995 + count)]})
+
+    def read(kind):
+        return read_table(frame, {"zip": Wanted(("zip",), kind)})
+
+    (caution,) = read("either").cautions
+    assert "'09995' has a leading zero" in caution and "as_labels: true" in caution
+    assert cells(read("labels").columns["zip"]) == list(frame.zip)
+    assert not read("numbers").cautions and not read("operand").cautions

@@ -215,7 +215,7 @@ def _default_bins(binning: Binning) -> str:
 def _filters(spec: TableSpec) -> dict[str, Wanted]:
     """The columns that `keep` and `id` read."""
     names = Formula(spec.keep).names if spec.keep else []
-    columns = {_KEEP + name: Wanted((name,), "either") for name in names}
+    columns = {_KEEP + name: Wanted((name,), "operand") for name in names}
     return columns | ({_ID: Wanted((spec.id,), "ids")} if spec.id else {})
 
 

@@ -8,8 +8,12 @@ from typing import Any, Self
 
 from fairbandit.errors import FairbanditError
 
-# These keep old versions of their rows among the current files.
-_VERSIONED = {"_delta_log": "Delta", ".hoodie": "Hudi"}
+# Formats that keep old versions of their rows among the current files, by what gives each away.
+_VERSIONED = {
+    "_delta_log": "a Delta",
+    ".hoodie": "a Hudi",
+    "metadata/*.metadata.json": "an Iceberg",
+}
 
 
 class InMemory:
@@ -58,28 +62,37 @@ def _expanded(path: Path) -> list[Path]:
     if path.is_dir():
         if not (files := list(_below(path))):
             raise FairbanditError(f"{path} is a folder without files.")
-        return files
-    if path.exists() or not re.search(r"[*?[]", str(path)):
+    elif path.exists() or not re.search(r"[*?[]", str(path)):
         return [path]
-    # The folders that exist are no pattern, whatever brackets their names have.
-    root = next(folder for folder in path.parents if folder.is_dir())
-    matches = sorted(root.glob(str(path.relative_to(root))))
-    files = [file for match in matches if _is_data(match, root) for file in _below(match)]
-    if not files:
-        raise FairbanditError(f"no file matches {path}. Check the path.")
+    else:
+        # The folders that exist are no pattern, whatever brackets their names have.
+        root = next(folder for folder in path.parents if folder.is_dir())
+        matches = sorted(root.glob(str(path.relative_to(root))))
+        files = [file for match in matches if _is_data(match, root) for file in _below(match)]
+        if not files:
+            raise FairbanditError(f"no file matches {path}. Check the path.")
+    # A pattern or a partition's folder leads to a table's files without passing its top folder.
+    parts = (file.resolve() for file in files if file.suffix == ".parquet")
+    for folder in {folder for file in parts for folder in file.parents}:
+        _refuse_versioned(folder)
     return files
+
+
+def _refuse_versioned(folder: Path) -> None:
+    for marker, name in _VERSIONED.items():
+        if any(folder.glob(marker)):
+            raise FairbanditError(
+                f"{folder} is {name} table, whose files also hold rows "
+                "that were deleted or replaced. Export its current rows as plain Parquet."
+            )
 
 
 def _below(path: Path) -> Iterator[Path]:
     if not path.is_dir():
         yield path
         return
+    _refuse_versioned(path)
     for entry in sorted(path.iterdir()):
-        if entry.name in _VERSIONED:
-            raise FairbanditError(
-                f"{path} is a {_VERSIONED[entry.name]} table, whose files may hold deleted rows. "
-                "Export it as plain Parquet."
-            )
         if _is_data(entry, path):
             yield from _below(entry)
 

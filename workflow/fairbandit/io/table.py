@@ -20,14 +20,22 @@ FOOTER = "a last row of totals"  # Or a note below the table; a cause for droppi
 class Wanted:
     """A column to read, under the first of `names` that the file has.
 
-    `kind` says how: as `numbers`; as `labels`, ignoring letter case and padding; as `outcomes`,
-    which are labels among which `NA` is missing; as `ids`, which are labels told apart by case, or
-    `sorted ids`, whose codes do not depend on the order of the rows; or `either`, which is numbers
-    if the column holds them; `groups` is the same, for numbers that may be a few dozen codes.
+    `kind` says how its cells are read:
+
+    - `numbers`: as numbers. Any other cell is refused.
+    - `labels`: as text, ignoring letter case and padding.
+    - `outcomes`: as labels, among which `NA` and the like are missing.
+    - `ids`: as labels that are told apart by case, and whose text is not kept.
+    - `sorted ids`: as ids whose codes do not depend on the order of the rows.
+    - `either`: as numbers if the column holds them, and otherwise as labels.
+    - `groups`: like `either`, where a few dozen whole numbers may be codes.
+    - `operand`: like `either`, for a formula, which itself shows which of the two it expects.
     """
 
     names: tuple[str, ...]
-    kind: Literal["numbers", "labels", "outcomes", "ids", "sorted ids", "either", "groups"]
+    kind: Literal[
+        "numbers", "labels", "outcomes", "ids", "sorted ids", "either", "groups", "operand"
+    ]
     optional: bool = False  # If the source lacks it, it is left out and not refused.
     decimal: Literal[".", ","] | None = None  # The mark to take where the cells leave it open.
 

@@ -25,6 +25,7 @@ Texts: TypeAlias = Any  # A pyarrow array of large strings, without nulls.
 # White space, and what editors leave unseen: zero-width spaces, byte-order and end-of-file marks.
 PADDING = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\u200b\u200e\u200f\ufeff\x1a\0"
 STORED = "\x1d"  # Padding that marks a number which was stored as one, and not typed as text.
+UNCALCULATED = "(a formula without a value)"  # What stands for such a cell of a workbook.
 # Missing among numbers, in any letter case. Among labels they are labels.
 NOT_NUMBERS = (
     *("na", "n/a", "n.a.", "nan", "-nan", "null", "none", "nil", "missing", "<na>", "\\n"),

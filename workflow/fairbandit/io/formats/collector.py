@@ -165,7 +165,12 @@ class Collector:
         found = {self.wanted[key]: arrays[at] for key, at in self._found.items()}
         for column, pieces in self.pieces.items():
             cells, numbers = found.get(column, pa.nulls(count, pa.string())), None
-            if column.kind in ("numbers", "either", "groups") and self.points_are_decimal(column):
+            if column.kind in (
+                "numbers",
+                "either",
+                "groups",
+                "operand",
+            ) and self.points_are_decimal(column):
                 known = bool(pieces) and pieces[-1].type == pa.float64()
                 numbers = measured(cells, self.layout.missing, known=known)
             pieces.append(encoded(cells) if numbers is None else numbers)

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet
 
 from fairbandit.errors import FairbanditError
@@ -18,6 +19,7 @@ from fairbandit.io.formats.cells import STORED, Texts, from_strings, replace
 from fairbandit.io.formats.collector import Collector
 from fairbandit.io.formats.unpack import OpenFile, damaged
 
+_PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _CELLS = 2**22  # Read at a time.
 
 
@@ -88,14 +90,22 @@ def plain_array(array: Any, field: Any, position: int, into: Collector) -> Any:
         return _each(array, lambda raw: raw.decode(errors="backslashreplace"))
     if pa.types.is_decimal(kind):
         return _each(array.cast(pa.decimal256(kind.precision, kind.scale)), _decimal)
-    if pa.types.is_timestamp(kind):  # One time has one text, whatever unit it is stored in.
-        return replace(array.cast(pa.large_string()), r"( 00:00:00)?(\.0+)?$", "")
+    if pa.types.is_timestamp(kind) or pa.types.is_time(kind):
+        return _time_texts(array)
     if pa.types.is_duration(kind) and position in into.interpreted:
         unit = into.units.setdefault(into.names[position], kind.unit)
-        return array.cast(pa.duration(unit), safe=False)  # All files count in the first one's unit.
+        if unit != kind.unit:  # All files count in the first one's unit.
+            counts = array.cast(pa.int64()).cast(pa.float64(), safe=False)
+            return pc.divide(pc.multiply(counts, _PER_SECOND[unit]), _PER_SECOND[kind.unit])
     if pa.types.is_float16(kind):
         return array.cast(pa.float32())
     return array.cast(pa.large_string()) if kind in (pa.null(), pa.string_view()) else array
+
+
+def _time_texts(array: Any) -> Texts:
+    """One text for each time, whatever its unit. Arrow writes as many decimals as that has."""
+    texts = replace(array.cast(pa.large_string()), r"(?:\.0+|(\.\d*[1-9])0*)(Z|[-+]\d+)?$", r"\1\2")
+    return replace(texts, " 00:00:00$", "")
 
 
 def _extension(kind: Any, metadata: dict[bytes, bytes]) -> tuple[str, Any]:

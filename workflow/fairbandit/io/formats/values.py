@@ -18,9 +18,10 @@ import numpy as np
 import pyarrow.compute as pc
 
 from fairbandit.arrays import Bools, Floats, Ints
-from fairbandit.errors import listing
+from fairbandit.errors import FairbanditError, listing
 from fairbandit.io.formats.cells import (
     NOT_NUMBERS,
+    UNCALCULATED,
     CellTexts,
     Texts,
     among,
@@ -83,13 +84,20 @@ def interpret(column: Wanted, source: Collector, places: Places) -> Column:
 
 def _interpreted(column: Wanted, source: Collector, places: Places) -> Column:
     kind, layout, pieces = column.kind, source.layout, source.pieces.pop(column)
-    kind, most_codes = ("either", MOST_CODES) if kind == "groups" else (kind, FEW)
+    most_codes = MOST_CODES if kind == "groups" else FEW
+    kind = "either" if kind in ("groups", "operand") else kind
     if all(is_measured := [piece.type == "double" for piece in pieces]):
         return Numbers(np.concatenate(list(map(to_floats, pieces))))
     pieces = [encoded(as_text(x)) if m else x for x, m in zip(pieces, is_measured, strict=True)]
     cells = joined(pieces, source.found_as[column], places)
     del pieces
     present = ~_is_missing(cells, layout.missing)
+    if (pending := among(cells.texts, [UNCALCULATED])).any():
+        file, place, _ = cells.first(pending)
+        raise FairbanditError(
+            f"{file}, column {cells.name!r}, {place}: the cell holds a formula that was never "
+            "calculated. Open the workbook in a spreadsheet program, and save it again."
+        )
     given = present & ~among(cells.texts, NOT_NUMBERS)
     is_few = len(given) <= _MOST_LONG_IDS
     if column.kind == "groups" and len(given) <= 4 * MOST_CODES:
@@ -101,6 +109,8 @@ def _interpreted(column: Wanted, source: Collector, places: Places) -> Column:
         return as_ids(cells, present, sort=kind == "sorted ids")
     if kind == "either" and is_few and given.any() and _holds_codes(cells, given, most_codes):
         return as_labels(cells, given, source.cautions)
+    if column.kind in ("either", "groups"):
+        source.cautions.add(*_padded_codes(cells, given))
     if kind == "outcomes":
         present &= ~among(cells.texts, LIKE_MISSING)
     if kind in ("labels", "outcomes") or (kind == "either" and present.any() and not given.any()):
@@ -135,6 +145,18 @@ def _holds_codes(cells: CellTexts, given: Bools, most: int) -> bool:
     texts, long = without_zero_decimals(cells.texts), r"^-?\d{16}|^\d{1,3}(\D\d{3}){5}"
     at_risk = matching(texts, long + r"|^0\d" * (int(given.sum()) <= most))
     return bool(at_risk[given].any() and matching(texts, r"^-?\d+(\D\d{3})*$")[given].all())
+
+
+def _padded_codes(cells: CellTexts, given: Bools) -> Iterator[str]:
+    """Many whole numbers with leading zeros may be codes, or amounts padded to one width."""
+    padded = given & matching(cells.texts, r"^0\d+$")
+    if padded.any() and matching(without_zero_decimals(cells.texts), r"^\d+$")[given].all():
+        yield cells.about(
+            padded,
+            "has a leading zero, as a postcode may, but the column is read as numbers. If it holds "
+            "codes, give the feature `as_labels: true` or `groups`. If it holds amounts, give it "
+            "`cuts` or `quantiles`.",
+        )
 
 
 def _holds_labels(cells: CellTexts, given: Bools, found: Numerals) -> bool:

@@ -27,6 +27,7 @@ def follow(policy, rows):
     for row in rows:
         choice = policy.select(user := part(row, "user_"))
         assert (choice.arm, choice.fallback) == (part(row, "arm_"), row["fallback"])
+        assert choice.bound == pytest.approx(row.get("bound", choice.bound))
         policy.update(user, choice.arm, row["reward"], part(row, "mediator_"))
 
 
@@ -114,12 +115,20 @@ def test_a_guard_needs_a_threshold(study):
         study.policy("f-ts")
 
 
-@pytest.mark.parametrize("name", ["f-ts-joint", "fair-linucb"])
-def test_a_policy_saved_in_format_1_goes_on_as_it_did(name):
+@pytest.mark.parametrize(
+    "name",
+    [
+        "f-ts-joint-format-1",
+        "fair-linucb-format-1",
+        "f-ts-robust-format-2",
+        "f-ucb-mixed-robust-format-2",
+    ],
+)
+def test_a_policy_saved_by_an_earlier_version_goes_on_as_it_did(name):
     """Never make these files again: users hold others like them."""
-    rows = json.loads((SAVED / f"{name}-format-1.json").read_text())
+    rows = json.loads((SAVED / f"{name}.json").read_text())
     assert len({tuple(part(row, "arm_").values()) for row in rows}) > 1
-    follow(fairbandit.load_policy(SAVED / f"{name}-format-1.policy"), rows)
+    follow(fairbandit.load_policy(SAVED / f"{name}.policy"), rows)
 
 
 def test_a_format_1_policy_with_bins_takes_raw_numbers_too():

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.csv
 
 from benchmarks import studies
 from benchmarks.data import _AT_ONCE, _campaign, _labels, _write
@@ -44,16 +45,28 @@ def run(folder: Path) -> Rows:
         f"{_AT_ONCE:,} rows with {_ITEMS:,} items, to the report",
         str(workflow(folder / "items", str(study))),
     )
+    yield "100,000 rows of 100 columns, to the report", _widest(folder)
+
+
+def _widest(folder: Path) -> str:
+    """Nearly every row is a profile of its own, so each table by profile is as long as the log."""
+    table = pa.table(_wide(np.random.default_rng(0), 99)).slice(0, 100_000)
+    pyarrow.csv.write_csv(table, log := folder / "widest.csv")
+    keys = {"log": str(log), "users": table.column_names[:100], "control": "none"}
+    study = studies.write(folder / "widest.yaml", **keys, **_ROLES)
+    usage = workflow(folder / "widest", str(study))
+    files = (folder / "widest" / "results").rglob("*")
+    return f"{usage}; {sum(file.stat().st_size for file in files) / 1e6:,.0f} MB of files"
 
 
 def _verdict(folder: Path, study: Path) -> Usage:
     return python(folder, "-m", "fairbandit", "verdict", str(study))
 
 
-def _wide(rng: np.random.Generator) -> dict[str, Any]:
+def _wide(rng: np.random.Generator, columns: int = _WIDE) -> dict[str, Any]:
     """Correlated numbers that decide both who gets an offer and who buys, so all is modelled."""
-    loadings = np.random.default_rng(1).normal(size=(3, _WIDE))
-    values = rng.normal(size=(_AT_ONCE, 3)) @ loadings + rng.normal(size=(_AT_ONCE, _WIDE))
+    loadings = np.random.default_rng(1).normal(size=(3, columns))
+    values = rng.normal(size=(_AT_ONCE, 3)) @ loadings + rng.normal(size=(_AT_ONCE, columns))
     pull = np.tanh(values[:, :8].sum(axis=1) / 6)
     offer = (rng.random(_AT_ONCE) < 0.6 + 0.3 * pull) * rng.integers(1, 3, _AT_ONCE)
     chance = 0.25 + 0.15 * pull + 0.1 * (values[:, 9] > 0) + 0.03 * offer

@@ -68,7 +68,8 @@ def test_in_a_log_past_the_limits_they_stand_for_any_value(monkeypatch):
     monkeypatch.setattr(limits, "PROFILES", limits.PROFILES._replace(most=1000))
     study = stages_of(with_noise(World(BASE).draw(5000, 0), 12))
     assert len(study.sampled.space.profiles) == 6
-    columns = {name: pd.Series(values) for name, values in profile_columns(study.evidence).items()}
+    parts = [pd.DataFrame(part) for part in profile_columns(study.evidence)]
+    columns = pd.concat(parts, ignore_index=True)
     assert set(map(str, columns["user_noise11"])) == {""}
     assert set(map(str, columns["user_x"])) == {"0", "1"}
     assert study.problem.environment.mean.shape == (6, 3)

@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import fairbandit
+from fairbandit.report.log import rule_rows
 from fairbandit.report.log import rules as log_advice
 from fairbandit.report.log.rule_rows import recommendation_rows
 from fairbandit.report.log.wording import Wording
@@ -88,11 +90,31 @@ def test_a_policy_class_of_the_users_is_replayed_on_the_rows_that_match(tmp_path
     assert row.low < 0.45 < row.high
 
 
+def exported(study):
+    at = study._stages
+    rows = recommendation_rows(at.advice, comparison_of(study), at.evidence, at.sampled.modelled)
+    return pd.DataFrame(rows)
+
+
+def test_a_wide_logs_exported_table_merges_the_profiles_that_differ_in_nothing_else(monkeypatch):
+    rng, rows = np.random.default_rng(0), 6000
+    log = pd.DataFrame({name: rng.integers(2, size=rows) for name in [*FEW, "n1", "n2", "offer"]})
+    log["bought"] = 1 * (rng.random(rows) < 0.4 + log.offer * (0.6 * log.member - 0.3))
+    keys = {"users": [*FEW, "n1", "n2"], "sensitive": "group", "arms": ["offer"], "log": log}
+    study = fairbandit.load_study(keys | {"name": "wide", "reward": "bought"}, policies=["uniform"])
+    whole = exported(study)
+    monkeypatch.setattr(rule_rows, "_MOST_LABELS", 10)
+    merged = exported(study)
+    assert list(merged.columns) == list(whole.columns)
+    assert (len(merged), {*merged.user_n1, *merged.user_n2}) == (len(whole) / 4, {""})
+    rest = [name for name in whole if name not in ("user_n1", "user_n2", "share")]
+    pd.testing.assert_series_equal(*(one.groupby(rest).share.sum() for one in (whole, merged)))
+
+
 def test_the_exported_table_has_each_profiles_arm_reward_gap_and_verdict():
     campaign = Campaign({"mail": lambda u: 0.35 * (u.group == "a") - 0.1})
     study = campaign.study(40_000, users=FEW, ahead="member", thresholds=[0.12])
-    rows = recommendation_rows(advice_of(study), comparison_of(study), study._stages.evidence)
-    table = pd.DataFrame(rows)
+    table = exported(study)
     assert list(table.user_group) == list("aabb")
     assert list(table.arm_offer) == ["mail", "mail", "none", "none"]
     assert list(table.fair_arm_offer) == ["none"] * 4

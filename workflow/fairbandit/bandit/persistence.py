@@ -81,7 +81,7 @@ def write(
         "ledger": _stored_statistics(beliefs, state),
         "intake": vars(preprocessor) | {"binnings": binnings},
     }
-    archive.save(path, content, kind=KIND, format=FORMAT)
+    archive.save(path, content, compress=False, kind=KIND, format=FORMAT)
 
 
 def read(path: Path) -> Restored:

@@ -1,6 +1,6 @@
 """A causal model: who arrives, what can be played, how the reward comes about, and samples."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -289,10 +289,17 @@ def pair_columns(space: Space, profile: Ints, arm: Ints) -> dict[str, object]:
     return users | label_columns(space, "arm", space.roles.arms, space.arms[arm])
 
 
-def gap_columns(space: Space, profiles: Ints) -> tuple[dict[str, object], tuple[Ints, Ints, Ints]]:
-    """A row per one of `profiles`, arm and other group: their labels, and their positions."""
-    others = np.arange(len(space.groups)) != space.group[profiles, None, None]
-    shape = len(profiles), len(space.arms), len(space.groups)
-    row, arm, other = np.nonzero(np.broadcast_to(others, shape))
-    columns = pair_columns(space, profiles[row], arm) | {"other": text_column(space.groups, other)}
-    return columns, (profiles[row], arm, other)
+def gap_columns(
+    space: Space, profiles: Ints
+) -> Iterator[tuple[dict[str, object], tuple[Ints, Ints, Ints]]]:
+    """A row per one of `profiles`, arm and other group: their labels, and their positions.
+
+    The rows come in parts of a few million labels, since text takes much more room than codes.
+    """
+    arms, groups = len(space.arms), len(space.groups)
+    step = max(1, 2**22 // (arms * groups * len(space.variables)))
+    for part in np.split(profiles, range(step, len(profiles), step)):
+        others = np.arange(groups) != space.group[part, None, None]
+        row, arm, other = np.nonzero(np.broadcast_to(others, (len(part), arms, groups)))
+        columns = pair_columns(space, part[row], arm) | {"other": text_column(space.groups, other)}
+        yield columns, (part[row], arm, other)

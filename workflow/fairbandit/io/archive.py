@@ -18,14 +18,18 @@ _HEADER = "header.json"
 Array = np.ndarray[Any, Any]
 
 
-def save(path: Path, value: object, **header: object) -> None:
-    """Store nested dataclasses, tuples, dicts, arrays and scalars, with extra `header` fields."""
+def save(path: Path, value: object, *, compress: bool = True, **header: object) -> None:
+    """Store nested dataclasses, tuples, dicts, arrays and scalars, with extra `header` fields.
+
+    Arrays of codes shrink tenfold or more at the quickest level of compression.
+    """
     arrays: dict[str, Array] = {}
     text = json.dumps({**header, "value": _encode(value, "value", arrays)})
-    with replacing(path) as scratch, zipfile.ZipFile(scratch, "w") as file:
+    method = zipfile.ZIP_DEFLATED if compress else zipfile.ZIP_STORED
+    with replacing(path) as scratch, zipfile.ZipFile(scratch, "w", method, compresslevel=1) as file:
         file.writestr(zipfile.ZipInfo(_HEADER), text)
         for name, array in arrays.items():
-            with file.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
+            with file.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, array, allow_pickle=False)
 
 

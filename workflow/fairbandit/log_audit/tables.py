@@ -1,6 +1,7 @@
 """A log's evidence as tidy rows. `attribute` names the sensitive attribute, or the combination."""
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -100,11 +101,11 @@ def subgroup_rows(evidence: Evidence) -> list[Columns]:
     ]
 
 
-def profile_columns(evidence: Evidence) -> Columns:
+def profile_columns(evidence: Evidence) -> Iterator[Columns]:
     """A row per profile, arm and other group, with the interval of the gap that τ applies to."""
     space, gaps = evidence.space, evidence.profiles
-    columns, at = gap_columns(space, np.arange(len(space.profiles)))
-    return columns | {"gap_low": gaps.low[at], "gap_high": gaps.high[at]}
+    for columns, at in gap_columns(space, np.arange(len(space.profiles))):
+        yield columns | {"gap_low": gaps.low[at], "gap_high": gaps.high[at]}
 
 
 def _verdicts(evidence: Evidence, gaps: GroupGaps, tau: float) -> Any:

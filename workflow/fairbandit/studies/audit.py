@@ -15,7 +15,6 @@ from fairbandit.io.results import Columns
 from fairbandit.studies.study_type import Sampled, study_type
 
 log = logging.getLogger("fairbandit")
-_ROWS_AT_ONCE = 2**17
 
 
 def examine(
@@ -93,10 +92,7 @@ def _warn_if_unsafe(findings: Findings, safety: Safety) -> None:
 def audit_rows(audit: Audit) -> Iterator[Columns]:
     """A row per possible profile, arm and other group, some profiles at a time."""
     space, weight = audit.model.space, audit.model.population.weight
-    possible = np.flatnonzero(weight > 0)
-    step = max(1, _ROWS_AT_ONCE // audit.sharp.low[0].size)
-    for first in range(0, len(possible), step):
-        columns, at = gap_columns(space, possible[first : first + step])
+    for columns, at in gap_columns(space, np.flatnonzero(weight > 0)):
         profile, arm, _ = at
         columns["mean"] = audit.mean[profile, arm]
         for name, gaps in (

@@ -1,15 +1,20 @@
 """A log's advice as tidy rows."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import numpy as np
 
+from fairbandit.arrays import Floats, Ints, distinct, total
+from fairbandit.causal.model import Space
 from fairbandit.io.results import Columns
 from fairbandit.log_audit.verdict import Evidence, verdicts
 from fairbandit.policy_learning.learner import NONE_FOUND, LearnedRules
 from fairbandit.policy_learning.off_policy import Comparison
 from fairbandit.policy_learning.rules import Bounded
 from fairbandit.report.log.rule_text import instructions
+
+# The labels of users in recommendation.csv (rows × features), at about 11 bytes each.
+_MOST_LABELS = 2**22
 
 
 def fair_rows(advice: LearnedRules) -> Iterator[Columns]:
@@ -33,22 +38,31 @@ def fair_rows(advice: LearnedRules) -> Iterator[Columns]:
 
 
 def recommendation_rows(
-    advice: LearnedRules, comparison: Comparison, evidence: Evidence
+    advice: LearnedRules, comparison: Comparison, evidence: Evidence, modelled: Collection[str]
 ) -> Iterator[Columns]:
-    """A row per threshold and profile."""
+    """A row per threshold and profile.
+
+    A wide log has about as many profiles as rows. Its profiles are then told apart only by the
+    `modelled` features and those that the rules read. The others are empty, which means any value.
+    """
     space, gaps = evidence.space, evidence.profiles
     others = np.arange(len(space.groups)) != space.group[:, None]
     at = np.arange(len(space.profiles)), advice.arm_by_profile
     low = np.where(others, gaps.low[at], np.inf).min(axis=1)
     high = np.where(others, gaps.high[at], -np.inf).max(axis=1)
-    share = evidence.users / evidence.users.sum()
+    named = space.roles.users
+    if space.profiles.size * len(comparison.fair_arm) > _MOST_LABELS:
+        read = {predicate.feature for predicate in advice.document.predicates}
+        named = tuple(name for name in named if name in modelled or name in read)
+    profiles, shares = _merged(space, named, advice.arm_by_profile, evidence.users)
+    blank, codes = dict.fromkeys(space.roles.users, ""), space.user_codes(named)
     for tau, fair in comparison.fair_arm.items():
         verdict = verdicts(gaps.near[at], gaps.far[at], tau)
-        for profile, arm in enumerate(advice.arm_by_profile):
+        for profile, share in zip(profiles, shares, strict=True):
             yield {
-                **_prefixed("user", space.profile_labels(profile)),
-                **_prefixed("arm", space.arm_labels(arm)),
-                "share": share[profile],
+                **_prefixed("user", blank | space.labels(named, codes[profile])),
+                **_prefixed("arm", space.arm_labels(advice.arm_by_profile[profile])),
+                "share": share,
                 "expected_reward": comparison.expected[profile],
                 "gap_low": low[profile],
                 "gap_high": high[profile],
@@ -57,6 +71,18 @@ def recommendation_rows(
                 **_prefixed("fair_arm", space.arm_labels(fair[profile])),
                 **_ends("policy_value", advice.reward),
             }
+
+
+def _merged(space: Space, names: tuple[str, ...], arm: Ints, users: Floats) -> tuple[Ints, Floats]:
+    """Merge the profiles that agree in `names`.
+
+    Each set is given by one of its profiles that has the set's most common arm, and by its share.
+    """
+    merged = distinct(space.user_codes(names))[1]
+    pairs, pair = distinct(np.c_[merged, arm])
+    order = np.lexsort((-total(pair, users, len(pairs))[pair], merged))
+    first = order[np.unique(merged[order], return_index=True)[1]]
+    return first, total(merged, users, len(first)) / users.sum()
 
 
 def _ends(name: str, found: Bounded) -> dict[str, object]:

@@ -26,5 +26,5 @@ def run_verdict(job: Job) -> None:
     write_csv(
         job.output["subgroups"], tables.subgroup_rows(evidence), tables.subgroup_header(evidence)
     )
-    write_parquet(job.output["profile_gaps"], [tables.profile_columns(evidence)])
+    write_parquet(job.output["profile_gaps"], tables.profile_columns(evidence))
     save(job.output["evidence"], evidence)

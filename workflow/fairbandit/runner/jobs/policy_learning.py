@@ -34,6 +34,6 @@ def run_compare(job: Job) -> None:
     )
     comparison = with_trials(comparison, job.study, *trials)
     write_csv(job.output["table"], [vars(row) for row in comparison.rows])
-    rows = recommendation_rows(advice, comparison, load(job.input["evidence"]))
+    rows = recommendation_rows(advice, comparison, load(job.input["evidence"]), sampled.modelled)
     write_csv(job.output["recommendation"], list(rows))
     save(job.output["comparison"], comparison)

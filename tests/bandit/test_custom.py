@@ -1,5 +1,7 @@
 import json
+import random
 
+import numpy as np
 import pytest
 
 import fairbandit
@@ -98,3 +100,28 @@ def test_its_options_can_be_varied(own, tmp_path):
     (path := tmp_path / "varied.yaml").write_text(json.dumps(study))
     options = [variant.spec.policies[0].options for variant in load_variants(path, {})]
     assert options == [{"which": which, "other": 1} for which in (0, 3, 4)]
+
+
+def test_the_global_generators_follow_each_trials_seed_and_are_left_as_they_were():
+
+    drawn = []
+
+    class Careless:
+        def __init__(self, arms):
+            self.arms, self.draws = arms, []
+            drawn.append(self.draws)
+
+        def select(self, user):
+            self.draws.append((np.random.rand(), random.random()))  # noqa: NPY002
+            return self.arms[0]
+
+        def update(self, *_):
+            pass
+
+    study, outer = fairbandit.load_study("job-ads"), random.getstate()
+    for _ in range(2):
+        np.random.seed(1)  # noqa: NPY002, as after a fork.
+        study.simulate([Careless], trials=3, rounds=4)
+        assert np.random.rand() == np.random.RandomState(1).rand()  # noqa: NPY002
+    assert drawn[:3] == drawn[3:] and len(set(np.ravel(drawn))) == 3 * 4 * 2
+    assert random.getstate() == outer

@@ -31,6 +31,7 @@ from fairbandit.causal.counterfactual import UNSEEN
 from fairbandit.causal.model import Sample
 from fairbandit.config.policy import PolicySpec
 from fairbandit.errors import FairbanditError, suggest
+from fairbandit.randomness import GlobalStreams
 
 log = logging.getLogger("fairbandit")
 T = TypeVar("T")
@@ -88,6 +89,7 @@ class CustomPlayer:
         self.space, self.encoder = beliefs.space, LabelEncoder(beliefs.space, beliefs.observed)
         self.where = f"the policy {spec.name!r}"
         self._declared = Declared(self.encoder)
+        self._global_streams = GlobalStreams(rng)
         cls = load_class(spec.user_class)
         offered = {
             "arms": [self.space.arm_labels(arm) for arm in range(len(self.space.arms))],
@@ -97,9 +99,9 @@ class CustomPlayer:
         taken = {key: value for key, value in offered.items() if takes(spec, key)}
         if takes(spec, "beliefs") and "beliefs" not in spec.options:
             taken["beliefs"] = ClassBeliefs.of(beliefs, spec)
-        self.policy = _guarded(self.where, lambda: cls(**taken, **copy.deepcopy(spec.options)))
+        self.policy = self._run(lambda: cls(**taken, **copy.deepcopy(spec.options)))
         if spec.warm:
-            _guarded(self.where, lambda: self._observe(offline, beliefs.outcomes(offline)))
+            self._run(lambda: self._observe(offline, beliefs.outcomes(offline)))
 
     def play(self, world: World, draws: Draws, log: Records) -> Claims:
         def rounds() -> Claims:
@@ -111,7 +113,7 @@ class CustomPlayer:
                 log[t] = (reward, 0.0, arm, arm, outcome, choice.fallback)
             return self._declared.take()
 
-        return _guarded(self.where, rounds)
+        return self._run(rounds)
 
     def replay(self, profile: Index, logged: Records, chosen: Index) -> None:
         def rounds() -> None:
@@ -120,7 +122,12 @@ class CustomPlayer:
                 if chosen[t] == row["arm"]:
                     self._update(profile[t], row["arm"], row["outcome"], row["reward"])
 
-        _guarded(self.where, rounds)
+        self._run(rounds)
+
+    def _run(self, action: Callable[[], T]) -> T:
+        """Run the user's code, whose calls of `np.random` then follow the trial's own seed."""
+        with self._global_streams:
+            return _guarded(self.where, action)
 
     def _observe(self, rows: Sample, outcomes: Index) -> None:
         for row in zip(rows.profile, rows.arm, outcomes, rows.reward, strict=True):

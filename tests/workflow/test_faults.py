@@ -36,9 +36,9 @@ def expected(tmp_path_factory):
 
 
 @contextmanager
-def running(folder, until, words=(*FAIRBANDIT, *RUN)):
+def running(folder, until, words=(*FAIRBANDIT, *RUN), stderr=subprocess.DEVNULL):
     """A run, once it has made a file that matches `until`. It is killed with all of its jobs."""
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": stderr}
     process = subprocess.Popen(words, cwd=folder, start_new_session=True, **quiet)
     try:
         while not any(folder.glob(until)):
@@ -70,7 +70,7 @@ def test_a_second_run_in_the_same_folder_is_turned_away(expected, tmp_path):
         said = fairbandit(tmp_path, *RUN, fails=True)
         os.killpg(first.pid, signal.SIGCONT)
         assert first.wait() == 0
-    assert "no other Snakemake process" in said
+    assert "another run is using this folder" in said and "unlock" not in said
     assert numbers(tmp_path) == expected
 
 
@@ -107,3 +107,17 @@ def test_a_write_that_fails_half_way_leaves_no_result(kilobytes, expected, tmp_p
     assert not (tmp_path / "results" / "report.html").exists()
     fairbandit(tmp_path, *RUN)
     assert numbers(tmp_path) == expected
+
+
+@pytest.mark.parametrize("until", ["results/logs/*", "results/small/work/sample.npz"])
+@pytest.mark.parametrize("stop", ["Ctrl-C", "kill", "kill -9"])
+def test_a_run_that_is_stopped_blames_no_step_and_shows_no_traceback(stop, until, tmp_path):
+    with running(prepare(tmp_path), until, stderr=subprocess.PIPE) as run:
+        time.sleep(0.3)
+        if stop == "kill -9":
+            run.kill()
+        else:
+            os.killpg(run.pid, signal.SIGINT if stop == "Ctrl-C" else signal.SIGTERM)
+        said = run.communicate(timeout=120)[1].decode()  # Until all of its processes have ended.
+    assert run.returncode and "Traceback" not in said and "failed" not in said, said
+    assert stop != "Ctrl-C" or "Interrupted. Finished work is kept" in said

@@ -18,6 +18,10 @@ from fairbandit.runner import warm
 from fairbandit.runner.plan import Plan
 from fairbandit.studies.study_type import module_of
 
+BUSY = (
+    "error: another run is using this folder. Run again when it has ended, or give this run a "
+    "folder of its own with --directory."
+)
 _START = "FAIRBANDIT_STARTED_IN"
 _ENVIRONMENT = {
     "MPLCONFIGDIR": os.environ.get("MPLCONFIGDIR") or str(user_cache() / "matplotlib"),
@@ -55,9 +59,15 @@ def load_plan(config: Mapping[str, Any], workflow: Any, results: Path) -> Plan:
     return plan
 
 
+def folder_is_busy() -> bool:
+    """Whether a run that is still alive on this machine has the folder's lock."""
+    return not _lock_folder()
+
+
 def refuse_to_share_the_folder() -> None:
+    """Snakemake would let two runs share a folder if their files differ, but ours tidy it."""
     if not _lock_folder():
-        sys.exit("error: another run is using this folder. Run again when it has ended.")
+        sys.exit(BUSY)
 
 
 def _found_from(start: Path, config: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,34 +1,61 @@
 """What a run shows on the terminal: progress, then the answer. Snakemake's log keeps the rest."""
 
 import logging
+import os
+import re
+import signal
 import sys
+import threading
 import time
 from pathlib import Path
+from types import FrameType
 from typing import Any
+
+from fairbandit.runner import launch
 
 _QUIET_FOR = 10  # Seconds between lines of progress, where a line cannot be redrawn.
 # Snakemake's account of a failed job, which has already said what went wrong.
 _ECHOES = ("CalledProcessError", "Exiting because a job", "At least one job did not complete")
+_STOPPED = re.compile(r"died with <Signals\.SIG(INT|TERM)|non-zero exit status (130|143)\b")
 
 
 class Terminal(logging.Handler):
+    """Listens to Snakemake's log, and shows in its place only what a user needs."""
+
     def __init__(self, workflow: Any, results: Path) -> None:
         super().__init__()
         self._workflow, self._results, options = workflow, results, workflow.output_settings
         self._is_brief = not (options.verbose or options.printshellcmds or options.quiet)
         self._has_started, self._last_said = False, time.monotonic()
-        self._failed: set[str] = set()
+        self._failed, self._is_interrupted = set[str](), False
         if options.dryrun:
             return
         logger = logging.getLogger("snakemake.logging")
         for handler in logger.handlers:
-            if self._is_brief and handler.name == "DefaultStreamHandler":
+            if handler.name == "DefaultStreamHandler":
                 handler.addFilter(self._is_shown)
         logger.addHandler(self)
+        is_main = threading.current_thread() is threading.main_thread()
+        if is_main and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+            signal.signal(signal.SIGINT, self._on_ctrl_c)
+
+    def _on_ctrl_c(self, number: int, frame: FrameType | None) -> None:
+        self._note_interruption()
+        signal.default_int_handler(number, frame)
+
+    def _note_interruption(self) -> None:
+        """A signal reaches the jobs too, and Snakemake takes their ending for a failure."""
+        if not self._is_interrupted:
+            self._is_interrupted = True
+            os.write(2, b"\nInterrupted. Finished work is kept: run again to go on.\n")
 
     def emit(self, record: logging.LogRecord) -> None:
         details = vars(record)
         event = str(details.get("event"))
+        if _STOPPED.search(record.getMessage()):  # It can come before our own signal does.
+            self._note_interruption()
+        if self._is_interrupted:
+            return
         if record.getMessage().startswith("Nothing to be done"):
             self._say("Nothing to be done: the results are up to date." * self._is_brief)
             self.answer()
@@ -47,6 +74,11 @@ class Terminal(logging.Handler):
             self._say(f"\n{text}\nThe report is {self._results / 'report.html'}")
 
     def _is_shown(self, record: logging.LogRecord) -> bool:
+        if "Directory cannot be locked" in record.getMessage() and launch.folder_is_busy():
+            self._say(launch.BUSY)  # Snakemake's advice to --unlock would let two runs collide.
+            return False
+        if not self._is_brief or self._is_interrupted:
+            return not self._is_brief
         event = str(vars(record).get("event"))
         self._has_started |= event == "workflow_started"
         if record.getMessage().startswith("Assuming unrestricted shared filesystem"):

@@ -6,6 +6,7 @@ process. Where there is none, as on a cluster's node, the script runs the job it
 
 import marshal
 import os
+import signal
 import socket
 import sys
 
@@ -24,12 +25,15 @@ def start(environment: dict[str, str], modules: list[str]) -> None:
     address = f"{tempfile.mkdtemp()}/jobs"
     with socket.create_server(address, family=socket.AF_UNIX) as listener:
         code = f"from {__name__} import serve; serve({listener.fileno()}, {modules})"
+        # It inherits this mask, so that Ctrl-C never meets it, even while it is still starting.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
         server = subprocess.Popen(
             [sys.executable, "-P", "-c", code],
             stdin=subprocess.PIPE,
             pass_fds=[listener.fileno()],
             env=os.environ | environment,
         )
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
     os.environ[ADDRESS] = address
     atexit.register(server.communicate)
 
@@ -38,9 +42,7 @@ def serve(descriptor: int, modules: list[str]) -> None:
     import gc
     import select
     import shutil
-    import signal
 
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
     gc.disable()  # Imports make many objects and little garbage.
     from fairbandit.runner import job
 
@@ -49,6 +51,8 @@ def serve(descriptor: int, modules: list[str]) -> None:
     while sys.stdin not in select.select([sys.stdin, listener], [], [])[0]:
         with listener.accept()[0] as caller:
             step, streams, *_ = socket.recv_fds(caller, 64, 2)
+            if not streams:  # The script was stopped before it could ask.
+                continue
             job.preload(step.decode().strip())
             gc.freeze()
             if not (child := os.fork()):
@@ -67,6 +71,7 @@ def serve(descriptor: int, modules: list[str]) -> None:
 
 def _work(caller: socket.socket, streams: list[int]) -> None:
     import fcntl
+    import select
     import traceback
 
     from fairbandit.runner import job
@@ -80,7 +85,10 @@ def _work(caller: socket.socket, streams: list[int]) -> None:
         # If the script is stopped, its socket closes, and the signal that this sends ends the job.
         fcntl.fcntl(caller, fcntl.F_SETOWN, os.getpid())
         fcntl.fcntl(caller, fcntl.F_SETFL, os.O_ASYNC)
-        status = job.main(*words)
+        if not select.select([caller], [], [], 0)[0]:  # Unless it has closed already.
+            status = job.main(*words)
+    except (EOFError, ConnectionError):  # It was stopped while it asked.
+        pass
     except BaseException:
         traceback.print_exc()
     try:
@@ -94,13 +102,14 @@ def _ask(words: list[str]) -> int:
     caller = socket.socket(socket.AF_UNIX)
     if caller.connect_ex(os.environ.get(ADDRESS, "/")):
         os.execv(sys.executable, [sys.executable, "-P", "-m", "fairbandit.runner.job", *words])
-    socket.send_fds(caller, [words[0].ljust(64).encode()], [1, 2])
-    caller.sendall(marshal.dumps((os.getcwd(), words)))  # noqa: PTH109, as pathlib is slow to load.
-    return (caller.recv(1) or b"\1")[0]
+    try:
+        socket.send_fds(caller, [words[0].ljust(64).encode()], [1, 2])
+        caller.sendall(marshal.dumps((os.getcwd(), words)))  # noqa: PTH109, as pathlib is slow.
+        return (caller.recv(1) or b"\1")[0]
+    except ConnectionError:  # The run was killed, and the warm process has ended with it.
+        return 1
 
 
 if __name__ == "__main__":
-    try:
-        sys.exit(_ask(sys.argv[1:]))
-    except KeyboardInterrupt:
-        sys.exit(130)
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C ends it without a traceback.
+    sys.exit(_ask(sys.argv[1:]))

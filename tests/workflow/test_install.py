@@ -6,6 +6,7 @@ import site
 import subprocess
 import sys
 from pathlib import Path
+from zipfile import ZipFile
 
 import pytest
 
@@ -67,6 +68,24 @@ def test_an_install_runs_in_an_empty_folder_and_writes_nowhere_else(kind, tmp_pa
     assert stamps(environment) == before
     assert [path.name for path in home.iterdir()] == [".cache"]
     assert {path.name for path in work.iterdir()} <= {"results", ".snakemake", "config"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("resolution", ["highest", "lowest-direct"])
+def test_the_wheel_needs_only_what_it_declares(resolution, tmp_path):
+    """Without the lock file, whose test and lint tools bring packages of their own."""
+    uv, python = (pytest.importorskip("uv").find_uv_bin(), "pip"), tmp_path / "env/bin/python"
+    command(tmp_path, sys.executable, "-m", "venv", "--without-pip", "env")
+    wheel = source_of("wheel", tmp_path)
+    # To uv, only the requirements that it is given itself are direct ones.
+    declared = ("-r", "tree/pyproject.toml", "--resolution", resolution)
+    command(tmp_path, *uv, "install", "--python", python, *declared, wheel)
+    tool, bare = python.with_name("fairbandit"), {"PYTHONPATH": ""}
+    command(tmp_path, tool, "init", **bare)
+    command(tmp_path, tool, "run", "--cores", 1, "verdicts", **bare)
+    command(tmp_path, tool, "run", "--report", "report.zip", "--", "verdicts", **bare)
+    assert any(name.endswith("verdict.csv") for name in ZipFile(tmp_path / "report.zip").namelist())
+    command(tmp_path, python, "-W", "error", "-c", "import fairbandit.io.download", **bare)
 
 
 @pytest.mark.slow

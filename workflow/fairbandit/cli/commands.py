@@ -5,6 +5,7 @@ import io
 import logging
 import os
 import sys
+import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
@@ -12,7 +13,7 @@ from typing import TYPE_CHECKING, TextIO
 from fairbandit import __version__
 from fairbandit.cli import apply
 from fairbandit.errors import FairbanditError
-from fairbandit.paths import RESOURCES, WORKFLOW
+from fairbandit.paths import RESOURCES, WORKFLOW, user_cache
 
 if TYPE_CHECKING:
     from fairbandit.config.load import Variant
@@ -23,7 +24,7 @@ _RUN_HELP = """\
 Runs the workflow in the current folder, and writes to results/. Without a study, it runs those of
 config/config.yaml if there is one, and else the four bundled studies.
 
-Everything from the first option on goes to Snakemake, for example:
+Studies and options may come in any order. The options are Snakemake's, for example:
   --cores 2                             all cores by default
   --config trials=1000 seed=1           config keys; also sources.adult.path=adult.test
   --configfile other.yaml
@@ -35,20 +36,20 @@ Everything from the first option on goes to Snakemake, for example:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the command that `arguments` spell, or the process's own. Returns its exit status."""
     words = list(sys.argv[1:] if arguments is None else arguments)
-    cut = next((i for i, word in enumerate(words) if word.startswith("-")), len(words))
-    passes_on = words[:1] in (["run"], ["check"], ["verdict"]) and not {"-h", "--help"} & set(words)
-    given = _parser().parse_args(words[:cut] if passes_on else words)
     try:
-        if given.command == "run":
-            return _run(given.studies, words[cut:])
+        if words[:1] in (["run"], ["check"], ["verdict"]) and not {"-h", "--help"} & set(words):
+            from fairbandit.cli.snakemake_options import separate_studies
+
+            command = {"run": _run, "check": _check, "verdict": _verdict}[words[0]]
+            return command(*separate_studies(words[1:]))
+        given = _parse(words)
         if given.command == "apply":
             return apply.apply(given)
         if given.command == "export":
             return _export(given, CONFIG if CONFIG.is_file() else None)
-        if given.command == "verdict":
-            return _verdict(given.studies, words[cut:])
-        return _check(given.studies, words[cut:]) if given.command == "check" else _init()
+        return _init()
     except BrokenPipeError:  # As in `fairbandit check | head`.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
@@ -57,6 +58,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 2
     except KeyboardInterrupt:
         return 130
+
+
+def _parse(words: list[str]) -> argparse.Namespace:
+    given, others = _parser().parse_known_args(words)
+    if given.command == "export" and not any(word.startswith("-") for word in others):
+        given.setting += others  # argparse leaves those that follow an option.
+    elif others:
+        _parser().error(f"unrecognized arguments: {' '.join(others)}")
+    return given
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -102,7 +112,26 @@ def _run(studies: list[str], options: list[str]) -> int:
     command = snakemake_command(WORKFLOW, studies, options, CONFIG if CONFIG.is_file() else None)
     # Snakemake's own helpers, such as the cluster's job script, look for it on the PATH.
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)])
-    os.execve(sys.executable, command, os.environ | {"PATH": path, "PWD": str(Path.cwd())})
+    variables = {"PATH": path, "PWD": str(Path.cwd()), **_usable_cache()}
+    os.execve(sys.executable, command, os.environ | variables)
+
+
+def _usable_cache() -> dict[str, str]:
+    """Snakemake cannot start without a cache, and on a cluster the home may be read-only."""
+    home = user_cache().parent
+    try:
+        (home / "snakemake").mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=home / "snakemake").close()
+    except OSError as error:
+        own = Path(".snakemake", "cache")
+        own.mkdir(parents=True, exist_ok=True)
+        print(
+            f"warning: the cache folder {home} cannot be written ({error.strerror}), so {own} is "
+            "used instead. Set XDG_CACHE_HOME to a folder that you can write to.",
+            file=sys.stderr,
+        )
+        return {"XDG_CACHE_HOME": str(own.absolute())}
+    return {}
 
 
 def _check(studies: list[str], options: list[str]) -> int:

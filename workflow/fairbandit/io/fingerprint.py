@@ -10,7 +10,11 @@ from fairbandit.paths import PACKAGE
 
 _IMPORT = re.compile(r"^\s*from (fairbandit[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 _LOADS_BY_NAME = 'import_module(f"{__name__}.'  # Such a package may load any of its own modules.
-_NUMERIC_LIBRARIES = ("causal-learn", "networkx", "numba", "numpy", "pyarrow", "scipy")
+# The libraries whose version can change a number, or how a file is read.
+LIBRARIES = (
+    *("causal-learn", "chardet", "llvmlite", "networkx", "numba", "numpy", "opt-einsum", "pandas"),
+    *("pyarrow", "python-calamine", "scikit-learn", "scipy"),
+)
 
 
 def digest(*parts: object) -> str:
@@ -68,4 +72,4 @@ def _source(module: str) -> str | None:
 def _versions() -> list[str]:
     from importlib.metadata import version
 
-    return [version(name) for name in _NUMERIC_LIBRARIES]
+    return [version(name) for name in LIBRARIES]

@@ -12,6 +12,7 @@ from fairbandit.config.config import Source
 from fairbandit.data.counts import counts_file
 from fairbandit.data.fetch import fetch
 from fairbandit.io.atomic import replacing, write_text
+from fairbandit.io.fingerprint import LIBRARIES
 from fairbandit.io.results import RESULTS_FORMAT
 from fairbandit.runner.job import Job
 
@@ -30,7 +31,7 @@ def run_fetch(job: Job) -> None:
     write_text(job.output["origin"], json.dumps({name: vars(origin)}, indent=1) + "\n")
 
 
-_PACKAGES = "snakemake causal-learn matplotlib networkx numba numpy pandas pyarrow scipy"
+_PACKAGES = ("snakemake", "matplotlib", *LIBRARIES)
 
 
 def run_provenance(job: Job) -> None:
@@ -40,7 +41,7 @@ def run_provenance(job: Job) -> None:
     record: dict[str, Any] = {
         "format": RESULTS_FORMAT,
         "versions": {"fairbandit": __version__, "python": platform.python_version()}
-        | {name: version(name) for name in _PACKAGES.split()},
+        | {name: version(name) for name in _PACKAGES},
         "config": job.params["config"],
         "sources": {name: vars(origin) for name, origin in job.origins().items()},
         "files": {

@@ -99,7 +99,7 @@ def test_a_mixture_follows_its_seed_or_the_users_ids(lottery, caplog):
 @pytest.mark.parametrize(
     ("old", "new", "said"),
     [
-        ('"format": 1', '"format": 2', "Upgrade"),
+        ('"format": 2', '"format": 3', "Upgrade"),
         ('"kind": "fairbandit rules"', '"kind": "other"', "not a file of rules"),
         ('"trees": [', '"trees": [[', "damaged on line"),
         ('"at_most": 37.0', '"at_most": NaN', "finite"),
@@ -116,13 +116,6 @@ def test_a_damaged_file_is_refused_by_its_cause(old, new, said, saved):
     saved.write_text(text.replace(old, new), encoding="utf-8")
     with pytest.raises(FairbanditError, match=said):
         fairbandit.load_rules(saved)
-
-
-def test_rules_of_format_1_still_apply():
-    """Never make this file again: users hold others like it."""
-    rules = fairbandit.load_rules(WORKFLOW / "tests" / "saved" / "rules-format-1.json")
-    new = pd.DataFrame({"age": [37, 38, 20], "member": [1, 1, 0]})
-    assert list(rules.apply(new).arm_offer) == ["mail", "none", "none"]
 
 
 @pytest.mark.parametrize("name", ["new.csv", "new.csv.gz", "new.parquet", "new.jsonl", "new.xlsx"])

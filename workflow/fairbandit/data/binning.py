@@ -40,7 +40,7 @@ def quantile_cuts(values: Floats, shares: Sequence[float] | Floats, slack: float
         return ordered
     ends = np.clip(np.add.outer(shares, [-slack, slack]), 0, 1) * (len(ordered) - 1)
     between = ordered[np.floor(ends + 1e-6).astype(int)].tolist()
-    cuts: Floats = np.unique([_roundest(low, high) for low, high in between])
+    cuts: Floats = np.unique([roundest(low, high) for low, high in between])
     return cuts[cuts < ordered[-1]]
 
 
@@ -57,7 +57,7 @@ def bin_by(values: Floats, cuts: Sequence[float] | Floats) -> Ints:
     return codes
 
 
-def _roundest(low: float, high: float) -> float:
+def roundest(low: float, high: float) -> float:
     """The number from `low` to `high` that has the fewest digits."""
     if low <= 0 <= high:
         return 0.0

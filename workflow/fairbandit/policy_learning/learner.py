@@ -6,7 +6,7 @@ the rules.
 
 import math
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ from fairbandit.policy_learning.rewards import ActionProbabilities, RewardMatrix
 from fairbandit.policy_learning.rules import (
     FORMAT,
     KIND,
+    MOST_LISTED,
     Bounded,
     Rule,
     RuleList,
@@ -108,6 +109,9 @@ class PolicyLearner:
     def __init__(self, rewards: RewardMatrix, policy_class: PolicyClass, **origin: Any) -> None:
         """`origin` goes into each file of rules: the study's name, its seed, and how it reads."""
         self.rewards, self.policy_class, self._origin = rewards, policy_class, origin
+        self._support = cache(
+            lambda name, tested: support_of(rewards.log, rewards.features[name], is_tested=tested)
+        )
 
     @cached_property
     def best(self) -> BestRules:
@@ -125,7 +129,8 @@ class PolicyLearner:
         # One arm for everyone is the whole procedure, so its gain can come from unseen rows.
         gain = chosen.estimate(rewards, partial(rewards.gain, over=over))
         rules = (tree.rules[0].model_copy(update={"gain": gain}),)
-        return document.model_copy(update={"trees": (tree.model_copy(update={"rules": rules}),)})
+        trees = (tree.model_copy(update={"rules": rules}),)
+        return document.model_copy(update={"trees": trees}).sealed()
 
     def fair(self, tau: float) -> FairRules:
         rewards, search, best = self.rewards, self._fair_search, self.best.chosen
@@ -229,7 +234,8 @@ class PolicyLearner:
 
     def _document(self, mixture: Mixture, rows: Ints, value: Bounded, **more: Any) -> RulesFile:
         rewards, (over, name) = self.rewards, self._reference
-        read = features_read(mixture)
+        read, budget = features_read(mixture), self.policy_class.budget
+        listed = list(range(len(rewards.cost) * (len(rewards.cost) <= MOST_LISTED)))
         return RulesFile.model_validate(
             {
                 "kind": KIND,
@@ -238,18 +244,18 @@ class PolicyLearner:
                 "gain_over": name,
                 "value": value,
                 "cost": float(rewards.spent(rewards.actions(mixture)).mean()),
-                "features": self._support,
+                "features": {name: self._support(name, name in read) for name in rewards.features},
+                "arms": [rewards.log.arm_labels(arm) for arm in listed],
+                "costs": rewards.cost[listed].tolist() if rewards.cost.any() else (),
+                "budget": budget if math.isfinite(budget) else None,
+                "sample_size": rewards.ledger.units,
                 **combinations(
                     rewards.log, [f for f in rewards.features.values() if f.name in read]
                 ),
                 **self._origin,
                 **more,
             }
-        )
-
-    @cached_property
-    def _support(self) -> dict[str, Any]:
-        return support_of(self.rewards.log, self.rewards.features)
+        ).sealed()
 
     def _sensitive_read(self, mixture: Mixture) -> tuple[str, ...]:
         return tuple(sorted(self.rewards.sensitive & features_read(mixture)))

@@ -1,8 +1,12 @@
 """Rules: policy trees written over raw values, so that they stand without the log.
 
 `RulesFile` is what `rules.json` holds. It is plain data, is checked on loading, and runs no code.
+Format 2 adds to format 1 how each feature was written, the log's mix of users, its arms, and a
+digest that shows whether the file was edited.
 """
 
+import hashlib
+import json
 import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,13 +20,16 @@ from pydantic import Field, model_validator
 
 from fairbandit.arrays import Ints, distinct
 from fairbandit.config.spec import Spec
+from fairbandit.data.binning import quantile_cuts
 from fairbandit.data.logged import Log
 from fairbandit.data.predicates import Predicate
 from fairbandit.io.table import Column, Labels
 from fairbandit.policy_learning.tree import BinnedFeature, Branch, Features, Tree, leaves
 
-KIND, FAIR_KIND, FORMAT = "fairbandit rules", "fairbandit fair rules", 1
-_MOST_SEEN = 250  # Labels of one feature, or combinations, that a file of rules lists.
+KIND, FAIR_KIND, FORMAT = "fairbandit rules", "fairbandit fair rules", 2
+# What a file lists, so that it stays small enough to read and to load:
+_MOST_SEEN = 250  # the labels of a feature that no rule tests, or combinations of values;
+MOST_LISTED = 10_000  # the labels of a feature that a rule tests, or arms.
 
 
 @dataclass(frozen=True)
@@ -62,6 +69,11 @@ class Support(Spec):
     seen: tuple[str, ...] | None = None  # Its values, unless they are many.
     range: tuple[float, float] | None = None
     seen_empty: bool = False
+    has_more: bool = False  # Whether `seen` leaves out the rarest labels.
+    unit: str | None = None  # As in `Notation`. Format 1 did not record it.
+    decimal: Literal[".", ","] | None = None
+    shares: tuple[float, ...] = ()  # Of the log's users: with each of `seen`, or up to each cut.
+    cuts: tuple[float, ...] = ()
 
 
 class Fairness(Spec):
@@ -73,7 +85,7 @@ class Fairness(Spec):
 
 class RulesFile(Spec):
     kind: Literal["fairbandit rules"]
-    format: Literal[1]
+    format: Literal[1, 2]
     study: str = ""
     sentences: tuple[str, ...] = ()  # For readers only.
     trees: tuple[RuleList, ...] = Field(min_length=1, max_length=2)
@@ -88,17 +100,55 @@ class RulesFile(Spec):
     combinations: tuple[tuple[str, ...], ...] = ()
     missing: tuple[str, ...] = ()  # As in the study's `log`.
     decimal: Literal[".", ","] | None = None
+    arms: tuple[dict[str, str], ...] = ()  # All of the log's, among which `explore` draws.
+    costs: tuple[float, ...] = ()  # Of each of `arms`.
+    budget: float | None = None
+    sample_size: int | None = Field(None, gt=0)  # The log's independent rows or clusters.
+    digest: str = ""  # Of the content as it was learned.
+    edited: bool = False
+
+    @property
+    def rules(self) -> list[Rule]:
+        """The first tree's rules, and then the second's."""
+        return [rule for tree in self.trees for rule in tree.rules]
 
     @property
     def predicates(self) -> list[Predicate]:
-        return [predicate for tree in self.trees for rule in tree.rules for predicate in rule.when]
+        return [predicate for rule in self.rules for predicate in rule.when]
+
+    def content_digest(self) -> str:
+        """A digest of all that the arms or the claims depend on. It is no signature."""
+        free = {"sentences", "digest", "study", "seed"}
+        content = self.model_dump(mode="json", exclude=free, exclude_defaults=True)
+        return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:20]
+
+    def sealed(self) -> Self:
+        """The same, with its digest."""
+        return self.model_copy(update={"digest": self.content_digest()})
+
+    def without_claims(self) -> Self:
+        """The same rules, marked as edited, with no certificate and no estimate."""
+        trees = [
+            RuleList(
+                chance=tree.chance, rules=tuple(Rule(when=r.when, arm=r.arm) for r in tree.rules)
+            )
+            for tree in self.trees
+        ]
+        fairness = self.fairness and self.fairness.model_copy(update={"certified": False})
+        changes = {"trees": tuple(trees), "fairness": fairness, "value": None, "cost": None}
+        return self.model_copy(update=changes | {"format": FORMAT, "edited": True})
 
     @model_validator(mode="after")
     def _coherent(self) -> Self:
         if not math.isclose(sum(tree.chance for tree in self.trees), 1):
             raise ValueError("the trees' chances must add up to 1.")
-        if len({tuple(sorted(rule.arm)) for tree in self.trees for rule in tree.rules}) > 1:
+        if (
+            len({tuple(sorted(arm)) for arm in (*self.arms, *(rule.arm for rule in self.rules))})
+            > 1
+        ):
             raise ValueError("every rule's `arm` must name the same features.")
+        if self.costs and len(self.costs) != len(self.arms):
+            raise ValueError("`costs` must have a number for each of `arms`.")
         for name in (*(predicate.feature for predicate in self.predicates), *self.together):
             if name not in self.features:
                 raise ValueError(f"{name!r} is not one of `features`.")
@@ -116,6 +166,10 @@ class RulesFile(Spec):
         for name, feature in self.features.items():
             if feature.kind == "numbers":
                 _check_numbers(name, feature.seen or ())
+            if feature.shares and len(feature.shares) != len(feature.seen or feature.cuts):
+                raise ValueError(
+                    f"{name!r} must have one of `shares` for each of `seen` or `cuts`."
+                )
         return self
 
 
@@ -138,23 +192,35 @@ def rule_of(tree: RuleList, columns: Mapping[str, Column], rows: int) -> Ints:
     return found
 
 
-def support_of(log: Log, features: Features) -> dict[str, Support]:
-    """How each feature was read, and which values the log had of it."""
-    found = {}
-    for feature in features.values():
-        column, wanted = log.raw[feature.name], log.wanted[feature.name]
-        known = {"columns": wanted.names, "seen_empty": feature.has_empty}
-        if isinstance(column, Labels):
-            present = np.flatnonzero(np.bincount(column.codes[column.codes >= 0]))
-            seen = [column.labels[at] for at in present] if len(present) <= _MOST_SEEN else None
-            known |= {"kind": "labels", "seen": seen}
-        elif feature.values or column.missing.all():
-            known |= {"kind": "numbers", "seen": feature.values}
-        else:
-            ends = np.nanmin(column.values), np.nanmax(column.values)
-            known |= {"kind": "numbers", "range": ends}
-        found[feature.name] = Support.model_validate(known)
-    return found
+def support_of(log: Log, feature: BinnedFeature, *, is_tested: bool) -> Support:
+    """How a feature was read, and which values the log had of it."""
+    column, rows = log.raw[feature.name], len(feature.level)
+    known: dict[str, object] = {
+        "columns": log.wanted[feature.name].names,
+        "kind": "labels" if isinstance(column, Labels) else "numbers",
+        "seen_empty": feature.has_empty,
+        **vars(column.notation),
+    }
+    counts: Ints = np.zeros(0, np.int64)
+    if isinstance(column, Labels):
+        of_label = np.bincount(column.codes[column.codes >= 0])
+        present = np.count_nonzero(of_label)
+        listed = np.sort(np.argsort(-of_label, kind="stable")[: min(present, MOST_LISTED)])
+        if present <= _MOST_SEEN or is_tested:
+            known |= {
+                "seen": [column.labels[at] for at in listed],
+                "has_more": present > len(listed),
+            }
+            counts = of_label[listed] if present <= _MOST_SEEN else counts
+    elif feature.values or column.missing.all():
+        known["seen"] = feature.values
+        counts = np.bincount(feature.level)[: len(feature.values)]
+    else:
+        known["range"] = np.nanmin(column.values), np.nanmax(column.values)
+        if is_tested:
+            known["cuts"] = cuts = quantile_cuts(column.values, [0.25, 0.5, 0.75], 0.05).tolist()
+            counts = np.array([np.count_nonzero(column.values <= cut) for cut in cuts])
+    return Support.model_validate(known | {"shares": (counts / rows).round(4).tolist()})
 
 
 def combinations(log: Log, features: Sequence[BinnedFeature]) -> dict[str, object]:

@@ -3,12 +3,13 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fairbandit.arrays import Bools, Ints
-from fairbandit.data.binning import bin_by, quantile_cuts
+from fairbandit.data.binning import bin_by, quantile_cuts, roundest
 from fairbandit.data.predicates import Predicate, number_label
 from fairbandit.io.table import FEW, Column, Labels, Numbers
 
@@ -93,8 +94,15 @@ def bin_feature(name: str, column: Column, bins: int) -> BinnedFeature:
     if len(seen) <= _MOST_LEVELS:  # The sample may have missed a rare value.
         seen = np.unique(known)
     cuts, width = seen[:-1], 1 / (_MOST_LEVELS - 1)
+    examples = seen if len(seen) else np.zeros(1)
     if len(seen) > _MOST_LEVELS:
         cuts = quantile_cuts(sample, np.arange(width / 2, 1, width), slack=width / 2)
+        examples = np.append(cuts, seen[-1])
+    elif (seen != seen.round()).any():  # A fraction may come back a little larger than it was.
+        cuts = np.array(
+            [roundest(*np.linspace(*ends, 5)[1::2].tolist()) for ends in pairwise(seen)]
+        )
+        cuts = np.where(cuts < seen[1:], cuts, seen[:-1])
     level = bin_by(column.values, cuts).astype(np.uint8)
     bin_of = np.arange(len(cuts) + 1)
     if len(bin_of) > bins:
@@ -105,7 +113,7 @@ def bin_feature(name: str, column: Column, bins: int) -> BinnedFeature:
         name,
         level,
         np.append(bin_of, bin_of[-1] + 1),
-        Numbers(np.append(cuts, [seen[-1] if len(seen) else 0, np.nan])),
+        Numbers(np.append(examples, np.nan)),
         tuple(cuts.tolist()),
         tuple(map(number_label, seen)) if len(seen) <= min(FEW, bins) else (),
         bool(empty.any()),

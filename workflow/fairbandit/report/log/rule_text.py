@@ -1,11 +1,38 @@
-"""Rules as sentences."""
+"""Rules as sentences, and what to tell someone who applies them to a batch of users."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
 
 from fairbandit.causal.model import describe
-from fairbandit.errors import listing
+from fairbandit.errors import listing, suggest
+from fairbandit.io.table import Labels
 from fairbandit.policy_learning.rules import Bounded, Rule, RuleList, RulesFile
+
+_ARMS_SHOWN = 8
+ALL_FAMILIAR = "None is outside the log's experience."
+_CAUSES = 4  # Named in one sentence.
+SAME_DRAWS = (
+    "These rules draw at random by each row's position, so small batches all get the same draws. "
+    "Name a column of user ids as `id`, or vary `seed`."
+)
+
+
+class Novelty(NamedTuple):
+    """A way in which a user can be unlike any in the log."""
+
+    way: Literal["empty", "new", "range", "combination"]
+    features: tuple[str, ...]
+
+
+class Shift(NamedTuple):
+    """The share of some users in the log, and in a batch."""
+
+    users: str
+    logged: float
+    now: float
 
 
 def instructions(document: RulesFile, gain: Callable[[Bounded], str] | None = None) -> list[str]:
@@ -27,8 +54,16 @@ def instructions(document: RulesFile, gain: Callable[[Bounded], str] | None = No
     return lines
 
 
+def figured(document: RulesFile) -> list[str]:
+    """A line for each rule, with its figures. Format 1 shows an edit only by these very words."""
+    return instructions(document, lambda gain: f"{shown(gain)} each")
+
+
 def sentences(document: RulesFile) -> list[str]:
-    lines = instructions(document, lambda gain: f"{shown(gain)} each")
+    """All that a file of rules says: the rules with their figures, and how fair they are."""
+    lines = figured(document)
+    if document.edited:
+        return [*lines, edited(document)]
     if fairness := document.fairness:
         claim = "Certified" if fairness.certified else "Not certified"
         lines.append(
@@ -62,6 +97,93 @@ def shown(found: Bounded) -> str:
         for number in (found.value, found.low, found.high)
     )
     return f"{value} ({low} to {high})"
+
+
+def edited(document: RulesFile) -> str:
+    """What no longer holds for rules that were changed by hand."""
+    lost = "are not certified fair, and no" if document.fairness else "no"
+    return (
+        f"These rules were edited after they were learned, so {'they ' * bool(document.fairness)}"
+        f"{lost} estimate of their value holds. `fairbandit evaluate` judges them as they are now."
+    )
+
+
+def outside(document: RulesFile, count: int, rows: int, causes: Mapping[Novelty, int]) -> str:
+    """The warning about users who are unlike any in the log."""
+    commonest = sorted(causes, key=lambda cause: -causes[cause])
+    named = [f"{causes[each]:,} with {_novelty(document, each)}" for each in commonest[:_CAUSES]]
+    return (
+        f"{count:,} of {rows:,} users are outside the log's experience: "
+        f"{'; '.join(named + ['and others'] * (len(causes) > _CAUSES))}. "
+        "They got an arm, but the log says nothing of its gain or fairness for them."
+    )
+
+
+def unchecked(names: Sequence[str]) -> str:
+    """The warning that a file of format 1 cannot tell which labels are new."""
+    return (
+        f"This file does not list the log's labels of {listing(names)}, so new ones cannot be "
+        "counted. Learn the rules again to have them listed."
+    )
+
+
+def unknown_label(feature: str, label: str, known: Sequence[str]) -> str:
+    """The warning about a rule that names what the log never had."""
+    return f"A rule names {feature} = {label}, which the log never had. {suggest(label, known)}"
+
+
+def shifted(document: RulesFile, shifts: Sequence[Shift]) -> str:
+    """The warning about a batch whose mix of users is not the log's."""
+    users, logged, now = shifts[0]
+    claims = ["the estimated gain", *["the budget"] * (document.budget is not None)]
+    claims += ["the certificate"] * bool(document.fairness and document.fairness.certified)
+    *others, last = claims
+    return (
+        f"This batch's mix of users differs from the log's: {_percent(now)} have {users}, against "
+        f"{_percent(logged)} in the log. So {', '.join(others)}{' and ' * bool(others)}{last} may "
+        "not hold for it."
+    )
+
+
+def over_budget(document: RulesFile, cost: float) -> str:
+    """The warning about a batch that costs more than the rules' budget."""
+    return f"These arms cost {cost:.3g} a user on average, over the budget of {document.budget:g}."
+
+
+def exploring(share: float) -> str:
+    """The warning that exploration voids a certificate."""
+    return (
+        f"The certificate is for the rules alone. With {_percent(share)} of users on a random arm "
+        "the gap may be wider than τ, so these assignments are not certified fair."
+    )
+
+
+def few_arms(arms: Sequence[Mapping[str, str]]) -> str:
+    """The warning that a file does not list all the arms that could be explored."""
+    return (
+        f"This file does not list the log's arms, so only the {len(arms)} that its rules name are "
+        "explored. Learn the rules again to explore them all."
+    )
+
+
+def scored(output: str, arms: Mapping[str, Labels], rows: int) -> list[str]:
+    """What `apply` prints: how many users got each of the commonest arms."""
+    lines = [f"Wrote {output}: {rows:,} users."]
+    counts = np.bincount(next(iter(arms.values())).codes) if arms else np.zeros(0)
+    for at in np.argsort(-counts, kind="stable")[: min(_ARMS_SHOWN, np.count_nonzero(counts))]:
+        arm = describe({name.removeprefix("arm_"): each.labels[at] for name, each in arms.items()})
+        lines.append(f"  {arm}: {counts[at]:,} ({counts[at] / rows:.1%})")
+    return lines
+
+
+def _novelty(document: RulesFile, novelty: Novelty) -> str:
+    names, known = " and ".join(novelty.features), document.features[novelty.features[0]]
+    if novelty.way == "range" and known.range:
+        return f"{names} outside {known.range[0]:g} to {known.range[1]:g}"
+    if novelty.way == "combination":
+        return f"a combination of {names} that was never logged"
+    rare = " or very rare" * known.has_more
+    return f"no {names}" if novelty.way == "empty" else f"a new{rare} value of {names}"
 
 
 def _order(rule: Rule, tree: RuleList, document: RulesFile) -> str:

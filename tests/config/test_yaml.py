@@ -8,7 +8,7 @@ import pytest
 
 import fairbandit
 from fairbandit.cli.snakemake_options import snakemake_command
-from fairbandit.config.config import unpacked
+from fairbandit.config.config import resolve_config, unpacked
 from fairbandit.config.load import load_variants
 from fairbandit.config.yaml_file import parse_yaml
 from fairbandit.errors import FairbanditError
@@ -125,3 +125,38 @@ def test_thresholds_that_may_have_a_decimal_comma_get_a_warning(text, warned, tm
     (path := tmp_path / "a.yaml").write_text(f"extends: job-ads\nthresholds: [{text}]\n")
     assert load_variants(path, {})[0].spec.thresholds == tuple(map(float, text.split(",")))
     assert caplog.text.count("For one threshold, write 0.25") == warned
+
+
+TYPED_OUT = "title: Größe, in\u202fcm\nusers:\n  a: [1, 2]\narms:\n  - b\n"
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        TYPED_OUT.replace("\n", "\r\n").encode("utf-16"),
+        f"```yaml\r\n{TYPED_OUT}```".encode("utf-8-sig"),
+        TYPED_OUT.replace(" ", "\xa0").encode(),
+    ],
+    ids=["PowerShell", "code fence", "no-break spaces"],
+)
+def test_a_pasted_file_reads_like_a_typed_one(saved):
+    expected = {"title": "Größe, in\u202fcm", "users": {"a": ["1", "2"]}, "arms": ["b"]}
+    assert parse_yaml(saved, "a") == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "cure"),
+    [
+        ("a:\n\tb: 1", "line 2.*spaces in place of tabs"),
+        ('log: "C:\\Users\\data.csv"', "backslash"),
+        ("title: Offers: a test", "colon in it is in quotes"),
+        ("a: 1\nb:2\nc: 3", "a space after that"),
+    ],
+)
+def test_a_slip_in_yaml_is_told_its_cure(text, cure):
+    with pytest.raises(FairbanditError, match=cure):
+        parse_yaml(text, "a")
+
+
+def test_a_source_whose_keys_are_commented_out_keeps_its_defaults():
+    assert resolve_config(parse_yaml("sources:\n  adult:\n  # path: a", "")) == resolve_config({})

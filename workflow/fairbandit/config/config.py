@@ -96,6 +96,8 @@ def resolve_config(given: Mapping[str, Any]) -> Config:
 
 def _without_nulls(given: Mapping[str, Any]) -> dict[str, Any]:
     """An empty known key keeps its default; an unknown one is left in, to be refused."""
+    if isinstance(sources := given.get("sources"), Mapping):
+        given = {**given, "sources": {name: x for name, x in sources.items() if x is not None}}
     known = Config.known_keys()
     return {key: value for key, value in given.items() if value is not None or key not in known}
 

@@ -4,6 +4,7 @@ Plain PyYAML would turn the label `no` into False and `007` into 7, and leave `1
 `options` of a user's class have no schema, so they alone keep the types that YAML gives them.
 """
 
+import codecs
 import logging
 import re
 from collections.abc import Mapping
@@ -21,6 +22,15 @@ _PLAIN = "!plain"  # The tag of a value without quotes or a tag of its own.
 _NULLS = ("", "~", "null")
 _WORDS: dict[str, Any] = {"null": None, ".inf": float("inf"), "-.inf": float("-inf")}
 _WORDS |= dict.fromkeys(("true", "yes", "on"), True) | dict.fromkeys(("false", "no", "off"), False)
+_CURES = {  # By a part of PyYAML's complaint.
+    "character '\\t'": " Use spaces in place of tabs.",
+    "escape": " Inside double quotes a backslash is special, so write a path without them.",
+    "mapping values are not allowed": (
+        " Check that the line is indented like its neighbours, that the key above it has a space "
+        "after its colon, and that any text with a colon in it is in quotes."
+    ),
+    "could not find expected ':'": " Each key needs a colon, and a space after that.",
+}
 
 
 class _Composer(yaml.BaseLoader):
@@ -51,18 +61,29 @@ def read_yaml(path: Path) -> dict[str, Any]:
 
 
 def parse_yaml(text: str | bytes, where: str) -> Any:
+    """The lists, mappings and texts of a YAML document. `where` starts any error's message."""
     try:
-        if (root := yaml.compose(text, _Composer)) is None:
+        if (root := yaml.compose(_as_typed(text), _Composer)) is None:
             return None
         check_size(root, "it")
         return _value(root, typed=False)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise FairbanditError(f"{where}{line}: not valid YAML: {error.problem}.") from None
-    except yaml.YAMLError:
+        cure = next((cure for sign, cure in _CURES.items() if sign in str(error.problem)), "")
+        raise FairbanditError(f"{where}{line}: not valid YAML: {error.problem}.{cure}") from None
+    except (yaml.YAMLError, UnicodeError):
         raise FairbanditError(f"{where}: not YAML text. Save it as UTF-8.") from None
     except FairbanditError as error:
         raise FairbanditError(f"{where}: {error}") from None
+
+
+def _as_typed(text: str | bytes) -> str:
+    """Without what pasting from a web page adds: a code fence, and no-break spaces for layout."""
+    if isinstance(text, bytes):
+        has_mark = text.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        text = text.decode("utf-16" if has_mark else "utf-8-sig")
+    text = re.sub(r"(?m)^```\w* *(?=\r?$)", "", text)
+    return re.sub(r"(?m)(?:^|(?<=[:,-]))[ \xa0]+", lambda spaces: " " * len(spaces[0]), text)
 
 
 def check_size(root: Any, where: str) -> None:

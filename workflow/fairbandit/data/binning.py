@@ -41,7 +41,7 @@ def quantile_cuts(values: Floats, shares: Sequence[float] | Floats, slack: float
     ends = np.clip(np.add.outer(shares, [-slack, slack]), 0, 1) * (len(ordered) - 1)
     between = ordered[np.floor(ends + 1e-6).astype(int)].tolist()
     cuts: Floats = np.unique([roundest(low, high) for low, high in between])
-    return cuts[cuts < ordered[-1]]
+    return cuts[: np.searchsorted(cuts, ordered[-1])]
 
 
 def bin_by(values: Floats, cuts: Sequence[float] | Floats) -> Ints:

@@ -54,7 +54,7 @@ class ReadingOptions:
 def wanted(known: Support, *, optional: bool) -> Wanted:
     """How the reader should take a feature. A duration may come as a number or as text."""
     kind = "either" if known.unit in _SECONDS and known.kind == "numbers" else known.kind
-    return Wanted(known.columns, kind, optional, known.decimal)  # type: ignore[arg-type]
+    return Wanted(known.columns, kind, optional, known.decimal)
 
 
 def as_in_the_log(

@@ -73,7 +73,7 @@ def recommendation_rows(
             }
 
 
-def _merged(space: Space, names: tuple[str, ...], arm: Ints, users: Floats) -> tuple[Ints, Floats]:
+def _merged(space: Space, names: tuple[str, ...], arm: Ints, users: Ints) -> tuple[Ints, Floats]:
     """Merge the profiles that agree in `names`.
 
     Each set is given by one of its profiles that has the set's most common arm, and by its share.

@@ -121,7 +121,7 @@ def test_the_counts_serve_only_their_own_source_and_binning(keys, source, serves
 
 def test_another_binning_needs_the_file(tmp_path):
     path = write_study(tmp_path, {"extends": "adult-video", "user_table": {"keep": "age > 30"}})
-    with pytest.raises(FairbanditError, match=r"Set sources\.adult\.path to a copy of the file"):
+    with pytest.raises(FairbanditError, match=r"--config sources\.adult\.path=FILE"):
         fairbandit.load_study(path).audit()
 
 

@@ -174,7 +174,7 @@ def _init() -> int:
         CONFIG.parent / "studies" / "example.yaml": (RESOURCES / "init" / "example.yaml").read_text(
             encoding="utf-8"
         ),
-        CONFIG.parent / "studies" / "example.csv": example_log(),
+        CONFIG.parent / "studies" / "example.csv": _example_log(),
     }
     for path, text in files.items():
         if path.exists():
@@ -227,7 +227,7 @@ def _with_setting(variants: Sequence["Variant"], changes: Mapping[str, str]) -> 
     )
 
 
-def example_log(rows: int = 40_000) -> str:
+def _example_log(rows: int = 40_000) -> str:
     """A randomised campaign whose discount works in town and hardly at all in the country."""
     from fairbandit.randomness import stream
 

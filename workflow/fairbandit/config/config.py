@@ -19,6 +19,8 @@ _OVERRIDES = {"trials", "rounds", "seed", "policies", "thresholds"}
 
 
 class Source(Spec):
+    """A named data file: a local `path`, or a `url` whose content `sha256` may pin."""
+
     path: Path | None = None
     url: str | None = None
     sha256: str | None = None
@@ -37,6 +39,8 @@ class Source(Spec):
 
 
 class Config(Spec):
+    """The keys of a run's config, which `config/README.md` describes."""
+
     studies: Several[str] = Field(min_length=1)
     sources: dict[str, Annotated[Source, short_form("path")]] = Field(default_factory=dict)
     trials: Count | None = None
@@ -48,6 +52,7 @@ class Config(Spec):
 
     @property
     def overrides(self) -> dict[str, Any]:
+        """The keys that are set here, and so replace those of every study."""
         return self.model_dump(include=_OVERRIDES, exclude_none=True)
 
     def sources_of(self, study: StudySpec) -> dict[str, Source]:
@@ -73,11 +78,12 @@ class Config(Spec):
 
 
 def default_sources() -> dict[str, Any]:
+    """The addresses and checksums of the sources that the bundled studies read."""
     return read_yaml(RESOURCES / "sources.yaml")
 
 
 def resolve_config(given: Mapping[str, Any]) -> Config:
-    """The defaults, with the user's config laid over them."""
+    """The checked config: the defaults, with the user's keys laid over them."""
     check_size(given, "the config")
     pinned = default_sources()
     defaults = read_yaml(WORKFLOW / "config" / "config.yaml")
@@ -103,10 +109,20 @@ def _without_nulls(given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def packed(config: Mapping[str, Any]) -> dict[str, Any]:
+    """`config` with the `options` of each user's class as one JSON text.
+
+    Snakemake makes text of every value in `--config`, which would lose the options' types.
+    """
     return _with_options(config, json.dumps)
 
 
 def unpacked(config: Mapping[str, Any], *, from_command_line: bool) -> dict[str, Any]:
+    """`config` with the `options` of each user's class typed again, which undoes `packed`.
+
+    Options that were typed after plain `snakemake --config` arrive as text, and are read as YAML
+    would read them without quotes.
+    """
+
     def restored(value: Any) -> Any:
         if isinstance(value, Mapping):
             return {key: restored(item) for key, item in value.items()}

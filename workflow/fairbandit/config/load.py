@@ -45,10 +45,12 @@ class Variant:
 
     @property
     def is_as_written(self) -> bool:
+        """Whether this is the study itself, with no key varied and its first sample."""
         return "/" not in self.folder
 
     @property
     def setting(self) -> str:
+        """The varied keys and their values, for people."""
         return describe_setting(self.changes)
 
     def redrawn(self, replicate: int) -> "Variant":
@@ -66,6 +68,7 @@ class Variant:
 
 
 def describe_setting(changes: Mapping[str, str]) -> str:
+    """Varied keys and their values as a text, such as `sample = 200, smoothing = 2`."""
     return ", ".join(f"{key} = {value}" for key, value in changes.items())
 
 
@@ -85,6 +88,10 @@ def locate(entry: str | Path, folder: Path = Path()) -> Path:
 
 
 def load_variants(path: Path, overrides: Mapping[str, Any]) -> list[Variant]:
+    """Read and check a study file, and give the study as written and then its variants.
+
+    `overrides` are the config's keys that replace the study's own.
+    """
     return variants_of(read_study(path), path, overrides)
 
 
@@ -125,7 +132,7 @@ def read_study(path: Path, extending: tuple[Path, ...] = ()) -> dict[str, Any]:
 def with_inherited(
     data: dict[str, Any], folder: Path, where: str, extending: tuple[Path, ...] = ()
 ) -> dict[str, Any]:
-    """The same for keys whose paths start from `folder`."""
+    """`data` laid over the study that it `extends`. Its relative paths start from `folder`."""
     for key in data:
         _check_key(str(key), where)
     data = _anchored(data, folder)
@@ -244,6 +251,7 @@ def _with_option(policies: list[Any], name: str, option: dict[str, Any], where: 
 
 
 def validated(document: dict[str, Any], where: str) -> StudySpec:
+    """The study that these keys describe. `where` starts the message if they are at fault."""
     spec = StudySpec.parse(document, where)
     if spec.intervals is None:
         return spec
@@ -262,7 +270,10 @@ def _text(value: Any) -> str:
 
 
 def read_mapping(study: Mapping[str, Any]) -> tuple[Path, dict[str, Any]]:
-    """A path in the working directory that stands for its file, and its keys."""
+    """A study that is given in Python, as its file would hold it.
+
+    Returns a path in the working directory that stands for that file, and the study's keys.
+    """
     check_size(study, "the study")
     data = _as_written(study)
     name = str(data.pop("name", None) or "study")

@@ -29,25 +29,25 @@ class Feature(Spec):
     values: tuple[str, ...] | None = Field(None, min_length=1)
 
     # Written out: probabilities as formulas (`p`), or as a `table` with a row per value of `given`.
-    p: Any = None
+    p: dict[str, str] | tuple[str, ...] | None = None
     given: Several[str] = ()
     table: tuple[tuple[str, ...], ...] | None = None
 
     # Read from a column, under at most one rule.
     column: Several[str] = ()
-    above: Any = None
+    above: float | Literal["median", "mean"] | None = None
     quantiles: int | None = Field(None, ge=2, le=1000)
     cuts: Annotated[Several[float], NumberList] | None = None
     groups: dict[str, Several[str]] | None = None
     other: str | None = None
     as_labels: bool | None = None
 
-    @field_validator("above")
+    @field_validator("above", mode="before")
     @classmethod
     def _threshold(cls, value: Any) -> Any:
         return _number_or(value, "median", "mean")
 
-    @field_validator("p")
+    @field_validator("p", mode="before")
     @classmethod
     def _formulas(cls, value: Any) -> Any:
         if isinstance(value, Mapping):
@@ -60,7 +60,9 @@ class Feature(Spec):
     def _coherent(self) -> Self:
         rules = [rule for rule in _BINNING if getattr(self, rule) is not None]
         if len(rules) + (self.values is not None) > 1:
-            raise ValueError(f"choose one of values, {', '.join(_BINNING)}.")
+            raise ValueError(
+                f"choose one of values, {', '.join(_BINNING)}. A feature takes one rule."
+            )
         if self.groups is not None and not self.groups:
             raise ValueError("`groups` lists no group.")
         if self.p is not None and self.table is not None:
@@ -68,7 +70,10 @@ class Feature(Spec):
         if self.given and self.table is None:
             raise ValueError("`given` names the leading columns of a `table`, and there is none.")
         if self.other is not None and (self.groups is None or self.other in self.groups):
-            raise ValueError("`other` names one more level, for the labels that no `groups` lists.")
+            raise ValueError(
+                "`other` names one more level, for the labels that `groups` does not list. It "
+                "needs `groups`, and a name that none of them has."
+            )
         if self.cuts is not None and (not self.cuts or any(a >= b for a, b in pairwise(self.cuts))):
             raise ValueError("`cuts` must be increasing numbers.")
         if self.values and len(set(self.values)) < len(self.values):
@@ -77,10 +82,12 @@ class Feature(Spec):
 
     @property
     def has_probabilities(self) -> bool:
+        """Whether the study gives this feature's distribution, as `p` or as a `table`."""
         return self.p is not None or self.table is not None
 
     @property
     def reads_column(self) -> bool:
+        """Whether it has a key that makes sense only for a column of a data file."""
         return bool(self.column) or any(getattr(self, rule) is not None for rule in _BINNING)
 
 
@@ -104,20 +111,22 @@ Features = Annotated[dict[str, Feature], BeforeValidator(_by_name)]
 
 
 class RewardSpec(Spec):
+    """The reward: a formula with noise, a node of a network, or a column of a log."""
+
     name: str = "R"
     label: str | None = None
     mean: str | None = None  # A formula.
-    noise: Any = None  # The standard deviation of normal noise, or "bernoulli".
+    noise: float | Literal["bernoulli"] | None = None  # A number is the σ of normal noise.
     success: str | None = None
     range: Annotated[tuple[float, float], NumberList] | None = None  # Of the cell means.
-    blank: Any = None  # What a log's empty reward means: a number, or "drop".
+    blank: float | Literal["drop"] | None = None  # What a log's empty reward means.
 
-    @field_validator("blank")
+    @field_validator("blank", mode="before")
     @classmethod
     def _blank(cls, value: Any) -> Any:
         return _number_or(value, "drop")
 
-    @field_validator("noise")
+    @field_validator("noise", mode="before")
     @classmethod
     def _noise(cls, value: Any) -> Any:
         noise = _number_or(value, "bernoulli")
@@ -129,11 +138,13 @@ class RewardSpec(Spec):
     @classmethod
     def _ordered(cls, ends: tuple[float, float]) -> tuple[float, float]:
         if ends[0] >= ends[1]:
-            raise ValueError("should be [lowest, highest].")
+            raise ValueError("should be [lowest, highest], as in [0, 100].")
         return ends
 
 
 class GraphSpec(Spec):
+    """How the causal graph is learned from the sample, or else the whole graph."""
+
     method: Literal["pc", "ges"] = "pc"
     alpha: float = Field(0.01, gt=0, lt=1)
     require: tuple[Edge, ...] = ()
@@ -171,6 +182,8 @@ class SafeArm(Spec):
 
 
 class Safe(Spec):
+    """What a guard may play when it can certify no arm: any arm at random, or the listed ones."""
+
     uniform: bool = False
     arms: tuple[SafeArm, ...] = ()
 
@@ -253,12 +266,16 @@ class TableSpec(Spec):
 
 
 class WordsSpec(Spec):
+    """The words in which a log's answer speaks of its users and its reward."""
+
     users: str = "users"  # A plural noun, as in "applicants".
     reward: str | None = None  # What they did or had, as in "were called back".
     groups: dict[str, str] = Field(default_factory=dict)  # By label, as in {1: girls, 0: boys}.
 
 
 class RecommendSpec(Spec):
+    """The key `recommend`: what a log's rules should weigh, and how long they may be."""
+
     worth: float = 1.0  # Of one unit of reward.
     cost: str | None = None  # A formula of the arm's features.
     budget: float | None = None  # The most mean cost for a user.
@@ -280,6 +297,8 @@ _THRESHOLDS = (0.05, 0.1, 0.2)  # Most of these models have no gap as large as 0
 
 
 class RandomSpec(Spec):
+    """The key `random`: the family from which each replicate draws a model."""
+
     users: int = Field(2, ge=1, le=5)  # How many features, the sensitive one among them.
     arms: int = Field(3, ge=1, le=5)
     mediators: int = Field(4, ge=0, le=10)
@@ -290,18 +309,22 @@ class RandomSpec(Spec):
 
     @property
     def user_names(self) -> list[str]:
+        """`s`, which is the sensitive attribute, and then `x1`, `x2` and so on."""
         return [SENSITIVE, *_numbered("x", self.users - 1)]
 
     @property
     def arm_names(self) -> list[str]:
+        """`a1`, `a2` and so on."""
         return _numbered("a", self.arms)
 
     @property
     def mediator_names(self) -> list[str]:
+        """`m1`, `m2` and so on."""
         return _numbered("m", self.mediators)
 
     @property
     def possible_effects(self) -> list[Effect]:
+        """The ways in which `s` can affect the reward, with this many features."""
         room: dict[Effect, bool] = {
             "direct": True,
             "mediated": self.mediators > 0,

@@ -15,6 +15,8 @@ PooledBy = Literal["arm", "context", "parents", "separator", "auto"]
 
 
 class PolicySpec(Spec):
+    """A policy as a study names it: a built-in one with its options, or a user's own class."""
+
     name: str = Field(min_length=1)
     base: str | None = None
     cells: PooledBy = "separator"

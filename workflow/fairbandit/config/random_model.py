@@ -32,13 +32,18 @@ Term = tuple[float, dict[str, int]]  # A weight, and the values at which it is a
 
 @dataclass(frozen=True)
 class DrawnModel:
+    """A random model, with how `s` affects its reward, and the study keys that write it out."""
+
     effect: Effect
     reward: str  # "normal" or "bernoulli"
     keys: dict[str, Any]
 
 
 def draw_model(family: RandomSpec, seed: int, replicate: int) -> DrawnModel:
-    """The study's name plays no part, so that two studies can meet the same models."""
+    """Draw the model of one replicate from `family`.
+
+    The study's name plays no part, so that two studies can meet the same models.
+    """
     rng = stream(seed, "model", replicate)
     effects = family.effects or family.possible_effects
     effect = effects[rng.integers(len(effects))]

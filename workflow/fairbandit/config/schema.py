@@ -89,6 +89,7 @@ class StudySpec(Spec):
 
     @property
     def study_type(self) -> StudyTypeName:
+        """Where the study's model or data comes from, which its keys imply."""
         if self.log:
             return "log"
         if self.random:
@@ -116,6 +117,7 @@ class StudySpec(Spec):
 
     @property
     def features(self) -> dict[str, Feature]:
+        """The user features, arm features and mediators, by name."""
         return self.users | self.arms | self.mediators
 
     @property
@@ -204,11 +206,11 @@ def _check_origin(study: StudySpec) -> None:
     if sum(map(bool, (study.log, study.network, study.user_table or study.item_table))) > 1:
         raise ValueError("choose one of `log`, `network`, or `user_table` with `item_table`.")
     if bool(study.user_table) != bool(study.item_table):
-        raise ValueError("`user_table` and `item_table` go together.")
+        raise ValueError("`user_table` and `item_table` go together. Add the one that is missing.")
     if not study.log:
         _refuse_keys_of_a_log(study)
     if study.recommend.model_fields_set and not study.log:
-        raise ValueError("`recommend` is for the rules of a `log`, and there is none.")
+        raise ValueError("`recommend` is for the rules of a `log`, and this study has none.")
     if study.network and study.mediators:
         raise ValueError("mediators: in a network, every other node is one. Leave the key out.")
     if not study.learns and (study.graph.model_fields_set or study.ahead):
@@ -218,9 +220,11 @@ def _check_origin(study: StudySpec) -> None:
 def _refuse_keys_of_a_log(study: StudySpec) -> None:
     for key, column in ("propensity", study.propensity), ("cluster", study.cluster):
         if column:
-            raise ValueError(f"`{key}` names a column of a `log`, and there is none.")
+            raise ValueError(f"`{key}` names a column of a `log`, and this study has none.")
     if study.reward.blank is not None:
-        raise ValueError("`reward.blank` is about the empty cells of a `log`, and there is none.")
+        raise ValueError(
+            "`reward.blank` is about the empty cells of a `log`, and this study has none."
+        )
     if len(study.attributes) > 1:
         raise ValueError("sensitive: name one attribute. Only a `log` takes several.")
     if not study.arms:
@@ -245,7 +249,7 @@ def _check_features(study: StudySpec) -> None:
 
 def _check_monitor(study: StudySpec) -> None:
     if study.monitor and not study.log:
-        raise ValueError("`monitor` is for a `log` that grows, and there is none.")
+        raise ValueError("`monitor` is for a `log` that grows, and this study has none.")
     if study.monitor and not study.thresholds:
         raise ValueError("`monitor` needs `thresholds`: the defaults would move as the log grows.")
 

@@ -45,12 +45,15 @@ def short_form(key: str) -> BeforeValidator:
 
 
 class Spec(BaseModel):
+    """A set of keys that is checked once and then frozen. An unknown key is refused."""
+
     model_config = ConfigDict(
         frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True, defer_build=True
     )
 
     @classmethod
     def known_keys(cls) -> list[str]:
+        """The keys as a user writes them."""
         return [field.alias or name for name, field in cls.model_fields.items()]
 
     @model_validator(mode="before")
@@ -67,6 +70,7 @@ class Spec(BaseModel):
 
     @classmethod
     def parse(cls, data: object, where: str) -> Self:
+        """Check `data`. A fault is a `FairbanditError` whose message starts with `where`."""
         return explained(lambda: cls.model_validate(data), where)
 
 

@@ -59,10 +59,13 @@ def written_table(
 
 
 def written_reward(spec: RewardSpec, variables: Variables) -> Reward:
+    """The reward's mean for each combination of its parents, checked against its range."""
     formula = Formula(spec.mean or "")
     parents = _known(formula.names, variables, "reward")
     mean = _tabulate(formula, parents, variables)
-    noise = Noise("bernoulli", 0.5) if spec.noise == "bernoulli" else Noise("normal", spec.noise)
+    noise = (
+        Noise("normal", spec.noise) if isinstance(spec.noise, float) else Noise("bernoulli", 0.5)
+    )
     low, high = span = spec.range or (0.0, 1.0)
     is_coin = noise.kind == "bernoulli"
     wider = f"outside [{low:g}, {high:g}]. Declare a wider `reward.range`"
@@ -83,7 +86,7 @@ def written_reward(spec: RewardSpec, variables: Variables) -> Reward:
 
 
 def check_formulas(study: StudySpec) -> None:
-    """What can be refused without the data: a formula's syntax, and the names in it."""
+    """Refuse what can be refused without the data: a formula's syntax, or a name in it."""
     formulas = [("reward", study.reward.mean)] if study.reward.mean else []
     for name, feature in study.mediators.items():
         chances = feature.p.values() if isinstance(feature.p, Mapping) else feature.p or ()
@@ -99,7 +102,8 @@ def _warn_if_idle(what: str, table: Floats, parents: Sequence[str], variables: V
         if len(numbers) > 1 and not np.ptp(table, axis=axis).any():
             log.warning(
                 f"{name!r} makes no difference to {what}, in which it runs from "
-                f"{min(numbers):g} to {max(numbers):g}."
+                f"{min(numbers):g} to {max(numbers):g}. A formula sees a binned feature as the "
+                "number of its level, not as its value in the file."
             )
 
 

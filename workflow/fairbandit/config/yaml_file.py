@@ -48,6 +48,7 @@ class _Composer(yaml.BaseLoader):
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
+    """The keys of a YAML file, with every value as text. An empty file has none."""
     try:
         limits.YAML_BYTES.check(path.stat().st_size, str(path))
         content = parse_yaml(path.read_bytes(), str(path))

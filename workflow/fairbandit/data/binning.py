@@ -37,7 +37,7 @@ def quantile_cuts(values: Floats, shares: Sequence[float] | Floats, slack: float
     """
     ordered: Floats = np.sort(values[~np.isnan(values)])
     if not len(ordered):
-        return ordered
+        return np.zeros(0)
     ends = np.clip(np.add.outer(shares, [-slack, slack]), 0, 1) * (len(ordered) - 1)
     between = ordered[np.floor(ends + 1e-6).astype(int)].tolist()
     cuts: Floats = np.unique([roundest(low, high) for low, high in between])
@@ -192,8 +192,8 @@ def _for_numbers(name: str, feature: Feature, values: Floats, of_groups: bool) -
     if not len(values):
         return Binning(Variable(name, ()))
     if feature.above is not None:
-        is_statistic = isinstance(feature.above, str)  # "median" or "mean"
-        cuts = [getattr(np, feature.above)(values) if is_statistic else feature.above]
+        above = feature.above  # A number, "median" or "mean".
+        cuts = [getattr(np, above)(values) if isinstance(above, str) else above]
     elif feature.cuts or feature.quantiles:
         cuts = list(feature.cuts or _quantiles(values, feature.quantiles or 0))
     else:

@@ -32,6 +32,7 @@ class Counts:
 
     @property
     def variables(self) -> tuple[Variable, ...]:
+        """The variables that the columns of `codes` stand for."""
         return tuple(binning.variable for binning in self.binnings)
 
     def labelled(self) -> list[tuple[dict[str, str], int]]:
@@ -45,6 +46,8 @@ class Counts:
 
 @dataclass(frozen=True)
 class Tables:
+    """The binned data of a study with a table of users and a table of items."""
+
     users: Counts
     items: Counts
 
@@ -52,7 +55,7 @@ class Tables:
 def count_combinations(
     binnings: Sequence[Binning], columns: Sequence[Ints], dropped: dict[str, int]
 ) -> Counts:
-    """From the rows' codes, a column for each of `binnings`."""
+    """Count the rows that have each combination of levels, given each feature's codes."""
     codes, which = distinct(np.array(columns).T)
     return Counts(tuple(binnings), codes, np.bincount(which), dropped)
 
@@ -61,6 +64,7 @@ FORMAT = 1
 
 
 def counts_file(source: str) -> Path:
+    """Where the bundled counts of a source are, if it has any."""
     return RESOURCES / "counts" / f"{slug(source)}.json"
 
 
@@ -75,7 +79,7 @@ def uses(study: StudySpec, source: str) -> list[tuple[TableSpec, Mapping[str, Fe
 
 
 def recipe(source: Source, table: TableSpec, features: Mapping[str, Feature]) -> dict[str, Any]:
-    """Everything that counts depend on."""
+    """Everything that a table's counts depend on: its file, how that is read, and the binning."""
     rules = {
         # The order of a feature's groups is the order of its levels, so it must count.
         name: json.dumps(feature.model_dump(exclude_defaults=True, exclude={"label"}))
@@ -86,6 +90,7 @@ def recipe(source: Source, table: TableSpec, features: Mapping[str, Feature]) ->
 
 
 def can_serve(name: str, source: Source, study: StudySpec) -> bool:
+    """Whether a source's bundled counts were made exactly as `study` would make them."""
     if "log" in study.tables or source.path or not counts_file(name).is_file():
         return False
     made_from = _read(name)["made_from"]
@@ -110,6 +115,7 @@ def load_counts(source: str, features: Mapping[str, Feature]) -> Counts:
 
 
 def format_counts(counts: Counts, made_from: dict[str, Any]) -> str:
+    """The text of a file of bundled counts, which records the `recipe` that it was made by."""
     content = {
         "format": FORMAT,
         "made_from": made_from,

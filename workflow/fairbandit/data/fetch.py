@@ -12,7 +12,11 @@ log = logging.getLogger("fairbandit")
 
 
 def fetch(name: str, source: Source, file: Path, *, counts_can_serve: bool) -> Origin:
-    """A download is saved as `file`, unless that already has the right checksum."""
+    """Find the source `name`, downloading it if need be, and say where it came from.
+
+    A download is saved as `file`, unless that already has the right checksum. If it fails and
+    `counts_can_serve`, the bundled counts stand in, with a warning.
+    """
     if source.path:
         if not source.path.is_file():
             raise FairbanditError(f"sources.{name}.path: there is no file {source.path}.")
@@ -39,7 +43,8 @@ def fetch(name: str, source: Source, file: Path, *, counts_can_serve: bool) -> O
         if not counts_can_serve:
             raise FairbanditError(
                 f"the source {name!r} was not fetched ({reason}), and no bundled counts were made "
-                f"from its url with this binning. Set sources.{name}.path to a copy of the file."
+                f"from its url with this study's features. Download the file, and name your copy "
+                f"with --config sources.{name}.path=FILE."
             ) from None
         log.warning(
             f"Using the bundled counts of {name!r}, which give the same results as the file "

@@ -73,7 +73,11 @@ class Binned:
 
 
 class RowFilter:
-    """The wanted columns of a source, from which rows are dropped one cause at a time."""
+    """Reads the wanted columns of a source, and drops rows from them one cause at a time.
+
+    Call `require`, `drop` and `apply_study` to drop rows, and then `binned` for those that are
+    left. What each group of a `sensitive` attribute loses is counted on the way.
+    """
 
     def __init__(
         self,
@@ -90,7 +94,7 @@ class RowFilter:
         self._counts, self._dropped = dict(self.table.dropped), list[DroppedByCause]()
 
     def drop(self, rows: Bools, cause: str, *, chosen: bool = False) -> None:
-        """A cause is `chosen` if the study asks for it."""
+        """Drop `rows`, and count them under `cause`, which is `chosen` if the study asks for it."""
         rows = rows & self.usable
         if count := int(np.count_nonzero(rows)):
             self._counts[cause] = self._counts.get(cause, 0) + count
@@ -100,6 +104,7 @@ class RowFilter:
                 self._dropped.append(DroppedByCause(cause, chosen, groups))
 
     def require(self, *keys: str) -> None:
+        """Drop the rows that have no value in one of these columns."""
         for key in keys:
             self.drop(self.table.columns[key].missing, f"no value for {self._asked[key].names[0]}")
 
@@ -178,18 +183,21 @@ def check_columns(
 
 
 def layout_of(spec: TableSpec) -> Layout:
+    """What a study's table keys say about the form of its file."""
     return Layout(
         spec.columns, spec.member, spec.delimiter, spec.encoding, spec.decimal, spec.missing
     )
 
 
 def describe_rows(kept: int, dropped: Mapping[str, int]) -> str:
+    """A sentence on how many rows were kept, and how many were dropped for each cause."""
     causes = "; ".join(f"{count:,}: {cause}" for cause, count in dropped.items())
     why = f" ({causes})" if causes else ""
     return f"Kept {kept:,} rows, dropped {sum(dropped.values()):,}{why}."
 
 
 def report_rows(name: str, kept: int, dropped: Mapping[str, int]) -> None:
+    """Log how many rows of a file were kept. It is a warning if many were dropped."""
     many = sum(dropped.values()) > _MANY_DROPPED * kept
     log.log(logging.WARNING if many else logging.INFO, f"{name}: {describe_rows(kept, dropped)}")
 
@@ -236,7 +244,7 @@ def count_losses(
     dropped: Sequence[DroppedByCause],
     broken: Mapping[BrokenCell, int],
 ) -> list[DroppedRows]:
-    """By the levels of one sensitive attribute, including those of which no row is `kept`."""
+    """The dropped rows by group and cause, also for groups of which no row is `kept`."""
     name, levels = binning.variable.name, binning.variable.levels
     counts: Counter[tuple[str | None, str, bool]] = Counter()
     for part in dropped:
@@ -253,6 +261,7 @@ def count_losses(
 
 
 def group_sizes(binning: Binning, codes: Ints) -> dict[str, int]:
+    """The number of rows at each level of a feature, by its label."""
     return dict(zip(binning.variable.levels, np.bincount(codes).tolist(), strict=True))
 
 
@@ -298,8 +307,8 @@ def judge_losses(
     unread = [loss for loss in losses if loss.group is None]
     if sum(loss.rows for loss in unread) >= min(10, _NOTABLE * min(kept.values())):
         yield (
-            f"Rows were dropped whose {name} cannot be read ({_causes(unread)}), and they may "
-            f"all be of one group. The first broken row is {example}."
+            f"Rows were dropped whose {name} cannot be read ({_causes(unread)}). If they are all "
+            f"of one group, its results may be wrong. The first broken row is {example}."
         )
 
 

@@ -23,6 +23,7 @@ class Origin:
 
 
 def downloads_are_off() -> bool:
+    """Whether the variable FAIRBANDIT_OFFLINE forbids downloads."""
     return os.environ.get("FAIRBANDIT_OFFLINE", "0").lower() not in ("", "0", "false", "no")
 
 
@@ -37,7 +38,7 @@ def local_file(source: Source) -> Path | None:
 
 
 def file_of(table: TableSpec, origins: Mapping[str, Origin]) -> Location | None:
-    """None where the bundled counts stand in."""
+    """Where a study's table is to be read from, or None if the bundled counts stand in for it."""
     if table.path:
         return table.path
     path = origins[table.source or ""].path
@@ -45,4 +46,5 @@ def file_of(table: TableSpec, origins: Mapping[str, Origin]) -> Location | None:
 
 
 def file_name(url: str) -> str:
+    """The last part of an address, under which the mirror holds its file."""
     return PurePosixPath(unquote(urlsplit(url).path)).name

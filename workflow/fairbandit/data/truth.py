@@ -19,11 +19,13 @@ _TIED = 0.001  # The level at which the whole source shows a feature to be tied 
 
 
 def roles_of(study: StudySpec) -> Roles:
+    """The names of a study's variables, by the role that each has."""
     users, arms, mediators = tuple(study.users), tuple(study.arms), tuple(study.mediators)
     return Roles(users, study.sensitive, arms, mediators, study.reward.name)
 
 
 def require_groups(sensitive: Variable) -> None:
+    """Refuse a sensitive attribute that has only one value."""
     if sensitive.size < 2:
         raise FairbanditError(
             f"the sensitive attribute {sensitive.name!r} is {sensitive.levels[0]!r} for everyone, "
@@ -55,6 +57,7 @@ def make_space(
 
 
 def written_model(study: StudySpec) -> Model:
+    """The model of a study that writes out all of its tables and formulas."""
     variables = {name: written_variable(name, f.values or ()) for name, f in study.features.items()}
     space = make_space(roles_of(study), variables)
     network, reward = _written_parts(study, space, (*study.users, *study.mediators))

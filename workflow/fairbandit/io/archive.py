@@ -8,12 +8,13 @@ import re
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from fairbandit.io.atomic import replacing
 
+T = TypeVar("T")
 _HEADER = "header.json"
 Array = np.ndarray[Any, Any]
 
@@ -34,14 +35,23 @@ def save(path: Path, value: object, *, compress: bool = True, **header: object) 
 
 
 def read_header(path: Path) -> dict[str, Any]:
+    """The extra fields that `save` was given, without reading any array."""
     with zipfile.ZipFile(path) as file:
         header: dict[str, Any] = json.loads(file.read(_HEADER))
     return header
 
 
 def load(path: Path) -> Any:
+    """What `save` stored. Lists come back as tuples."""
     with zipfile.ZipFile(path) as file:
         return _decode(json.loads(file.read(_HEADER))["value"], file)
+
+
+def load_as(path: Path, expected: type[T]) -> T:
+    """What `save` stored, which must be an instance of `expected`."""
+    if not isinstance(value := load(path), expected):
+        raise TypeError(f"{path} holds {type(value).__name__}, not {expected.__name__}")
+    return value
 
 
 def content_digest(value: object) -> str:

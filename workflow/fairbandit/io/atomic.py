@@ -22,5 +22,6 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def write_text(path: Path, text: str) -> None:
+    """Write `text` as UTF-8, so that `path` has either all of it or what it had before."""
     with replacing(path) as scratch:
         scratch.write_text(text, encoding="utf-8", newline="")

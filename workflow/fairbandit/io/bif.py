@@ -47,23 +47,23 @@ def read_bif(path: Path, encoding: str | None = None) -> Network:
             f"{path} is XMLBIF or other XML, which is not read. Save the network as plain BIF."
         )
     try:
-        return _with_real_names(_network(*_parse(_Tokens(with_quotes(text)))), notes(text))
+        return _with_real_names(_network(*_parse(_Tokens(_with_quotes(text)))), _notes(text))
     except FairbanditError as error:
         raise FairbanditError(f"{path}: {error}") from None
 
 
 def format_bif(network: Network, name: str) -> str:
     """BIF text that other programs load, and from which `read_bif` gets the very same network."""
-    nodes = dict(zip(network.variables, words_for(network.variables), strict=True))
+    nodes = dict(zip(network.variables, _words_for(network.variables), strict=True))
     # pyAgrum refuses a node with one value, so such a node gets a second that never occurs.
     levels = {
-        node: words_for([*variable.levels, *["never"] * (variable.size == 1)], whole_numbers=True)
+        node: _words_for([*variable.levels, *["never"] * (variable.size == 1)], whole_numbers=True)
         for node, variable in network.variables.items()
     }
-    lines = [f"network {words_for([name])[0].replace('.', '_')} {{", "}"]
+    lines = [f"network {_words_for([name])[0].replace('.', '_')} {{", "}"]
     for node, variable in network.variables.items():
         if (nodes[node], *levels[node]) != (node, *variable.levels):
-            lines.append(note(nodes[node], variable))
+            lines.append(_note(nodes[node], variable))
         lines += [f"variable {nodes[node]} {{"]
         lines += [f"  type discrete [ {len(levels[node])} ] {{ {', '.join(levels[node])} }};", "}"]
     for node in network.variables:
@@ -86,7 +86,7 @@ def _with_real_names(network: Network, noted: dict[str, list[str]]) -> Network:
     variables = {}
     for word, variable in network.variables.items():
         name, *levels = noted.get(word) or [word]
-        written = words_for([*levels, *["never"] * (len(levels) == 1)], whole_numbers=True)
+        written = _words_for([*levels, *["never"] * (len(levels) == 1)], whole_numbers=True)
         is_intact = tuple(written) == variable.levels
         if is_intact and len(levels) == 1:
             is_intact = not network.tables[word][..., 1].any()
@@ -331,7 +331,7 @@ _SIGNS = {"<=": "le_", ">=": "ge_", "<": "lt_", ">": "gt_"}
 _BETWEEN_COMMAS = re.compile(r"(?:[(\[][^()\[\]]*[)\]]|[^,])+")  # An interval holds a comma.
 
 
-def words_for(texts: Iterable[str], *, whole_numbers: bool = False) -> list[str]:
+def _words_for(texts: Iterable[str], *, whole_numbers: bool = False) -> list[str]:
     """A word for each text, distinct in any letter case. Labels may be `whole_numbers`."""
     words: dict[str, str] = {}
     for text in texts:
@@ -343,12 +343,12 @@ def words_for(texts: Iterable[str], *, whole_numbers: bool = False) -> list[str]
     return list(words.values())
 
 
-def note(word: str, variable: Variable) -> str:
+def _note(word: str, variable: Variable) -> str:
     """The comment that gives a node's real name and labels."""
     return f"// fairbandit: {word} is {json.dumps([variable.name, *variable.levels])}"
 
 
-def notes(text: str) -> dict[str, list[str]]:
+def _notes(text: str) -> dict[str, list[str]]:
     """By its word, the real name and labels of each node that has a note."""
     found = {}
     for word, listed in _NOTE.findall(text):
@@ -359,7 +359,7 @@ def notes(text: str) -> dict[str, list[str]]:
     return found
 
 
-def with_quotes(text: str) -> str:
+def _with_quotes(text: str) -> str:
     """A file that is laid out as pgmpy does it, with quotes around names and labels."""
     known: set[str] = set()
 

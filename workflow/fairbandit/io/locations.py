@@ -33,7 +33,10 @@ Location = Path | tuple[Path, ...] | InMemory
 
 
 def files_at(location: Location) -> list[Path]:
-    """Each file once. A plain path stays even if nothing is there, for its reader to refuse."""
+    """The files that a location stands for, each of them once.
+
+    A plain path stays even if nothing is there, for its reader to refuse.
+    """
     if isinstance(location, InMemory):
         return []
     paths = location if isinstance(location, tuple) else (location,)
@@ -44,6 +47,7 @@ def files_at(location: Location) -> list[Path]:
 
 
 def name_of(location: Location, *, short: bool = False) -> str:
+    """What messages call a location. If it is to be `short`, a file's folders are left out."""
     if isinstance(location, tuple):
         more = f" and {len(location) - 1:,} more" if len(location) > 1 else ""
         return name_of(location[0], short=short) + more

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 from urllib.parse import unquote
 
 import numpy as np
@@ -22,12 +22,18 @@ from fairbandit.io.formats.values import interpret
 from fairbandit.io.locations import InMemory, Location, files_at, name_of
 from fairbandit.io.table import Layout, Places, RawTable, Wanted
 
+if TYPE_CHECKING:
+    import pandas as pd
+
+TableSource: TypeAlias = (
+    "Location | str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | pd.DataFrame"
+)
 _DETECTED = Layout()
 _JSON = re.compile(r'([#/`].*\n)*\s*\{\s*"[^"\n]*"\s*:')  # Remarks above it are refused by line.
 
 
 def read_table(
-    source: Any,
+    source: TableSource,
     wanted: Mapping[str, Wanted],
     layout: Layout = _DETECTED,
     most_rows: float = math.inf,
@@ -44,7 +50,7 @@ def read_table(
 
 
 def read_whole(
-    source: Any,
+    source: TableSource,
     wanted: Mapping[str, Wanted],
     layout: Layout = _DETECTED,
     *,
@@ -69,7 +75,7 @@ def read_whole(
         ) from None
 
 
-def _location(source: Any) -> Location:
+def _location(source: TableSource) -> Location:
     if isinstance(source, str | os.PathLike):
         return Path(source)
     if isinstance(source, Sequence):

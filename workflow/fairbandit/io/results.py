@@ -18,7 +18,10 @@ Columns = Mapping[str, Any]
 
 
 def write_csv(path: Path, rows: Sequence[Columns], header: Sequence[str] = ()) -> None:
-    """`header` is needed only if there may be no rows."""
+    """Write rows as a CSV file that a spreadsheet opens safely. An empty cell stands for NaN.
+
+    `header` is needed only if there may be no rows.
+    """
     names = list(header or dict.fromkeys(name for row in rows for name in row))
     text = io.StringIO()
     writer = csv.writer(text)

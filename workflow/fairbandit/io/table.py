@@ -62,28 +62,36 @@ class Notation:
 
 @dataclass(frozen=True)
 class Numbers:
+    """A column that was read as numbers."""
+
     values: Floats  # (rows,) finite, or NaN where missing
     notation: Notation = Notation()
 
     @property
     def missing(self) -> Bools:
+        """Which rows have no value."""
         return np.isnan(self.values)
 
     def take(self, rows: Ints | Bools | slice) -> "Numbers":
+        """The column with only these rows."""
         return Numbers(self.values[rows], self.notation)
 
 
 @dataclass(frozen=True)
 class Labels:
+    """A column that was read as labels, with a code for each row."""
+
     codes: Ints  # (rows,) position in `labels`, or -1 where missing; as narrow as they fit
     labels: tuple[str, ...]  # In natural order. Empty for ids, whose text is not kept.
     notation: Notation = Notation()
 
     @property
     def missing(self) -> Bools:
+        """Which rows have no value."""
         return self.codes < 0
 
     def take(self, rows: Ints | Bools | slice) -> "Labels":
+        """The column with only these rows, and all of its labels."""
         return Labels(self.codes[rows], self.labels, self.notation)
 
 
@@ -110,10 +118,12 @@ class Places:
         return self.files[part], f"{self.units[part]} {self.lines[row]}"
 
     def of(self, row: int) -> str:
+        """A row's place for a message, such as `line 7 of log.csv`."""
         file, place = self.find(row)
         return f"{place} of {file}"
 
     def take(self, kept: Bools) -> "Places":
+        """The places of the rows that are `kept`."""
         starts = np.searchsorted(np.flatnonzero(kept), self.starts)
         return Places(self.lines[kept], self.files, self.units, tuple(starts.tolist()))
 
@@ -122,6 +132,7 @@ class Cautions(list[str]):
     """Warnings about the data. Each is logged once, and kept to be shown beside the result."""
 
     def add(self, *sentences: str) -> None:
+        """Log and keep each of these warnings, unless it has been given before."""
         for sentence in sentences:
             if sentence not in self:
                 self.append(sentence)
@@ -149,4 +160,5 @@ class RawTable:
 
     @property
     def rows(self) -> int:
+        """The number of rows."""
         return len(self.places.lines)

@@ -51,6 +51,7 @@ def check(plan: Plan, *, thorough: bool) -> dict[str, list[str]]:
 
 
 def preflight(plan: Plan) -> None:
+    """The quick check before a run, which raises at the first fault and is otherwise silent."""
     check(plan, thorough=False)
 
 
@@ -73,7 +74,7 @@ def _read(plan: Plan, study: StudySpec, thorough: bool) -> StudyData:
 
     for key, file in files.items():
         if file:
-            check_top(file, study, key)
+            _check_top(file, study, key)
     return None
 
 
@@ -146,7 +147,7 @@ def _warning_once(*, shown: bool) -> Iterator[None]:
         log.removeFilter(is_new)
 
 
-def check_top(source: Location, study: StudySpec, key: str) -> None:
+def _check_top(source: Location, study: StudySpec, key: str) -> None:
     """`key` says which table `source` is: `log`, `user_table` or `item_table`."""
     features = {"log": study.features, "user_table": study.users, "item_table": study.arms}[key]
     columns = {name: wanted(name, feature) for name, feature in features.items()}

@@ -87,6 +87,7 @@ class Job:
 
     @property
     def params(self) -> Params:
+        """The rule's params, apart from the study's keys."""
         return self.settings["params"]
 
     @cached_property
@@ -100,10 +101,12 @@ class Job:
 
     @property
     def variant(self) -> Variant:
+        """The variant that the job is about, if there is only one."""
         return next(iter(self.variants.values()))
 
     @property
     def study(self) -> StudySpec:
+        """That variant's keys."""
         return self.variant.spec
 
     def origins(self) -> dict[str, Origin]:
@@ -159,6 +162,7 @@ def preload(step: str) -> None:
 
 
 def main(step: str, *words: str) -> int:
+    """Run a step for each variant on the command line, and return the exit status."""
     *files, _, log_file = words
     notes, where = _Notes(), step
     log.setLevel(logging.INFO)

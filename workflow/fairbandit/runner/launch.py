@@ -8,7 +8,7 @@ import shlex
 import sys
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fairbandit.config.config import unpacked
 from fairbandit.config.yaml_file import check_size
@@ -17,6 +17,9 @@ from fairbandit.paths import user_cache
 from fairbandit.runner import warm
 from fairbandit.runner.plan import Plan
 from fairbandit.studies.study_type import module_of
+
+if TYPE_CHECKING:
+    from snakemake.workflow import Workflow
 
 BUSY = (
     "error: another run is using this folder. Run again when it has ended, or give this run a "
@@ -33,7 +36,7 @@ _WORDS = ["env", *map("=".join, _ENVIRONMENT.items()), sys.executable, "-PS", wa
 RUN = shlex.join(_WORDS).replace("{", "{{").replace("}", "}}")  # How a rule's command starts.
 
 
-def load_plan(config: Mapping[str, Any], workflow: Any, results: Path) -> Plan:
+def load_plan(config: Mapping[str, Any], workflow: "Workflow", results: Path) -> Plan:
     """Ends the process with one message, and no traceback, if the config or a study is at fault."""
     # Snakemake has already changed its folder. A cluster's jobs inherit this variable.
     start = os.environ.get("PWD", ".") if workflow.is_main_process else os.environ.get(_START, ".")

@@ -35,6 +35,8 @@ _RESERVED = "paper logs sources work counts report.html provenance.json summary.
 
 
 class Plan:
+    """All that a config asks for. A variant is known by its folder below `results/`."""
+
     def __init__(self, given: Mapping[str, Any]) -> None:
         self.config = resolve_config(json.loads(json.dumps(given, default=str)))
         self.files: dict[str, Path] = {}
@@ -52,9 +54,11 @@ class Plan:
         return {name: family[0].spec for name, family in self.families.items()}
 
     def folders(self, study: str) -> list[str]:
+        """The folders of a study and of its variants."""
         return [variant.folder for variant in self.families[study]]
 
     def own_steps(self, folder: str) -> tuple[str, ...]:
+        """The steps that this variant has and other types of study lack, such as `verdict`."""
         return study_type(self.variants[folder].spec).own_steps
 
     def combined_by(self, study: str) -> str:
@@ -62,6 +66,7 @@ class Plan:
         return study_type(self.variants[study].spec).combined_by
 
     def sources_of(self, folders: Sequence[str]) -> dict[str, Source]:
+        """The named sources that these variants read."""
         found = (self.config.sources_of(self.variants[folder].spec) for folder in folders)
         return {name: source for sources in found for name, source in sources.items()}
 
@@ -80,6 +85,7 @@ class Plan:
         }
 
     def counts_can_serve(self, name: str) -> bool:
+        """Whether a source's bundled counts can stand in for it in every study that reads it."""
         readers = [
             v.spec for folder, v in self.variants.items() if name in self.sources_of([folder])
         ]
@@ -143,7 +149,10 @@ class Plan:
 
 
 def batch_folder(study: str) -> str:
-    """A cluster job gets its wildcards as one option, which a comma or a quote would break."""
+    """The folder of a study's batches, which is the study's own unless its name is awkward.
+
+    A cluster job gets its wildcards as one option, which a comma or a quote would break.
+    """
     return slug(study) if re.search("[,'\"]", study) else study
 
 

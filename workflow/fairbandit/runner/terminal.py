@@ -9,9 +9,12 @@ import threading
 import time
 from pathlib import Path
 from types import FrameType
-from typing import Any
+from typing import TYPE_CHECKING
 
 from fairbandit.runner import launch
+
+if TYPE_CHECKING:
+    from snakemake.workflow import Workflow
 
 _QUIET_FOR = 10  # Seconds between lines of progress, where a line cannot be redrawn.
 # Snakemake's account of a failed job, which has already said what went wrong.
@@ -22,7 +25,7 @@ _STOPPED = re.compile(r"died with <Signals\.SIG(INT|TERM)|non-zero exit status (
 class Terminal(logging.Handler):
     """Listens to Snakemake's log, and shows in its place only what a user needs."""
 
-    def __init__(self, workflow: Any, results: Path) -> None:
+    def __init__(self, workflow: "Workflow", results: Path) -> None:
         super().__init__()
         self._workflow, self._results, options = workflow, results, workflow.output_settings
         self._is_brief = not (options.verbose or options.printshellcmds or options.quiet)
@@ -50,6 +53,7 @@ class Terminal(logging.Handler):
             os.write(2, b"\nInterrupted. Finished work is kept: run again to go on.\n")
 
     def emit(self, record: logging.LogRecord) -> None:
+        """Show what one record of Snakemake's log means for the user, if anything."""
         details = vars(record)
         event = str(details.get("event"))
         if _STOPPED.search(record.getMessage()):  # It can come before our own signal does.

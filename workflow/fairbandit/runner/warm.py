@@ -39,6 +39,7 @@ def start(environment: dict[str, str], modules: list[str]) -> None:
 
 
 def serve(descriptor: int, modules: list[str]) -> None:
+    """Fork a job for each script that connects to the socket, until the run ends."""
     import gc
     import select
     import shutil

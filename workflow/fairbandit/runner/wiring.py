@@ -7,6 +7,8 @@ digest covers the params, the study's keys that they name, and the code. A job r
 settings, so that a return to those counts as new too.
 """
 
+from __future__ import annotations
+
 import importlib.machinery
 import json
 import re
@@ -15,7 +17,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, cast
 
 from snakemake.io import local
 
@@ -33,27 +35,35 @@ from fairbandit.runner.jobs import module_of_step
 from fairbandit.runner.plan import Plan
 from fairbandit.studies.study_type import module_of
 
+if TYPE_CHECKING:
+    from snakemake.common import Rules
+    from snakemake.iocontainers import InputFiles, OutputFiles, Wildcards
+    from snakemake.rules import RuleProxy
+    from snakemake.workflow import Workflow
+
 
 @dataclass(frozen=True)
 class _Key:
     """A param that is one of the study's keys."""
 
-    wiring: "Wiring"
+    wiring: Wiring
     name: str
 
-    def __call__(self, wildcards: Any) -> Any:
+    def __call__(self, wildcards: Wildcards) -> object:
         study = self.wiring.plan.variants[self.wiring.folders(wildcards)[0]].spec
         return study.slice([self.name])[self.name]
 
 
 @dataclass(frozen=True)
 class Wiring:
+    """Answers the rules' questions about a plan. Snakemake calls most methods with wildcards."""
+
     plan: Plan
-    workflow: Any
-    rules: Any
+    workflow: Workflow
+    rules: Rules
     results: Path  # With a module's prefix.
 
-    def folders(self, wildcards: Any) -> list[str]:
+    def folders(self, wildcards: Wildcards) -> list[str]:
         """The variants that a job is about."""
         if wildcards.get("batch") is not None:
             return list(self.blocks(wildcards, digests=False))
@@ -64,11 +74,11 @@ class Wiring:
         return {name: _Key(self, name) for name in names}
 
     def settings(
-        self, step: str, rule: str = "", about: Callable[[Any], Sequence[str]] | None = None
-    ) -> Callable[[Any], Any]:
+        self, step: str, rule: str = "", about: Callable[[Wildcards], Sequence[str]] | None = None
+    ) -> Callable[[Wildcards], str]:
         """The input through which a job gets its rule's params, and the studies it is `about`."""
 
-        def file(wildcards: Any) -> Any:
+        def file(wildcards: Wildcards) -> str:
             declared = dict(getattr(self.rules, rule or step).rule.params.items())
             keys = [name for name, value in declared.items() if isinstance(value, _Key)]
             params = {
@@ -85,30 +95,36 @@ class Wiring:
                 subject=wildcards.get("study") or wildcards.get("source") or "",
                 is_remote=not self.workflow.is_main_process,
             )
-            return local(str(path))
+            return cast(str, local(str(path)))
 
         return file
 
-    def own_files(self, wildcards: Any) -> list[Any]:
-        """Snakemake would take a brace for a wildcard. Such a file counts by its checksum alone."""
+    def own_files(self, wildcards: Wildcards) -> list[str]:
+        """The user's files that a job reads, as its inputs.
+
+        Snakemake would take a brace for a wildcard, so such a file counts by its checksum alone.
+        """
         return [
             local(path) for path in self.plan.own_files(self.folders(wildcards)) if "{" not in path
         ]
 
-    def checksums(self, wildcards: Any) -> dict[str, str]:
+    def checksums(self, wildcards: Wildcards) -> dict[str, str]:
+        """The SHA-256 of each of the user's files that a job reads."""
         return {path: checksum(path) for path in self.plan.own_files(self.folders(wildcards))}
 
-    def source_paths(self, wildcards: Any) -> dict[str, str]:
+    def source_paths(self, wildcards: Wildcards) -> dict[str, str]:
+        """The paths of a job's sources that are local files, by their names."""
         sources = self.plan.sources_of(self.folders(wildcards))
         return {name: str(source.path) for name, source in sources.items() if source.path}
 
-    def downloads(self, suffix: str = "") -> Callable[[Any], list[str]]:
+    def downloads(self, suffix: str = "") -> Callable[[Wildcards], list[str]]:
+        """An input function for a job's other sources, or for the records beside them."""
         return lambda wildcards: [
             f"results/sources/{place}{suffix}"
             for place in self.plan.downloads(self.folders(wildcards)).values()
         ]
 
-    def source(self, wildcards: Any) -> SourceParam:
+    def source(self, wildcards: Wildcards) -> SourceParam:
         """What `fetch` needs to know of a source, and all that its output depends on."""
         name = next(name for name in self.plan.sources if slug(name) == wildcards.source)
         source, served = self.plan.sources[name], self.plan.counts_can_serve(name)
@@ -120,7 +136,7 @@ class Wiring:
             "counts": checksum(str(counts_file(name))) if served else None,
         }
 
-    def blocks(self, wildcards: Any, *, digests: bool = True) -> dict[str, list[Block]]:
+    def blocks(self, wildcards: Wildcards, *, digests: bool = True) -> dict[str, list[Block]]:
         """A batch's trials and policies, by variant."""
         found: dict[str, list[Block]] = {}
         for variant, trials, policies in self.plan.batches[wildcards.study, wildcards.batch]:
@@ -129,7 +145,7 @@ class Wiring:
             found.setdefault(variant.folder, []).append(block)
         return found
 
-    def block_cache(self, wildcards: Any) -> str:
+    def block_cache(self, wildcards: Wildcards) -> str:
         """Forcing `simulate` forces the rule that empties its cache, or nothing would be redone."""
         dag, simulate = self.workflow.dag, self.rules.simulate
         batch = simulate.output.batch.format(**dict(wildcards.items()))
@@ -142,10 +158,11 @@ class Wiring:
 
 
 def kernel_digest() -> str:
+    """A digest of all the code that a trial's numbers depend on."""
     return fingerprint.code("fairbandit.bandit.simulation")
 
 
-def by_name(wildcards: Any, input: Any, output: Any) -> str:
+def by_name(wildcards: Wildcards, input: InputFiles, output: OutputFiles) -> str:
     """A job's files with their names, as `runner.job` reads them from its command line."""
     jobs: dict[str, list[str]] = {}
     for side, files in ("input", input), ("output", output):
@@ -164,11 +181,13 @@ def by_name(wildcards: Any, input: Any, output: Any) -> str:
     return " --next ".join(map(shlex.join, jobs.values()))
 
 
-def for_each(folders: Sequence[str], rule: Any, side: str) -> dict[str, Any]:
+def for_each(folders: Sequence[str], rule: RuleProxy, side: str) -> dict[str, str | list[str]]:
     """The inputs or outputs that `rule` has for each of `folders`, as those of one job."""
-    files: dict[str, Any] = {}
+    files: dict[str, str | list[str]] = {}
     for number, folder in enumerate(folders):
-        named: Mapping[str, Any] = getattr(rule.rule, f"expand_{side}")({"study": folder})[0]
+        named: Mapping[str, str | list[str]] = getattr(rule.rule, f"expand_{side}")(
+            {"study": folder}
+        )[0]
         files |= {f"{name}__{number}": value for name, value in named.items()}
     return files
 
@@ -188,12 +207,16 @@ def settings_file(
     job: str,
     variants: Sequence[Variant],
     keys: Sequence[str],
-    params: Mapping[str, Any],
+    params: Mapping[str, object],
     *,
     subject: str = "",
     is_remote: bool = False,
 ) -> Path:
-    """Without `keys`, the job is shown the whole of its studies. `job` tells it from all others."""
+    """Write a job's settings unless they are already there, and return their path.
+
+    `job` tells this job from all others. It may read only the study's `keys`, or all of them if
+    none is given.
+    """
     keys = [*ALWAYS, *keys] if keys else []
     modules = sorted({module_of(variant.spec) for variant in variants})
     templates = sorted(RESOURCES.glob(_TEMPLATES[step])) if step in _TEMPLATES else []
@@ -215,7 +238,7 @@ def settings_file(
 
 @cache
 def checksum(path: str) -> str:
-    """A file's size and time can stay the same through an edit, so its content is what counts."""
+    """A file's SHA-256, worked out once. Its size and time can stay the same through an edit."""
     return fingerprint.sha256_of(Path(path))
 
 
@@ -238,10 +261,11 @@ def policy_digest(policy: PolicySpec) -> str:
 _SLOWEST_ROUNDS_PER_MINUTE = 2_000_000
 
 
-def memory(wildcards: Any, input: Any) -> int:
+def memory(wildcards: Wildcards, input: InputFiles) -> int:
     """In MB, from the size of a job's input files. Snakemake asks again once they exist."""
     return 1000 + int(8 * input.size_mb)
 
 
 def minutes(batch: Iterable[Work]) -> int:
+    """The time that a batch asks a cluster for. It is generous rather than exact."""
     return 10 + sum(work.rounds for work in batch) // _SLOWEST_ROUNDS_PER_MINUTE

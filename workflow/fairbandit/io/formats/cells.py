@@ -39,6 +39,7 @@ def fold(text: str) -> str:
 
 
 def from_strings(strings: Iterable[str]) -> Texts:
+    """An Arrow array of these texts."""
     encoded = [string.encode(errors="replace") for string in strings]
     offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
     buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
@@ -46,6 +47,7 @@ def from_strings(strings: Iterable[str]) -> Texts:
 
 
 def to_bools(array: Any) -> Bools:
+    """An Arrow array of booleans without nulls, as a NumPy array."""
     return np.from_dlpack(array.cast(pa.uint8())).astype(bool)
 
 
@@ -58,6 +60,7 @@ def to_floats(texts: Texts) -> Any:
 
 
 def select(texts: Texts, keep: Bools) -> Texts:
+    """The `texts` at which `keep` is true."""
     bits = [None, pa.py_buffer(np.packbits(keep, bitorder="little"))]
     return texts if keep.all() else texts.filter(pa.Array.from_buffers(pa.bool_(), len(keep), bits))
 
@@ -71,6 +74,7 @@ def as_text(array: Any, *, marked: bool = False) -> Texts:
 
 
 def trim(texts: Texts) -> Texts:
+    """`texts` without white space, or unseen marks, at either end."""
     return pc.utf8_trim(texts, PADDING)
 
 
@@ -92,6 +96,8 @@ def matching(texts: Texts, pattern: str) -> Bools:
 
 @dataclass(frozen=True)
 class CellTexts:
+    """A whole column, as the texts that occur in it and a code for each row."""
+
     texts: Texts  # (texts,) without padding, and so not always distinct
     codes: Ints  # (rows,) position in `texts`
     counts: Ints  # (texts,) rows that hold each text
@@ -106,10 +112,12 @@ class CellTexts:
         return *self.places.find(row), text if len(text) <= 60 else text[:60] + "…"
 
     def about(self, chosen: Bools, complaint: str) -> str:
+        """A sentence that points to the first row with a `chosen` text, and ends in `complaint`."""
         file, place, text = self.first(chosen)
         return f"{file}, column {self.name!r}, {place}: {text!r} {complaint}"
 
     def refusal(self, chosen: Bools, complaint: str) -> FairbanditError:
+        """The same sentence, as an error to raise."""
         return FairbanditError(self.about(chosen, complaint))
 
 

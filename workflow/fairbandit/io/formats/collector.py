@@ -106,6 +106,7 @@ def usual_width(rows: Iterable[Fields]) -> int:
 
 
 def filled(row: Fields) -> list[str]:
+    """The cells of a row that are not empty, without their padding."""
     return [text for cell in row if (text := cell.strip(PADDING))]
 
 
@@ -143,11 +144,13 @@ class Collector:
         self.lines, self.tables, self.first_broken = list[Ints](), list[Any](), ""
 
     def points_are_decimal(self, column: Wanted) -> bool:
+        """Whether `1.234` in this column is sure to be a decimal, and not over a thousand."""
         if self.layout.decimal:
             return self.layout.decimal == "."
         return not self.continental and column.decimal != ","
 
     def begin(self, file: str, unit: str, names: Fields, where: str | None = None) -> None:
+        """Start a file whose columns are `names`. Its `unit` is "line" or "row", for messages."""
         self.file, self.unit = file, unit
         self.files.append((file, unit, self.rows))
         given = {name: value for name, value in self.partition.items() if name not in names}
@@ -158,6 +161,7 @@ class Collector:
         self.found_as |= {self.wanted[key]: self.names[at] for key, at in self._found.items()}
 
     def add(self, lines: Ints, arrays: Mapping[int, Any], stored: Any = None) -> None:
+        """Add a batch of rows: the number of each in its file, and their columns by position."""
         if not (count := len(lines)):
             return
         given = {at: pa.repeat(from_strings([text])[0], count) for at, text in self._given.items()}

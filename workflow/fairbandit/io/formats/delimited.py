@@ -39,7 +39,7 @@ def read_delimited(texts: Iterator[str], file: str, into: Collector) -> str:
     """Collect the rows of the text, and say what its form is."""
     first = next(texts, "")
     head = "\n".join(first.split("\n", TOP)[:TOP])
-    delimiter = find_delimiter(head, into.wanted, into.layout, file)
+    delimiter = _find_delimiter(head, into.wanted, into.layout, file)
     into.continental |= delimiter == ";"
     blocks = records(chain([first], texts), delimiter, file, into.cautions)
     header = read_records(blocks, delimiter, file, "line", into)
@@ -176,7 +176,7 @@ def split(lines: Iterable[str], delimiter: str) -> list[list[str]]:
     return list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True))
 
 
-def find_delimiter(head: str, wanted: Mapping[str, Wanted], layout: Layout, file: str) -> str:
+def _find_delimiter(head: str, wanted: Mapping[str, Wanted], layout: Layout, file: str) -> str:
     """The one that the study or the file names, or else the one that shows the wanted names."""
     declared = re.match(r'(?i)"?sep=(.)"?[,;\t]*\n', head)
     if given := layout.delimiter or (declared and declared[1]):
@@ -225,7 +225,10 @@ def records(texts: Iterable[str], delimiter: str, file: str, cautions: Cautions)
                 raise FairbanditError(f"{file}, line {at}: {stray}")
             marks = [text.count(delimiter) for text in block[start : found.end()].split("\n")]
             if len(marks) > 2 and marks[1] and set(marks) == {marks[1]}:
-                cautions.add(f"{file} has quotes around lines that look like rows. Are they stray?")
+                cautions.add(
+                    f"{file} has quotes around lines that look like rows, so those lines are read "
+                    "as one cell. If the quotes are stray, remove them."
+                )
         return '"' + inside.replace("\n", "\r") + closing + after
 
     for text in texts:

@@ -24,6 +24,7 @@ _CELLS = 2**22  # Read at a time.
 
 
 def read_parquet(file: OpenFile, into: Collector) -> str:
+    """Collect the rows of a Parquet file, a batch at a time, and say what its form is."""
     try:
         parquet = pyarrow.parquet.ParquetFile(file.stream)
         stored, columns = parquet.schema_arrow.names, into.layout.columns
@@ -34,7 +35,7 @@ def read_parquet(file: OpenFile, into: Collector) -> str:
         names = [stored[at] for at in into.positions]
         for batch in parquet.iter_batches(size, columns=names, use_threads=False):
             fields = zip(into.positions, map(batch.schema.field, names), strict=True)
-            arrays = {at: plain_array(batch[x.name], x, at, into) for at, x in fields}
+            arrays = {at: _plain_array(batch[x.name], x, at, into) for at, x in fields}
             into.add(np.arange(row, row := row + len(batch)), arrays, batch)
             if into.rows >= into.most_rows:
                 break
@@ -52,7 +53,7 @@ def read_frame(frame: Any, name: str, into: Collector) -> str:
     arrays = {}
     for at in into.positions[: frame.shape[1]]:
         array = _array(frame.iloc[:, at])
-        arrays[at] = plain_array(array, pa.field(str(frame.columns[at]), array.type), at, into)
+        arrays[at] = _plain_array(array, pa.field(str(frame.columns[at]), array.type), at, into)
     into.add(np.arange(len(frame)), arrays)
     return "in memory"
 
@@ -65,7 +66,7 @@ def _array(column: Any) -> Any:
     return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
 
 
-def plain_array(array: Any, field: Any, position: int, into: Collector) -> Any:
+def _plain_array(array: Any, field: Any, position: int, into: Collector) -> Any:
     """An Arrow array of any type, as one that Arrow can count and write as text."""
     if pa.types.is_dictionary(array.type):
         array = array.dictionary_decode()

@@ -55,6 +55,8 @@ _DAMAGE = (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, gzip.BadGzi
 
 
 class OpenFile(NamedTuple):
+    """A file that is out of all its packing, and ready to be read."""
+
     name: str  # For messages: the path, and the member if there is one.
     kind: str  # "text", "parquet" or "workbook"
     stream: Any
@@ -106,6 +108,7 @@ def _kind_of(head: bytes) -> str:
 
 
 def damaged(name: str, error: Exception) -> FairbanditError:
+    """The error for a file that a library could not read, with that library's reason."""
     reason = str(error).partition("\n")[0].rstrip(".")
     return FairbanditError(f"{name} is cut short or damaged ({reason}). Fetch or save it again.")
 
@@ -240,5 +243,8 @@ def _encoding(block: bytes, given: str | None, file: str, cautions: Cautions) ->
     if not found:
         raise FairbanditError(f"{file} is not text, Parquet or a workbook. Save it as one of them.")
     if not found.startswith("utf"):
-        cautions.add(f"{file} is read as {found}, a guess. If labels look wrong, set `encoding`.")
+        cautions.add(
+            f"{file} is not UTF-8, and is read as {found}, which is a guess. If its labels look "
+            "wrong, set `encoding` among the table's keys."
+        )
     return found

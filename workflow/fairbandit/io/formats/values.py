@@ -73,11 +73,15 @@ class Numerals(NamedTuple):
 
     @property
     def numeric(self) -> Bools:
+        """Which texts are a number with either decimal mark."""
         return self.with_point | self.with_comma | self.infinite
 
 
 def interpret(column: Wanted, source: Collector, places: Places) -> Column:
-    """Uses up the column's pieces, so that its text is let go of early."""
+    """Turn a collected column into `Numbers` or `Labels`, as its `kind` asks.
+
+    This uses up the column's pieces, so that its text is let go of early.
+    """
     found, unit = _interpreted(column, source, places), source.units.get(source.found_as[column])
     return dataclasses.replace(found, notation=Notation(unit=unit)) if unit else found
 
@@ -101,20 +105,20 @@ def _interpreted(column: Wanted, source: Collector, places: Places) -> Column:
     given = present & ~among(cells.texts, NOT_NUMBERS)
     is_few = len(given) <= _MOST_LONG_IDS
     if column.kind == "groups" and len(given) <= 4 * MOST_CODES:
-        source.cautions.add(*merged_groups(cells.name, select(cells.texts, given).to_pylist()))
+        source.cautions.add(*_merged_groups(cells.name, select(cells.texts, given).to_pylist()))
     if kind != "numbers" and is_few and (rounded := matching(cells.texts, _ROUNDED)).any():
         cure = "If it is an id, several may have become one: save the ids again, as text."
         source.cautions.add(cells.about(rounded, f"was rounded when it was saved. {cure}"))
     if kind.endswith("ids"):
-        return as_ids(cells, present, sort=kind == "sorted ids")
+        return _as_ids(cells, present, sort=kind == "sorted ids")
     if kind == "either" and is_few and given.any() and _holds_codes(cells, given, most_codes):
-        return as_labels(cells, given, source.cautions)
+        return _as_labels(cells, given, source.cautions)
     if column.kind in ("either", "groups"):
         source.cautions.add(*_padded_codes(cells, given))
     if kind == "outcomes":
         present &= ~among(cells.texts, LIKE_MISSING)
     if kind in ("labels", "outcomes") or (kind == "either" and present.any() and not given.any()):
-        return as_labels(cells, present, source.cautions)
+        return _as_labels(cells, present, source.cautions)
     is_certain = source.points_are_decimal(column)
     is_certain = is_certain or bool((cells.typed | ~matching(cells.texts, r"\.")).all())
     values = to_floats(select(cells.texts, given)) if is_certain else None
@@ -122,11 +126,14 @@ def _interpreted(column: Wanted, source: Collector, places: Places) -> Column:
         return _numbers(cells, given, values)
     if kind == "numbers" and among(cells.texts, _TRUE + _FALSE)[given].all():
         return _numbers(cells, given, among(cells.texts, _TRUE)[given].astype(float))
-    found = survey(cells.texts)
+    found = _survey(cells.texts)
     if kind == "either" and _holds_labels(cells, given, found):
-        return as_labels(cells, present, source.cautions)
+        return _as_labels(cells, present, source.cautions)
     if kind == "numbers" and not (given & found.numeric).any():
-        cure = "A reward of labels needs `success`, and a feature `groups` or no rule."
+        cure = (
+            "A reward of labels needs `success`, the label that counts as 1. For a "
+            "feature, use `groups` or no rule: `above`, `cuts` and `quantiles` need numbers."
+        )
         raise cells.refusal(given, f"is not a number, nor is any other cell. {cure}")
     if (stray := given & ~found.numeric).any():
         among_numbers = ", unlike nearly all other cells" if kind == "either" else ""
@@ -142,7 +149,7 @@ def _interpreted(column: Wanted, source: Collector, places: Places) -> Column:
 
 def _holds_codes(cells: CellTexts, given: Bools, most: int) -> bool:
     """Whether whole numbers would lose digits as floats: the last of many, or leading zeros."""
-    texts, long = without_zero_decimals(cells.texts), r"^-?\d{16}|^\d{1,3}(\D\d{3}){5}"
+    texts, long = _without_zero_decimals(cells.texts), r"^-?\d{16}|^\d{1,3}(\D\d{3}){5}"
     at_risk = matching(texts, long + r"|^0\d" * (int(given.sum()) <= most))
     return bool(at_risk[given].any() and matching(texts, r"^-?\d+(\D\d{3})*$")[given].all())
 
@@ -150,7 +157,7 @@ def _holds_codes(cells: CellTexts, given: Bools, most: int) -> bool:
 def _padded_codes(cells: CellTexts, given: Bools) -> Iterator[str]:
     """Many whole numbers with leading zeros may be codes, or amounts padded to one width."""
     padded = given & matching(cells.texts, r"^0\d+$")
-    if padded.any() and matching(without_zero_decimals(cells.texts), r"^\d+$")[given].all():
+    if padded.any() and matching(_without_zero_decimals(cells.texts), r"^\d+$")[given].all():
         yield cells.about(
             padded,
             "has a leading zero, as a postcode may, but the column is read as numbers. If it holds "
@@ -179,11 +186,11 @@ _WHOLE = r"^(-?(?:0|[1-9]\d*))[.,](?:00?|0{4,})$"  # 1.0 is 1, but 1.000 may be 
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?")
 
 
-def as_labels(cells: CellTexts, present: Bools, cautions: Cautions) -> Labels:
+def _as_labels(cells: CellTexts, present: Bools, cautions: Cautions) -> Labels:
     if (markers := present & among(cells.texts, LIKE_MISSING)).any():
         cure = "If it means no value, list it under `missing`."
         cautions.add(cells.about(markers, f"is read as a label. {cure}"))
-    texts = without_zero_decimals(select(cells.texts, present)).to_pylist()
+    texts = _without_zero_decimals(select(cells.texts, present)).to_pylist()
     spellings: defaultdict[str, Counter[str]] = defaultdict(Counter)
     keys = []
     for text, count, typed in zip(texts, cells.counts[present], cells.typed[present], strict=True):
@@ -195,11 +202,11 @@ def as_labels(cells: CellTexts, present: Bools, cautions: Cautions) -> Labels:
     return Labels(_row_codes(cells, present, np.array([code[key] for key in keys])), labels)
 
 
-def as_ids(cells: CellTexts, present: Bools, *, sort: bool) -> Labels:
-    """There may be millions, so the text stays inside Arrow."""
+def _as_ids(cells: CellTexts, present: Bools, *, sort: bool) -> Labels:
+    """Ids as codes. There may be millions, so their text stays inside Arrow, and is not kept."""
     texts = select(cells.texts, present)
     if matching(texts, r"[.,]0|[^[:ascii:]]").any():
-        texts = pc.utf8_normalize(without_zero_decimals(texts), "NFD")
+        texts = pc.utf8_normalize(_without_zero_decimals(texts), "NFD")
     ids, codes = encode(texts)
     if sort and len(ids):
         codes = np.from_dlpack(pc.rank(ids)).astype(np.int32)[codes] - 1
@@ -208,11 +215,11 @@ def as_ids(cells: CellTexts, present: Bools, *, sort: bool) -> Labels:
 
 def _is_missing(cells: CellTexts, markers: tuple[str, ...]) -> Bools:
     """Which texts mean no value in any column. A marker -999 also stands for -999.0."""
-    texts = without_zero_decimals(cells.texts) if markers else cells.texts
+    texts = _without_zero_decimals(cells.texts) if markers else cells.texts
     return among(texts, ["", "?", *(re.sub(_WHOLE, r"\1", x.strip()) for x in markers)])
 
 
-def without_zero_decimals(texts: Texts) -> Texts:
+def _without_zero_decimals(texts: Texts) -> Texts:
     return replace(texts, _WHOLE, r"\1")
 
 
@@ -230,7 +237,7 @@ def _natural(key: str) -> tuple[bool, float, list[str | float], str]:
     return True, 0, [float(part) if at % 2 else part for at, part in enumerate(parts)], key
 
 
-def survey(texts: Texts) -> Numerals:
+def _survey(texts: Texts) -> Numerals:
     bare = texts
     if matching(texts, "[\uff10-\uff19]").any():  # The wide digits of East Asian keyboards.
         bare = pc.utf8_normalize(texts, "NFKD")
@@ -293,7 +300,11 @@ def _decimal_mark(
         return usual_mark
     either_way = rf"^[-+]?[1-9]\d{{0,2}}[,{'.' * continental}]\d{{3}}$"
     if (unsure := written & matching(numerals.bare, either_way)).any():
-        raise column.refusal(unsure, "may have a decimal mark or a thousands mark. Set `decimal`.")
+        raise column.refusal(
+            unsure,
+            "may have a decimal mark or a thousands mark. Set `decimal` among the table's keys, "
+            'to "." or to ",", whichever marks the decimals in this file.',
+        )
     return None
 
 
@@ -309,7 +320,7 @@ def _unit(column: CellTexts, with_unit: Bools, without: Bools) -> str:
     return unit
 
 
-def merged_groups(name: str, texts: Iterable[str]) -> Iterator[str]:
+def _merged_groups(name: str, texts: Iterable[str]) -> Iterator[str]:
     """Cautions about the distinct `texts` of a sensitive attribute."""
     alike: defaultdict[object, set[str]] = defaultdict(set)
     for text in texts:
@@ -320,7 +331,8 @@ def merged_groups(name: str, texts: Iterable[str]) -> Iterator[str]:
         alike[key].add(text)
     if merged := sorted(sorted(same) for same in alike.values() if len(same) > 1):
         yield (
-            f"{name!r}: {listing(merged[0], 4)} count as one group. If they are not, rename them."
+            f"{name!r}: {listing(merged[0], 4)} count as one group, as they differ only in "
+            "letter case or in trailing zeros. If they are different groups, rename them."
         )
     if lost := sorted(x for same in alike.values() for x in same if re.search(r"\?\?|\ufffd", x)):
         yield (

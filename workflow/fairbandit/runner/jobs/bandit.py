@@ -6,29 +6,34 @@ from dataclasses import asdict
 from functools import lru_cache
 from pathlib import Path
 
+from fairbandit.bandit.audit import Findings
+from fairbandit.bandit.environment import Problem
 from fairbandit.bandit.metrics import PAIRED, Scores, paired_rows, stored_blocks
-from fairbandit.io.archive import content_digest, load, save
+from fairbandit.causal.model import Model
+from fairbandit.io.archive import content_digest, load_as, save
 from fairbandit.io.results import read_parquet, write_csv, write_parquet
 from fairbandit.runner.job import Job
 from fairbandit.studies.audit import audit_rows, examine
 from fairbandit.studies.simulation import aggregate, compile_problem, warn_of_certificates
-from fairbandit.studies.study_type import study_type
+from fairbandit.studies.study_type import Sampled, study_type
 
 
 def run_compile(job: Job) -> None:
     """Compile the environment and the policies' beliefs."""
     separator = tuple(json.loads(job.input["separator"].read_bytes())["W"])
     problem = compile_problem(
-        job.study, load(job.input["sample"]), load(job.input["model"]), separator
+        job.study,
+        load_as(job.input["sample"], Sampled),
+        load_as(job.input["model"], Model),
+        separator,
     )
     save(job.output["problem"], problem, digest=content_digest(problem))
 
 
 def run_audit(job: Job) -> None:
     """Audit the model."""
-    sampled, believed, problem = map(
-        load, (job.input["sample"], job.input["model"], job.input["problem"])
-    )
+    sampled, believed = load_as(job.input["sample"], Sampled), load_as(job.input["model"], Model)
+    problem = load_as(job.input["problem"], Problem)
     audit, findings = examine(job.study, sampled, believed, problem.beliefs)
     write_parquet(job.output["table"], audit_rows(audit))
     write_csv(job.output["fairness"], [asdict(row) for row in findings.at])
@@ -44,7 +49,7 @@ log = logging.getLogger("fairbandit")
 
 def run_aggregate(job: Job) -> None:
     """Gather a study's batches into its result tables."""
-    findings = load(job.input["findings"])
+    findings = load_as(job.input["findings"], Findings)
     study = study_type(job.study).as_simulated(findings.space)
     if study.rounds < job.study.rounds:
         log.warning(

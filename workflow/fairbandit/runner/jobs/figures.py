@@ -41,6 +41,7 @@ log = logging.getLogger("fairbandit")
 
 
 def preload_figures() -> None:
+    """Load the fonts and the writers once, for all of the run's figures."""
     warm_up("svg", "png")
 
 
@@ -124,6 +125,7 @@ def run_combine_models(job: Job) -> None:
 
 
 def preload_paper() -> None:
+    """Likewise, for the formats of the paper's figures."""
     warm_up("pdf", "png")
 
 

@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from fairbandit.bandit.metrics import block_rows
 from fairbandit.config.load import Variant
-from fairbandit.io.archive import load, read_header
+from fairbandit.io.archive import load_as, read_header
 from fairbandit.io.fingerprint import digest
 from fairbandit.io.results import read_parquet, write_parquet
 from fairbandit.paths import slug
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 
 
 def preload_simulate() -> None:
+    """Load or compile the kernels once, for all of the run's batches."""
     from fairbandit.studies.simulation import compile_kernels
 
     compile_kernels()
@@ -90,12 +91,14 @@ class _Trials:
 
     @cached_property
     def _simulator(self) -> "Simulator":
+        from fairbandit.bandit.audit import Findings
+        from fairbandit.bandit.environment import Problem
         from fairbandit.bandit.simulation import Experiment, Simulator
 
-        findings = load(self.findings)
+        findings = load_as(self.findings, Findings)
         study = study_type(self.variant.spec).as_simulated(findings.space)
         experiment = Experiment.of(study, findings.thresholds)
-        return Simulator(load(self.problem), findings.gaps, experiment)
+        return Simulator(load_as(self.problem, Problem), findings.gaps, experiment)
 
 
 def _cached(path: Path, key: str) -> Any:

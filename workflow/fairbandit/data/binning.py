@@ -37,7 +37,7 @@ def quantile_cuts(values: Floats, shares: Sequence[float] | Floats, slack: float
     """
     ordered: Floats = np.sort(values[~np.isnan(values)])
     if not len(ordered):
-        return np.zeros(0)
+        return ordered
     ends = np.clip(np.add.outer(shares, [-slack, slack]), 0, 1) * (len(ordered) - 1)
     between = ordered[np.floor(ends + 1e-6).astype(int)].tolist()
     cuts: Floats = np.unique([roundest(low, high) for low, high in between])

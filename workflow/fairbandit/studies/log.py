@@ -163,7 +163,7 @@ def _noise_of(study: StudySpec, reward: Floats) -> Noise:
     if is_rate(reward) and study.reward.noise in (None, "bernoulli"):
         return Noise("bernoulli", 0.5)
     scale = study.reward.noise
-    if scale is None:
+    if not isinstance(scale, float):
         scale = float(reward.std())
         log.warning(
             f"σ = {scale:.3g} is the learning half's standard deviation, not a proven noise "

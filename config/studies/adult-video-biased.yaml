@@ -75,3 +75,5 @@ policies:
   # With certificates that take nothing learned for true
   - f-ts-robust
   - f-ucb-mixed-robust
+  # With certificates that rest on a prior. A much larger study that extends this one still runs.
+  - {name: f-ts-bayes, optional: true}

@@ -35,7 +35,8 @@ def test_beliefs_are_the_same_to_the_byte_whatever_the_means(mirrored):
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_the_same_updates_lead_to_the_same_choices_whatever_the_means(name, mirrored):
     rng = np.random.default_rng(0)
-    one, other = (study.policy(name, tau=0.2) for study in mirrored.values())
+    cold = {"name": "cold", "base": name, "warm": False}  # The two offline samples differ.
+    one, other = (study.policy(cold, tau=0.2) for study in mirrored.values())
     for u, s, b, m1, m2 in rng.integers([2, 2, 3, 3, 2], size=(60, 5)):
         user = {"u": u, "s": s, "b": b}
         choice, reward = one.select(user), rng.random()

@@ -73,7 +73,7 @@ def follow(
 
 def test_every_built_in_policy_has_a_reference():
     """But for `f-ucb-careful`, whose choice of what to explore is a heuristic."""
-    assert set(BUILT_IN) == {*POLICIES, "f-ucb-careful"}
+    assert set(BUILT_IN) == {*POLICIES, "f-ucb-careful", "f-ts-bayes", "f-ts-mixed-bayes"}
 
 
 @pytest.mark.parametrize(("groups", "noise"), [(2, 0.05), (3, "bernoulli")])

@@ -267,4 +267,6 @@ def test_a_study_too_large_to_count_still_runs_and_certifies_only_its_safe_arms(
 def test_a_study_that_learns_runs_them_unless_it_lists_its_own(keys, expected, tmp_path):
     load(tmp_path / "study.yaml", keys)
     for variant in load_variants(tmp_path / "study.yaml", {}):
-        assert (set(ROBUST) <= {policy.name for policy in variant.spec.policies}) == expected
+        assert (
+            {*ROBUST, "f-ts-bayes"} <= {policy.name for policy in variant.spec.policies}
+        ) == expected

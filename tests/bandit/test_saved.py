@@ -16,7 +16,12 @@ USER = {"male": 1, "senior": 0}
 
 
 @pytest.fixture(
-    scope="module", params=["f-ts-robust", pytest.param("linucb-warm", marks=pytest.mark.slow)]
+    scope="module",
+    params=[
+        "f-ts-robust",
+        pytest.param("f-ts-bayes", marks=pytest.mark.slow),
+        pytest.param("linucb-warm", marks=pytest.mark.slow),
+    ],
 )
 def members(request, tmp_path_factory):
     path = tmp_path_factory.mktemp("saved") / "policy"
@@ -107,6 +112,6 @@ def test_sizes_are_checked_before_anything_is_unpacked(members, load, monkeypatc
 
 
 def test_a_later_format_asks_for_an_upgrade(members, load):
-    header = json.loads(members["header.json"]) | {"format": 3}
+    header = json.loads(members["header.json"]) | {"format": 99}
     with pytest.raises(FairbanditError, match="Upgrade"):
         load({"header.json": json.dumps(header)})

@@ -232,7 +232,7 @@ def test_a_variant_changes_only_what_it_names(write):
 @pytest.mark.parametrize("suffix", ["", "-warm", "-calibrated", "-paper"])
 @pytest.mark.parametrize("kind", ["paper", "calibrated"])
 def test_a_name_keeps_its_meaning_when_a_study_sets_the_intervals(kind, suffix, write):
-    names = [name + suffix for name in BUILT_IN if name != "uniform"]
+    names = [name + suffix for name in BUILT_IN if name != "uniform" and "bayes" not in name]
     changed = spec_of(write(intervals=kind), policies=names).policies
     assert {policy.intervals for policy in changed} == {kind}
     by_name = spec_of(locate("job-ads"), policies=[policy.name for policy in changed]).policies

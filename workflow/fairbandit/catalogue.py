@@ -37,6 +37,10 @@ C-UCB (`c-ucb`) and UCB (`ucb`, `ucb-context`)
 Thompson sampling (`c-ts`, `d-ts`, `f-ts`)
     A draw from the posterior of μ_w takes the place of UCB_w.
 
+Bayesian model averaging (`f-ts-bayes`, `f-ts-mixed-bayes`)
+    These have no cells. They draw whole causal models from a posterior, take Thompson's index from
+    those draws, and certify an arm if at most 1% of them find it unfair (`bandit.bayes`).
+
 LinUCB (`linucb`) and Fair-LinUCB (`fair-linucb`)
     These fit a ridge regression for each arm, and use no graph.
 
@@ -50,12 +54,12 @@ class IndexEntry(NamedTuple):
     """How the compiled loop runs an index.
 
     `module` is a file in `bandit/kernel/indices/` with a function `fill_indices`. `learns` says
-    what a reward updates: the count and total of its cell, or the arm's ridge regression. Any index
-    that learns cells can have a guard.
+    what a reward updates: the count and total of its cell, the arm's ridge regression, or a
+    posterior over causal models. Any index that learns cells or a model can have a guard.
     """
 
     module: str
-    learns: Literal["cells", "ridge", "nothing"] = "cells"
+    learns: Literal["cells", "ridge", "model", "nothing"] = "cells"
     reads_intervals: bool = True  # If not, they are worked out only for a guard.
 
 
@@ -66,15 +70,17 @@ INDICES = {
     "thompson": IndexEntry("thompson", reads_intervals=False),
     "linear": IndexEntry("linucb", learns="ridge"),
     "fair-linear": IndexEntry("fair_linucb", learns="ridge"),
+    "posterior": IndexEntry("posterior", learns="model"),
 }
 
-Choices = dict[str, str | bool]
+Choices = dict[str, str | bool | float]
 
 
 def _choices(cells: str, index: str, intervals: str, guard: str = "none") -> Choices:
     return {"cells": cells, "index": index, "intervals": intervals, "guard": guard}
 
 
+_BAYES: Choices = {"index": "posterior", "intervals": "calibrated", "warm": True, "alpha": 0.01}
 BUILT_IN: dict[str, Choices] = {
     "uniform": _choices("arm", "uniform", "paper"),
     "ucb": _choices("arm", "ucb", "paper"),
@@ -92,6 +98,8 @@ BUILT_IN: dict[str, Choices] = {
     "f-ucb-mixed": _choices("separator", "ucb", "calibrated", "mixing"),
     "f-ts-joint": _choices("separator", "thompson", "calibrated", "tight") | {"joint": True},
     "f-ucb-careful": _choices("separator", "ucb", "calibrated", "careful") | {"joint": True},
+    "f-ts-bayes": _BAYES | {"guard": "tight"},
+    "f-ts-mixed-bayes": _BAYES | {"guard": "mixing"},
 }
 SUFFIXES: dict[str, Choices] = {
     "-warm": {"warm": True},

@@ -29,6 +29,9 @@ INFERENCE = Limit(
     "Choose a reward with fewer ancestors, or name more of them as users or arms.",
 )
 OUTCOMES = Limit("stored probabilities", 2**26, _COARSER)
+_NOT_BAYES = "Use fewer features or levels, or a policy such as f-ts-robust."
+BAYES_FEATURES = Limit("user and arm features", 14, _NOT_BAYES)
+BAYES_PAIRS = Limit("combinations of the user and arm features", 2**20, _NOT_BAYES)
 FORMULA = Limit("characters", 10_000, "Move part of it into a mediator or a table.")
 UNPACKED = Limit("bytes when unpacked", 8 * 2**30, "Unpack it yourself, or use a sample of it.")
 SAMPLE = Limit("sampled values (rows × variables)", 2**28, "Use a smaller sample.")

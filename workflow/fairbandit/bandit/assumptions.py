@@ -142,6 +142,8 @@ def caveat_of(spec: PolicySpec, assumptions: GuardAssumptions | None) -> Caveat:
             "the graph, probabilities, noise and range that the policy was saved with",
             "If its study learned any of those, they are estimates taken for true.",
         )
+    if spec.is_bayesian:
+        return _bayesian_caveat(spec, assumptions)
     model = (_EDGES if spec.robust else _MODELS)[assumptions.graph]
     scale = "estimated" if assumptions.scale_is_estimated else "declared"
     estimates = [] if spec.robust else list(_ESTIMATES[assumptions.graph])
@@ -153,8 +155,21 @@ def caveat_of(spec: PolicySpec, assumptions: GuardAssumptions | None) -> Caveat:
     *others, last = estimates
     named = f"{', '.join(others)} and {last}" if others else last
     verb = "are" if others or last == "probabilities" else "is"
-    who = "Even with a robust guard" if spec.robust else "Unless a guard is robust"
+    who = "Even with a robust guard" if spec.robust else "With a plain guard, as in f-ts"
     return Caveat(
         rests_on,
         f"{who}, the estimated {named} {verb} taken for true, so a certificate may be false.",
+    )
+
+
+def _bayesian_caveat(spec: PolicySpec, assumptions: GuardAssumptions) -> Caveat:
+    unknown = "graphs and probabilities" if assumptions.graph == "learned" else "probabilities"
+    scale = "estimated" if assumptions.scale_is_estimated else "declared"
+    chosen = "the features that the log showed to matter, " * assumptions.features_are_chosen
+    return Caveat(
+        f"a prior over {unknown}, {_EDGES[assumptions.graph]}, {chosen}the {scale} range of the "
+        "reward, and any arms declared safe",
+        f"A Bayesian certificate rests on a prior: it says that an arm is fair with a posterior "
+        f"probability of {100 * (1 - spec.alpha):g}%. It can be false where rows are few, or where "
+        "a gap is confined to a few users. For a worst-case guarantee, use f-ts-robust.",
     )

@@ -12,6 +12,7 @@ import numpy as np
 from fairbandit import limits
 from fairbandit.arrays import Floats, Ints, distinct, grid, ratio, ravel, runs, total
 from fairbandit.bandit.assumptions import GuardAssumptions
+from fairbandit.bandit.prior import GraphPrior
 from fairbandit.causal.counterfactual import Twins, find_twins
 from fairbandit.causal.inference import Law, mediator_law
 from fairbandit.causal.model import Model, Reward, Sample, Space
@@ -97,6 +98,7 @@ class Beliefs:
     binary: bool  # Whether every reward is 0 or 1.
     safety: Safety
     assumptions: GuardAssumptions | None = None  # A policy saved in format 1 has none.
+    prior: GraphPrior | None = None  # Only a Bayesian policy needs it.
 
     def outcomes(self, sample: Sample) -> Ints:
         """(rows,) the outcome m of each row."""

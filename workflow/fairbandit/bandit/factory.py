@@ -1,13 +1,14 @@
 """From a policy's description and the beliefs to the arrays that the compiled loop runs on."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from fairbandit import limits
 from fairbandit.arrays import Bools, Floats, Ints
+from fairbandit.bandit.bayes import Refitter, blank_posterior, copy_of_posterior
 from fairbandit.bandit.beliefs import Beliefs
 from fairbandit.bandit.contrasts import (
     CellChances,
@@ -17,12 +18,14 @@ from fairbandit.bandit.contrasts import (
     no_contrasts,
     robust_contrasts,
 )
-from fairbandit.bandit.kernel import layout
+from fairbandit.bandit.kernel import layout, rounds
 from fairbandit.bandit.kernel.guards.robust import renew_all
 from fairbandit.bandit.kernel.layout import (
     CellDistributions,
     Contrasts,
+    Index,
     PolicyState,
+    Records,
     Ridge,
     Scratch,
     Settings,
@@ -61,7 +64,13 @@ def needed_mediators(spec: PolicySpec, beliefs: Beliefs) -> tuple[str, ...]:
     names, assumptions = set(beliefs.poolings[pooling_key(spec)].names), beliefs.assumptions
     if spec.robust and assumptions and assumptions.is_countable:
         names |= set(assumptions.structure.separator)
+    if spec.is_bayesian and beliefs.prior:
+        names |= set(beliefs.prior.mediators)
     return tuple(name for name in beliefs.observed if name in names)
+
+
+def _stores_certificates(spec: PolicySpec) -> bool:
+    return spec.robust or spec.is_bayesian
 
 
 class _Layout(NamedTuple):
@@ -77,6 +86,7 @@ class PolicyFactory:
     def __init__(self, beliefs: Beliefs) -> None:
         self.beliefs = beliefs
         self._layouts: dict[tuple[str, bool | str], _Layout] = {}
+        self._refitters: dict[str, Refitter] = {}
 
     def cold(self, spec: PolicySpec, tau: float) -> PolicyState:
         """Make a policy that has seen nothing, even if it is to start warm."""
@@ -87,7 +97,8 @@ class PolicyFactory:
             distributions=distributions,
             contrasts=contrasts,
             ridge=_ridge(self.beliefs.space, spec.is_linear),
-            statistics=copy_of_statistics(statistics) if spec.robust else statistics,
+            statistics=copy_of_statistics(statistics) if _stores_certificates(spec) else statistics,
+            posterior=self._refitter(spec).posterior() if spec.is_bayesian else blank_posterior(),
             cells=np.zeros(cells + 2, layout.CELL),
             clock=np.ones(1, np.int64),
             scratch=_scratch(distributions, contrasts),
@@ -106,7 +117,60 @@ class PolicyFactory:
             observe(policy, profile, arm, outcome, np.ascontiguousarray(offline.reward))
             if spec.robust:
                 certify_from_sample(policy.statistics, profile, arm, offline.reward)
+        if spec.is_bayesian:
+            self._refitter(spec).start(policy)
         return policy
+
+    def learn(
+        self,
+        spec: PolicySpec,
+        policy: PolicyState,
+        profile: Index,
+        arm: Index,
+        outcome: Index,
+        reward: Floats,
+    ) -> None:
+        """Update the policy with each of these rounds in turn."""
+        for part in self._stretches(spec, policy, len(reward)):
+            observe(policy, profile[part], arm[part], outcome[part], reward[part])
+
+    def play(
+        self,
+        spec: PolicySpec,
+        policy: PolicyState,
+        rng: np.random.Generator,
+        world: rounds.World,
+        draws: rounds.Draws,
+        log: Records,
+    ) -> None:
+        """Play the rounds of `draws`, and write each to `log`."""
+        for part in self._stretches(spec, policy, len(draws.profile)):
+            rounds.play(policy, rng, world, rounds.Draws(*(x[part] for x in draws)), log[part])
+
+    def replay(
+        self,
+        spec: PolicySpec,
+        policy: PolicyState,
+        rng: np.random.Generator,
+        profile: Index,
+        logged: Records,
+        chosen: Index,
+    ) -> None:
+        """Write the policy's arm for each row to `chosen`. It learns if that was logged."""
+        done = 0
+        while done < len(profile):
+            done += rounds.replay(policy, rng, profile[done:], logged[done:], chosen[done:])
+            if spec.is_bayesian:
+                self._refitter(spec).refit_if_due(policy)
+
+    def _stretches(self, spec: PolicySpec, policy: PolicyState, count: int) -> Iterable[slice]:
+        """A Bayesian policy refits between stretches of rounds, outside the compiled loop."""
+        return self._refitter(spec).stretches(policy, count) if spec.is_bayesian else [slice(count)]
+
+    def _refitter(self, spec: PolicySpec) -> Refitter:
+        if (key := spec.model_dump_json()) not in self._refitters:
+            self._refitters[key] = Refitter(spec, self.beliefs)
+        return self._refitters[key]
 
     def idle_from(self, spec: PolicySpec) -> float:
         """The τ from which its guard certifies every arm before any data, and so does nothing."""
@@ -115,8 +179,9 @@ class PolicyFactory:
         return float(self._layout(spec).contrasts.prior.max())
 
     def _layout(self, spec: PolicySpec) -> _Layout:
-        # A robust guard's intervals depend on the policy's options, so they are not shared.
-        key = pooling_key(spec), spec.model_dump_json() if spec.robust else spec.guard != "none"
+        # Stored certificates depend on the policy's options, so their layout is not shared.
+        guard = spec.model_dump_json() if _stores_certificates(spec) else spec.guard != "none"
+        key = pooling_key(spec), guard
         if key not in self._layouts:
             self._layouts[key] = self._lay_out(spec)
         return self._layouts[key]
@@ -125,10 +190,13 @@ class PolicyFactory:
         rows = CellChances(self.beliefs.poolings[pooling_key(spec)])
         if spec.guard == "none":
             return _Layout(build_distributions(rows, group_arms(rows.signature)), no_contrasts())
-        if not spec.robust:
+        if not _stores_certificates(spec):
             options, contrasts, supports = build_contrasts(rows, self.beliefs)
             return _Layout(build_distributions(rows, options), contrasts, supports)
-        statistics = build_statistics(self.beliefs, spec)
+        if spec.is_bayesian:
+            statistics = self._refitter(spec).statistics()
+        else:
+            statistics = build_statistics(self.beliefs, spec)
         options, contrasts = robust_contrasts(rows, self.beliefs, statistics.arm_class)
         statistics = statistics._replace(option_class=statistics.arm_class[options.arm])
         return _Layout(build_distributions(rows, options), contrasts, statistics=statistics)
@@ -147,7 +215,7 @@ class PolicyFactory:
             mixes=spec.guard in ("mixing", "careful"),
             calibrated=calibrated,
             joint=spec.joint and not spec.robust,
-            robust=spec.robust,
+            stores_certificates=_stores_certificates(spec),
             binary=self.beliefs.binary,
             uniform_is_safe=self.beliefs.safety.uniform,
             tau=float(tau),
@@ -164,18 +232,22 @@ class PolicyFactory:
 
 
 def copy_of(policy: PolicyState, tau: float) -> PolicyState:
-    """Copy a policy so that it learns apart, at `tau`. Nothing that it starts from depends on τ."""
-    ridge = policy.ridge
-    if policy.settings.is_linear:
-        ridge = Ridge(*(array.copy() for array in ridge))
-    statistics = (
-        copy_of_statistics(policy.statistics) if policy.settings.robust else policy.statistics
-    )
-    cells, clock = policy.cells.copy(), policy.clock.copy()
+    """Copy a policy so that it learns apart, at `tau`.
+
+    Only a Bayesian policy's fallbacks depend on the τ that it was started at, so start one anew.
+    """
     settings = policy.settings._replace(tau=float(tau))
-    return policy._replace(
-        settings=settings, ridge=ridge, statistics=statistics, cells=cells, clock=clock
+    policy = policy._replace(
+        settings=settings, cells=policy.cells.copy(), clock=policy.clock.copy()
     )
+    if settings.is_linear:
+        policy = policy._replace(ridge=Ridge(*(array.copy() for array in policy.ridge)))
+    if settings.stores_certificates:
+        statistics = copy_of_statistics(policy.statistics)
+        policy = policy._replace(
+            statistics=statistics, posterior=copy_of_posterior(policy.posterior)
+        )
+    return policy
 
 
 def _scratch(distributions: CellDistributions, contrasts: Contrasts) -> Scratch:

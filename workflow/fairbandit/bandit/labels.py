@@ -118,7 +118,9 @@ def preprocessor_of(
         structure = beliefs.assumptions.structure
         matters |= {*structure.separator, *structure.row_features}
         matters |= set(roles.users if structure.effects else ())
-    if policy.cells == "context" or policy.is_linear:
+    if policy.is_bayesian and beliefs.prior:
+        matters = set(beliefs.prior.users)
+    elif policy.cells == "context" or policy.is_linear:
         matters = set(roles.users)
     table = study.log or study.user_table
     return Preprocessor(

@@ -12,9 +12,9 @@ import numpy as np
 from fairbandit.bandit import persistence
 from fairbandit.bandit.assumptions import caveat_of
 from fairbandit.bandit.beliefs import Beliefs
-from fairbandit.bandit.factory import needed_mediators
+from fairbandit.bandit.factory import PolicyFactory, needed_mediators
 from fairbandit.bandit.kernel import layout
-from fairbandit.bandit.kernel.policy import certified_bound, observe, select_once
+from fairbandit.bandit.kernel.policy import certified_bound, select_once
 from fairbandit.bandit.labels import LabelEncoder, Labelled, Preprocessor, UserReader
 from fairbandit.config.policy import PolicySpec
 from fairbandit.errors import FairbanditError, suggest
@@ -76,8 +76,8 @@ class Policy:
     >>> policy = fairbandit.load_study("job-ads").policy("f-ts", tau=0.2)
     >>> user = {"male": 1, "senior": 0}
     >>> choice = policy.select(user)
-    >>> choice.certified, choice.arm["wording"]
-    (True, '0')
+    >>> choice.certified, choice.bound <= 0.2
+    (True, True)
     >>> policy.update(user, choice.arm, reward=0.83, mediators={"appeal": 1})
     """
 
@@ -95,6 +95,7 @@ class Policy:
             preprocessor,
         )
         self._users = UserReader(beliefs, preprocessor)
+        self._factory = PolicyFactory(beliefs)
         self._caveat = caveat_of(spec, beliefs.assumptions)
         self._served: set[tuple[str, str]] = set()  # The new labels that `select` has met.
 
@@ -180,7 +181,8 @@ class Policy:
             raise FairbanditError(f"this study's rewards are 0 or 1, not {reward!r}.")
         if alike:
             users, played, outcome = (layout.index_array([code]) for code in codes)
-            observe(self._state, users, played, outcome, np.array([reward], np.float64))
+            rewards = np.array([reward], np.float64)
+            self._factory.learn(self._spec, self._state, users, played, outcome, rewards)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the whole state, from which `load_policy` goes on exactly as this policy would."""

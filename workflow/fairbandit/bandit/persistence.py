@@ -3,6 +3,7 @@
 It holds the policy's choices, its beliefs, what it has counted, and its generator, all as plain
 values. What the compiled loop derives from these is rebuilt, so its layout is free to change.
 Format 2 adds how raw values are read, and what a certificate rests on.
+Format 3 adds a Bayesian policy's prior, counts and draws.
 
 The compiled loop checks no bounds, so every array is checked here before it gets there. The keys
 in the file are fixed by the format, and do not follow the names in the code.
@@ -21,11 +22,13 @@ from numpy.typing import ArrayLike
 from fairbandit import limits
 from fairbandit.arrays import Floats, Ints
 from fairbandit.bandit.assumptions import GraphAssumptions, GuardAssumptions, count_contexts
+from fairbandit.bandit.bayes import NEVER
 from fairbandit.bandit.beliefs import Beliefs, Pooling, Safety, pooled_cells
 from fairbandit.bandit.factory import PolicyFactory, pooling_key
-from fairbandit.bandit.kernel.layout import PolicyState, SufficientStatistics
+from fairbandit.bandit.kernel.layout import PolicyState, Posterior, SufficientStatistics
 from fairbandit.bandit.kernel.policy import refresh_cells
 from fairbandit.bandit.labels import Preprocessor
+from fairbandit.bandit.prior import GraphPrior, check_prior
 from fairbandit.causal.counterfactual import UNSEEN, Twins
 from fairbandit.causal.inference import Law
 from fairbandit.causal.model import Roles, Space
@@ -36,7 +39,7 @@ from fairbandit.data.binning import Binning, binning_of
 from fairbandit.errors import FairbanditError
 from fairbandit.io import archive
 
-KIND, FORMAT = "fairbandit policy", 2
+KIND, FORMAT = "fairbandit policy", 3
 _CERTIFICATE = {"far": "upper", "near": "lower"} | {
     n: n for n in ("guess", "error", "plays", "due")
 }
@@ -81,6 +84,8 @@ def write(
         "ledger": _stored_statistics(beliefs, state),
         "intake": vars(preprocessor) | {"binnings": binnings},
     }
+    if spec.is_bayesian and beliefs.prior:
+        content |= {"prior": asdict(beliefs.prior), "posterior": _stored_posterior(state.posterior)}
     archive.save(path, content, compress=False, kind=KIND, format=FORMAT)
 
 
@@ -122,6 +127,8 @@ def _restored(content: dict[str, Any], where: str) -> Restored:
         getattr(state.ridge, name)[...] = content["ridge"][name]
     if "ledger" in content:
         _restore_statistics(state, content["ledger"])
+    if spec.is_bayesian:
+        _restore_posterior(state, content["posterior"])
     refresh_cells(state)
     bits = np.random.SFC64(0)
     bits.state = content["generator"]
@@ -148,6 +155,7 @@ def _beliefs(content: dict[str, Any], where: str) -> Beliefs:
         content["binary"],
         Safety(**content["safety"]),
         _restored_assumptions(content["ledger"], space) if "ledger" in content else None,
+        GraphPrior(**content["prior"]) if "prior" in content else None,
     )
     _check_beliefs(beliefs, where)
     return beliefs
@@ -219,6 +227,32 @@ def _restore_statistics(state: PolicyState, stored: dict[str, Any]) -> None:
         array[...] = values
     state.statistics.rows[:] = state.statistics.outcomes.sum(axis=1)
     state.statistics.cells["fresh"] = False
+
+
+def _stored_posterior(posterior: Posterior) -> dict[str, object]:
+    """Of the rounds, only the combinations that were seen."""
+    seen = np.flatnonzero(posterior.rounds[0])
+    rounds = posterior.rounds.reshape(3, -1)[:, seen]
+    return {
+        "seen": seen,
+        "rounds": rounds,
+        "means": posterior.means,
+        "schedule": posterior.schedule,
+    }
+
+
+def _restore_posterior(state: PolicyState, stored: dict[str, Any]) -> None:
+    posterior, seen, rounds = state.posterior, stored["seen"], stored["rounds"]
+    _check_positions(seen, (len(seen),), posterior.rounds[0].size)
+    _check_numbers(rounds, (3, len(seen)))
+    _require((rounds[0] >= 1).all(), rounds[0].sum() < state.clock[0], (rounds[2] >= -1e-6).all())
+    _require(not state.settings.binary or (abs(rounds[1] - 0.5) <= 0.5 + 1e-9).all())
+    _check_numbers(stored["means"].astype(float), posterior.means.shape)
+    _check_positions(stored["schedule"], (3,), NEVER + 1)
+    due, first, refits = stored["schedule"]
+    _require(first <= state.clock[0] < due, refits <= state.clock[0])
+    posterior.rounds.reshape(3, -1)[:, seen] = rounds
+    posterior.means[...], posterior.schedule[...] = stored["means"], stored["schedule"]
 
 
 def _counted(statistics: SufficientStatistics) -> dict[str, Floats]:
@@ -299,6 +333,8 @@ def _check_beliefs(beliefs: Beliefs, where: str) -> None:
         limits.OUTCOMES.check(pooling.cells.count, where)
         _check_law(pooling.law, space)
     _check_twins(beliefs.twins, space)
+    if beliefs.prior:
+        check_prior(beliefs.prior, space, beliefs.observed)
     _check_numbers(beliefs.range, (2,))
     _check_numbers(safety.bound, (len(space.arms),), 0, math.inf)
     _require(beliefs.range[0] <= beliefs.range[1])

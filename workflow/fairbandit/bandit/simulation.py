@@ -29,7 +29,6 @@ from fairbandit.bandit.kernel.rounds import (
     Draws,
     World,
     draw_from_rows,
-    play,
 )
 from fairbandit.bandit.kernel.scoring import Tally, TrueFamilies, Truth, policy_gap, score
 from fairbandit.bandit.metrics import SCORES, Scores, curve_points
@@ -113,7 +112,7 @@ class Simulator:
         self._sampler = Sampler(problem.environment)
         self._log = np.zeros(min(CHUNK, experiment.rounds), ROUND)
         self._families = true_families(problem.environment, problem.beliefs.safety.control)
-        self._starts: dict[str, PolicyState] = {}
+        self._starts: dict[tuple[str, float], PolicyState] = {}
         self._generators: dict[tuple[str, float], np.random.Generator] = {}
         self._scorers: dict[tuple[float, ...], Scorer] = {}
 
@@ -172,12 +171,12 @@ class Simulator:
         rng = self.policy_stream(spec, trial)
         if spec.user_class:
             return CustomPlayer(spec, self.problem.beliefs, self.problem.offline, tau, rng).play
-        if spec.name not in self._starts:
-            self._starts[spec.name] = self.factory.start(spec, tau, self.problem.offline)
+        if (key := (spec.name, tau * spec.is_bayesian)) not in self._starts:
+            self._starts[key] = self.factory.start(spec, tau, self.problem.offline)
         # numba takes as long to accept a new generator as to play 500 rounds, so one is reused.
         reused = self._generators.setdefault((spec.name, tau), rng)
         reused.bit_generator.state = rng.bit_generator.state
-        return partial(play, copy_of(self._starts[spec.name], tau), reused)
+        return partial(self.factory.play, spec, copy_of(self._starts[key], tau), reused)
 
     def _scorer(self, thresholds: tuple[float, ...]) -> Scorer:
         if thresholds not in self._scorers:

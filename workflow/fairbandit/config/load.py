@@ -20,7 +20,9 @@ from fairbandit.io.locations import InMemory
 from fairbandit.paths import BUNDLED_STUDIES, slug
 
 DEFAULT_POLICIES = ("uniform", "ucb", "c-ucb", "d-ucb", "d-ts", "f-ucb-plus", "f-ts", "f-ucb-mixed")
-ROBUST_POLICIES = ("f-ts-robust", "f-ucb-mixed-robust")  # Defaults too, where a study learns.
+# Defaults too, where a study learns. The Bayesian one is optional, so that it refuses no study.
+LEARNING_POLICIES = ("f-ts-robust", "f-ucb-mixed-robust", "f-ts-bayes")
+_OPTIONAL = {"f-ts-bayes": {"name": "f-ts-bayes", "optional": True}}
 DEFAULT_LOG_POLICIES = ("uniform", "d-ts-warm", "f-ts-warm", "f-ucb-mixed-warm")
 _NO_KEYS = ("name", "replicate", "attributes")  # Fields of a study that its file does not set.
 _FILE_KEYS = ("network", "log", "user_table", "item_table")
@@ -144,7 +146,7 @@ def with_inherited(
         inherited.pop(key, None)
     study = merged(inherited, data)
     if study.get("policies") and "policies" not in data and not _learns(inherited):
-        study["policies"] = _with_robust(_as_list(study["policies"]), study)
+        study["policies"] = _with_learning_policies(_as_list(study["policies"]), study)
     return study
 
 
@@ -159,11 +161,11 @@ def _learns(data: Mapping[str, Any]) -> bool:
     )
 
 
-def _with_robust(policies: list[Any], data: Mapping[str, Any]) -> list[Any]:
+def _with_learning_policies(policies: list[Any], data: Mapping[str, Any]) -> list[Any]:
     if data.get("log") or not _learns(data):
         return policies
     names = [entry.get("name") if isinstance(entry, dict) else entry for entry in policies]
-    return policies + [name for name in ROBUST_POLICIES if name not in names]
+    return policies + [_OPTIONAL.get(name, name) for name in LEARNING_POLICIES if name not in names]
 
 
 def _check_key(key: str, where: str) -> None:
@@ -206,11 +208,11 @@ def _overridden(data: dict[str, Any], overrides: dict[str, Any]) -> dict[str, An
     own = {
         str(entry.get("name")): entry
         for entry in _as_list(data.get("policies"))
-        if isinstance(entry, dict)
+        if isinstance(entry, dict) and entry not in _OPTIONAL.values()
     }
     data = data | overrides
     if data.get("policies") is None:
-        data["policies"] = _with_robust(
+        data["policies"] = _with_learning_policies(
             list(DEFAULT_LOG_POLICIES if data.get("log") else DEFAULT_POLICIES), data
         )
     listed = _as_list(data["policies"])

@@ -12,6 +12,8 @@ from fairbandit.errors import suggest
 
 Intervals = Literal["paper", "calibrated"]
 PooledBy = Literal["arm", "context", "parents", "separator", "auto"]
+_LEAST_BAYES_ALPHA = 0.001
+_LATER_SUFFIXES = {"robust", "auto", "bayes"}
 
 
 class PolicySpec(Spec):
@@ -32,6 +34,7 @@ class PolicySpec(Spec):
     alpha_c: float = Field(1.0, ge=0)  # and α_c those in the guard.
     noise: float | None = Field(None, gt=0)  # σ, in place of the one derived from the study.
     gamma: float = Field(3.0, ge=0)  # γ, the weight of Fair-LinUCB's bonus.
+    optional: bool = False  # A Bayesian policy then certifies only safe arms if the model is large.
     user_class: Any = Field(None, alias="class")  # Where it is; in the library, also the class.
     options: dict[str, Any] = Field(default_factory=dict)
 
@@ -39,6 +42,11 @@ class PolicySpec(Spec):
     def is_linear(self) -> bool:
         """Whether it learns a ridge regression for each arm, in place of cells."""
         return INDICES[self.index].learns == "ridge"
+
+    @property
+    def is_bayesian(self) -> bool:
+        """Whether its index and its certificates come from a posterior over causal models."""
+        return INDICES[self.index].learns == "model" and not self.user_class
 
     @field_validator("index")
     @classmethod
@@ -49,7 +57,19 @@ class PolicySpec(Spec):
 
     @model_validator(mode="after")
     def _coherent(self) -> Self:
-        if self.guard != "none" and (self.cells == "arm" or INDICES[self.index].learns != "cells"):
+        if self.is_bayesian and (
+            self.guard not in ("tight", "mixing") or self.robust or self.joint
+        ):
+            raise ValueError(
+                f"{self.name!r} certifies by a posterior, so it needs a tight or mixing guard, and "
+                "it cannot be `robust` or `joint`. For a worst-case guarantee, use f-ts-robust."
+            )
+        if self.is_bayesian and self.alpha < _LEAST_BAYES_ALPHA:
+            raise ValueError(
+                f"{self.name!r}: an `alpha` below {_LEAST_BAYES_ALPHA} needs too many draws."
+            )
+        pools = self.cells != "arm" and INDICES[self.index].learns == "cells"
+        if self.guard != "none" and not (pools or self.is_bayesian):
             raise ValueError(
                 f"{self.name!r} has a guard, which needs the index ucb or thompson, and cells "
                 "that determine the mean reward: separator, parents, auto or context."
@@ -72,7 +92,8 @@ class PolicySpec(Spec):
 
     def with_intervals(self, kind: Intervals) -> "PolicySpec":
         """This policy with `kind` of intervals; renamed if that changes it."""
-        if self.user_class or self.index == "uniform" or self.intervals == kind:
+        has_none = self.user_class or self.index == "uniform" or self.is_bayesian
+        if has_none or self.intervals == kind:
             return self
         name = self.name.removesuffix(f"-{self.intervals}")
         if name == self.name or (built_in(name) or {}).get("intervals", kind) != kind:
@@ -108,10 +129,10 @@ def _from_base(entry: Any) -> Any:
     if policy.robust and not policy.user_class and entry.get("warm") is None:
         policy = policy.model_copy(update={"warm": True})
     # Studies could give their own policies names with these suffixes before they were built in.
-    is_own = (policy.base or policy.user_class) and {"robust", "auto"} & set(name.split("-"))
+    is_own = (policy.base or policy.user_class) and _LATER_SUFFIXES & set(name.split("-"))
     if (reserved := built_in(name)) and not is_own:
         expected = PolicySpec.model_validate({**reserved, "name": name, "base": policy.base})
-        if policy.model_dump() != expected.model_dump():
+        if policy.model_dump(exclude={"optional"}) != expected.model_dump(exclude={"optional"}):
             raise ValueError(
                 f"{name!r} is the name of a built-in policy. Give your variant its own, "
                 f"as in {{name: my-{name}, base: {name}, ...}}."
@@ -134,6 +155,11 @@ def warn_of_idle_options(policies: Iterable[PolicySpec], binary: bool) -> None:
             log.warning(f"The policy {policy.name!r} sets `{option}`, which does nothing: {why}.")
         if (built_in(policy.name) or {}).get("robust") and not (policy.robust or policy.user_class):
             log.warning(f"The policy {policy.name!r} is not robust. Give it `robust: true`.")
+        is_named_bayesian = plain_choices(policy.name).get("index") == "posterior"
+        if is_named_bayesian and not (policy.is_bayesian or policy.user_class):
+            log.warning(
+                f"The policy {policy.name!r} is your own variant, and not the Bayesian one."
+            )
 
 
 def idle_options(policy: PolicySpec, binary: bool) -> dict[str, str]:
@@ -149,15 +175,22 @@ def idle_options(policy: PolicySpec, binary: bool) -> dict[str, str]:
 
 def _unused(policy: PolicySpec, binary: bool) -> list[tuple[tuple[str, ...], str]]:
     if policy.user_class:  # Whether it reads `cells` and `noise` is known once it is loaded.
-        choices = ("base", "index", "guard", "joint", "robust")
+        choices = ("base", "index", "guard", "joint", "robust", "optional")
         return [((*choices, *_TUNING), "a class gets only its `options`")]
     if policy.index == "uniform":
         return [((*_TUNING, "cells", "noise", "warm"), "the uniform policy learns nothing")]
-    linear, draws = "linear" in policy.index, policy.index == "thompson"
+    if policy.is_bayesian:
+        unused = ("cells", "intervals", "delta", "alpha_r", "alpha_c", "gamma")
+        return [
+            (unused, "a Bayesian policy has neither cells nor intervals"),
+            (("noise",) * binary, _BETA),
+        ]
+    linear, draws = policy.is_linear, policy.index == "thompson"
     calibrated, robust = policy.intervals == "calibrated", policy.robust
     no_widths = draws and (policy.guard == "none" or robust)
     whole = (policy.joint or policy.guard == "careful") and not robust
     cases = [
+        (True, ("optional",), "only a Bayesian policy has it"),
         (linear, ("cells", "delta"), "LinUCB has a ridge model for each arm"),
         (policy.index != "fair-linear", ("gamma",), "only Fair-LinUCB has it"),
         (policy.guard == "none", ("alpha_c",), "there is no guard"),

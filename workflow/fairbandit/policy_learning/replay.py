@@ -15,7 +15,7 @@ from fairbandit.arrays import Ints
 from fairbandit.bandit.custom import CustomPlayer
 from fairbandit.bandit.factory import PolicyFactory, copy_of
 from fairbandit.bandit.kernel.layout import index_array
-from fairbandit.bandit.kernel.rounds import ROUND, replay
+from fairbandit.bandit.kernel.rounds import ROUND
 from fairbandit.causal.model import Sample
 from fairbandit.config.policy import PolicySpec
 from fairbandit.policy_learning.off_policy import HeldOut
@@ -68,14 +68,15 @@ def replayer(
     logged["arm"] = rows.arm
     logged["outcome"] = factory.beliefs.outcomes(rows)
     logged["reward"] = rows.reward
-    start = cache(lambda: factory.start(spec, 0, learning))
+    start = cache(lambda tau: factory.start(spec, tau, learning))
 
     def arms(tau: float, rng: np.random.Generator) -> Ints:
         chosen = np.zeros(len(rows), np.uint32)
         if spec.user_class:
             CustomPlayer(spec, factory.beliefs, learning, tau, rng).replay(profile, logged, chosen)
         else:
-            replay(copy_of(start(), tau), rng, profile, logged, chosen)
+            policy = copy_of(start(tau * spec.is_bayesian), tau)
+            factory.replay(spec, policy, rng, profile, logged, chosen)
         return chosen.astype(np.int64)
 
     return arms

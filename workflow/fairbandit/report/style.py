@@ -47,6 +47,8 @@ _POLICIES = {
     "f-ucb-mixed": (WINE, "h"),
     "f-ts-joint": (TEAL, "*"),
     "f-ucb-careful": (ORANGE, "+"),
+    "f-ts-bayes": (VERMILION, "H"),
+    "f-ts-mixed-bayes": (PURPLE, "8"),
 }
 _DASHES = {"-warm": ":", "-robust": "--", "-calibrated": "--", "-paper": "-."}
 _FONT = "DejaVu Sans"

@@ -16,6 +16,7 @@ import numpy as np
 from fairbandit import limits
 from fairbandit.arrays import Ints
 from fairbandit.bandit.assumptions import possible_edges
+from fairbandit.bandit.prior import check_size
 from fairbandit.causal.graph import Edge, Graph, Knowledge
 from fairbandit.causal.model import Model, draw_sample
 from fairbandit.config.config import default_sources
@@ -56,6 +57,8 @@ class ModelStudy(StudyType):
                 "No arm feature has a path to the reward, so every policy has a regret of 0."
             )
         limits.SAMPLE.check(self.study.sample * len(truth.space.variables), "the offline sample")
+        for policy in self.study.policies:
+            check_size(policy, truth.space, roles.users)
         return truth
 
     def describe(self, data: StudyData) -> Iterator[str]:

@@ -11,11 +11,18 @@ from dataclasses import replace
 import numpy as np
 
 from fairbandit.arrays import Bools, Floats
-from fairbandit.bandit.assumptions import MOST_CONTEXTS, GuardAssumptions, assumptions_of, caveat_of
+from fairbandit.bandit.assumptions import (
+    MOST_CONTEXTS,
+    GuardAssumptions,
+    assumptions_of,
+    caveat_of,
+    possible_edges,
+)
 from fairbandit.bandit.audit import Findings, Gaps
 from fairbandit.bandit.beliefs import build_beliefs, safety_of
 from fairbandit.bandit.environment import Problem, build_environment
 from fairbandit.bandit.metrics import PolicyResults, Scores, merged
+from fairbandit.bandit.prior import prior_of
 from fairbandit.causal.model import Model
 from fairbandit.config.policy import warn_of_idle_options
 from fairbandit.config.schema import StudySpec
@@ -51,6 +58,8 @@ def compile_problem(
     observed = tuple(name for name in space.roles.mediators if name in seen)
     environment = build_environment(truth, observed, sampled.online)
     beliefs = build_beliefs(believed, separator, observed, safety_of(study, space), assumptions)
+    prior = prior_of(study, believed, possible_edges(study, truth), separator)
+    beliefs = replace(beliefs, prior=prior)
     log.info(
         f"{len(space.profiles):,} profiles and {len(space.arms):,} arms; "
         f"σ = {beliefs.poolings['separator'].noise:.4g} within a cell of W."

@@ -111,7 +111,7 @@ class Settings(NamedTuple):
     mixes: bool  # Whether the guard may draw from a mixture of two options.
     calibrated: bool
     joint: bool
-    robust: bool  # Whether the certificates come from `PolicyState.statistics`.
+    stores_certificates: bool  # Whether the certificates come from `PolicyState.statistics`.
     binary: bool
     uniform_is_safe: bool
     tau: float
@@ -216,6 +216,17 @@ class SufficientStatistics(NamedTuple):
     ends: Floats  # (4, most twins) scratch
 
 
+class Posterior(NamedTuple):
+    """A Bayesian policy's counts and draws; blank for others. Its profiles are profile classes.
+
+    Its certificates are in `SufficientStatistics`, like those of a robust policy.
+    """
+
+    rounds: Floats  # (3, profiles, arms, values of the mediators) count, mean reward and scatter
+    means: NDArray[np.float32]  # (profiles, draws, arms) m(a, x) by each draw
+    schedule: NDArray[np.int64]  # The clock at the next refit and at the first, and their number.
+
+
 class Scratch(NamedTuple):
     """Room for one round's work. Nothing in it lasts to the next round."""
 
@@ -238,6 +249,7 @@ class PolicyState(NamedTuple):
     contrasts: Contrasts
     ridge: Ridge
     statistics: SufficientStatistics
+    posterior: Posterior
     cells: Records  # (cells + 2,) CELL; the last two are never seen, and stand for unseen twins
     clock: NDArray[np.int64]  # (1,) t, which counts from 1
     scratch: Scratch

@@ -53,6 +53,8 @@ def update(policy: PolicyState, profile: int, arm: int, outcome: int, reward: fl
     policy.clock[0] += 1
     if policy.settings.is_linear:
         linear_update(policy.ridge, profile, arm, reward)
+    elif policy.posterior.rounds.size:
+        _count_round(policy, profile, arm, outcome, reward)
     elif not policy.settings.is_uniform:
         cell = policy.cells[
             distributions.user_cell[profile]
@@ -64,6 +66,17 @@ def update(policy: PolicyState, profile: int, arm: int, outcome: int, reward: fl
         refresh(policy.settings, cell)
         if len(policy.statistics.cells):
             record(policy.statistics, profile, arm, outcome, reward, policy.clock[0])
+
+
+@inner
+def _count_round(policy: PolicyState, profile: int, arm: int, outcome: int, reward: float) -> None:
+    """Welford's update, for a Bayesian policy's next refit."""
+    rounds, statistics = policy.posterior.rounds, policy.statistics
+    user, value = statistics.profile_class[profile], statistics.outcome_value[outcome]
+    step = reward - rounds[1, user, arm, value]
+    rounds[0, user, arm, value] += 1
+    rounds[1, user, arm, value] += step / rounds[0, user, arm, value]
+    rounds[2, user, arm, value] += step * (reward - rounds[1, user, arm, value])
 
 
 def select_once(

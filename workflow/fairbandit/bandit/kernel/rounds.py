@@ -115,10 +115,16 @@ def play(
 @entry
 def replay(
     policy: PolicyState, rng: np.random.Generator, profile: Index, logged: Records, chosen: Index
-) -> None:
-    """Walk through a log. The policy learns from a row only if it picks the arm that was logged."""
+) -> int:
+    """Walk through a log. The policy learns from a row only if it picks the arm that was logged.
+
+    Return the number of rows read, which is all of them unless a Bayesian policy is due a refit.
+    """
     for t in range(len(profile)):
         row, user = logged[t], signed(profile[t])
         chosen[t] = select(policy, rng, user, False).arm
         if chosen[t] == row.arm:
             update(policy, user, signed(row.arm), signed(row.outcome), row.reward)
+            if policy.clock[0] == policy.posterior.schedule[0]:
+                return t + 1
+    return len(profile)

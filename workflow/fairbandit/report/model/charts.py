@@ -198,8 +198,8 @@ def _round_ticks() -> MaxNLocator:
 def _family(policy: PolicySpec) -> str:
     if policy.user_class:
         return "Your own"
-    if policy.name.endswith("-robust"):
-        return "Robust to a learned model"
+    if policy.name.endswith("-robust") or policy.is_bayesian:
+        return "For a learned model"
     if policy.intervals == "paper":
         return "The paper's intervals"
     return "Real noise scale, no guard" if policy.guard == "none" else "Real noise scale, guarded"

@@ -28,6 +28,7 @@ _INDICES = {
     "linear": "Fits a linear model for each arm, and plays the arm that could be best.",
     "fair-linear": "Fits a linear model for each arm, and favours arms that even out the groups.",
 }
+_OTHER_INDEX = "Learns a mean reward for {cells}, and plays the arm with the highest index."
 _INTERVALS = {
     "paper": "It assumes a noise of 1, as the paper does, and so explores for long.",
     "calibrated": "It uses the study's own noise scale.",
@@ -57,8 +58,16 @@ def describe_policy(policy: PolicySpec) -> str:
         sentences = [f"Your own class, {policy.user_class.rpartition(':')[2]}."]
     elif policy.index == "uniform":
         sentences = ["Plays every arm equally often."]
+    elif policy.is_bayesian:
+        sentences = [
+            "Averages over all the causal models that fit its data, and plays an arm as often as "
+            "it may be best.",
+            _GUARDS[policy.guard],
+            f"Its certificates rest on a prior, under which each is {100 * (1 - policy.alpha):g}% "
+            "sure.",
+        ]
     else:
-        index = _INDICES[policy.index].format(cells=_CELLS[policy.cells])
+        index = _INDICES.get(policy.index, _OTHER_INDEX).format(cells=_CELLS[policy.cells])
         sentences = [index, _INTERVALS[policy.intervals], _GUARDS[policy.guard]]
     sentences += ["It bounds each gap as a whole."] * policy.joint
     sentences += ["Its certificates take nothing that was learned for true."] * policy.robust

@@ -5,6 +5,7 @@ A guard bounds each option's counterfactual gap |Δ|, and *certifies* it if the 
 - `printed` is the paper's Eq. 12.
 - `tight` bounds the gap as a contrast of cell means, with the policy's model taken for true.
 - `robust` gives the tight guard bounds that take no estimate for true.
+- `bandit.bayes` gives it bounds from a posterior over causal models, and runs outside the loop.
 - `mixing` adds an uncertified option to a certified one, so that their average bound is τ.
 
 This module has the choice that they share, and the *fallback* for when nothing is certified.
@@ -42,7 +43,7 @@ def guarded_choice(
     if none_certified:
         if settings.uniform_is_safe:
             return only(int(coin * len(distributions.arm_cell)), True)
-        if settings.robust:
+        if settings.stores_certificates:
             _allow_least_gap(policy, profile)
         else:
             _allow_fallbacks(policy, context_class)
@@ -68,7 +69,7 @@ def _allow_fallbacks(policy: PolicyState, context_class: int) -> None:
 
 @inner
 def _allow_least_gap(policy: PolicyState, profile: int) -> None:
-    """The options whose estimated gap is least."""
+    """The options whose gap seems least or, for a Bayesian policy, least likely to be past τ."""
     scratch, distributions = policy.scratch, policy.distributions
     count = option_count(distributions, distributions.context_class[profile])
     least = np.inf

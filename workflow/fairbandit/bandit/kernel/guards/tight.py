@@ -65,7 +65,7 @@ def tight_bounds(
     With `optimism` above 0, the first is instead what that bound comes to if the estimate is off by
     so many standard errors in the option's favour. It is fit only to choose what to explore.
     """
-    if policy.settings.robust:
+    if policy.settings.stores_certificates:
         certificate = certificate_for(policy, profile, option)
         upper, lower = (
             certificate.guess - optimism * certificate.error if optimism else certificate.upper,

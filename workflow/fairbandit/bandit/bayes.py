@@ -1,0 +1,223 @@
+"""The posterior certificate of `f-ts-bayes` and `f-ts-mixed-bayes`, and its veto.
+
+From time to time the policy *refits*: it draws some hundreds of causal models from their posterior
+(`bandit.model_averaging`), and works out every gap in each of them.
+
+- An arm's bound for a profile is the value that at most a share α of the draws put the far end of
+  its gap past. The guard certifies the arm if that is within τ, or mixes by it, as for any policy.
+- The *veto* protects against a prior that is wrong. Where the raw rewards of a profile and its twin
+  show a gap that is two standard errors from the model's, the bound is at least that raw gap. So
+  raw data can withdraw a certificate, and never grant one.
+- A fallback plays the arm that the fewest draws found unfair.
+- The index is Thompson's: each round takes the arms' means from one of the same draws.
+
+This is a statement of belief under a prior, and no guarantee for the worst case.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from fairbandit.arrays import Floats, Ints, distinct, grid, ratio, ravel, total
+from fairbandit.bandit.beliefs import Beliefs
+from fairbandit.bandit.kernel import layout
+from fairbandit.bandit.kernel.averaging import GapTally, tally_gaps
+from fairbandit.bandit.kernel.layout import (
+    PolicyState,
+    Posterior,
+    SufficientStatistics,
+    index_array,
+)
+from fairbandit.bandit.model_averaging import ModelPosterior, RewardScale, Rounds
+from fairbandit.bandit.prior import check_size
+from fairbandit.bandit.robust import blank_statistics
+from fairbandit.causal.counterfactual import UNSEEN, Twins, find_twins
+from fairbandit.causal.model import Population
+from fairbandit.config.policy import PolicySpec
+from fairbandit.randomness import stream
+
+NEVER = 2**62  # The time of the next refit, for a policy that has none.
+_DRAWS_PAST_THE_BOUND = 4  # So α = 0.01 takes 400 draws.
+_VETO_ERRORS = 2.0
+_POOLED_ROUNDS = 4  # A raw variance leans on the pooled one as on so many rounds.
+# The k-th refit comes 250 k rounds after the one before, or once the rounds grow by a quarter.
+_FIRST_WAIT, _GROWTH = 250, 4
+_MEANS_AT_ONCE, _MEANS_KEPT, _FEWEST_KEPT = 2**22, 2**24, 16  # These bound the memory.
+
+
+def blank_posterior() -> Posterior:
+    """Return the posterior of a policy that has none."""
+    schedule = np.array([NEVER, 0, 0], np.int64)
+    return Posterior(np.zeros((3, 0, 0, 0)), np.zeros((0, 0, 0), np.float32), schedule)
+
+
+def copy_of_posterior(posterior: Posterior) -> Posterior:
+    """Copy it. Only the combinations seen are written, so that the others take up no memory."""
+    rounds, seen = np.zeros(posterior.rounds.shape), np.flatnonzero(posterior.rounds[0])
+    rounds.reshape(3, -1)[:, seen] = posterior.rounds.reshape(3, -1)[:, seen]
+    return Posterior(rounds, posterior.means.copy(), posterior.schedule.copy())
+
+
+class Refitter:
+    """Lays out one Bayesian policy, and renews its draws and its certificates."""
+
+    def __init__(self, spec: PolicySpec, beliefs: Beliefs) -> None:
+        assert beliefs.prior is not None
+        assert beliefs.assumptions is not None
+        self._beliefs, self._prior, whole = beliefs, beliefs.prior, beliefs.space
+        check_size(spec, whole, self._prior.users)
+        self._abstains = self._prior.abstains(spec, whole)
+        profiles, self._profile = distinct(whole.user_codes(self._prior.users))
+        roles = replace(whole.roles, users=self._prior.users)
+        self._space = replace(whole, roles=roles, profiles=profiles)
+        self._scale = RewardScale(
+            beliefs.binary, spec.noise or beliefs.assumptions.noise, beliefs.range
+        )
+        self._draws = max(100, math.ceil(_DRAWS_PAST_THE_BOUND / spec.alpha))
+        self._past = int(spec.alpha * self._draws + 1e-9)
+        self._twins: dict[tuple[str, ...], Twins] = {}
+
+    def statistics(self) -> SufficientStatistics:
+        """Lay out a certificate for each profile and arm, where the guards look for them."""
+        beliefs, mediators, arms = self._beliefs, self._prior.mediators, len(self._space.arms)
+        outcomes = grid(beliefs.space.sizes(beliefs.observed))
+        outcomes = outcomes[:, [beliefs.observed.index(name) for name in mediators]]
+        profiles = 1 if self._abstains else len(self._space.profiles)
+        certificates = np.zeros((profiles, arms), layout.CERTIFICATE)
+        certificates["upper"] = layout.UNBOUNDED
+        return blank_statistics()._replace(
+            profile_class=index_array(self._profile * (not self._abstains)),
+            arm_class=index_array(np.arange(arms)),
+            outcome_value=index_array(ravel(outcomes, beliefs.space.sizes(mediators))),
+            certificates=certificates,
+        )
+
+    def posterior(self) -> Posterior:
+        """Lay out a posterior that has seen nothing, and has yet to be fitted."""
+        profiles, arms = len(self._space.profiles), len(self._space.arms)
+        if self._abstains:
+            return blank_posterior()._replace(means=np.zeros((1, 1, arms), np.float32))
+        values = math.prod(self._space.sizes(self._prior.mediators))
+        kept = min(self._draws, max(_FEWEST_KEPT, _MEANS_KEPT // (profiles * arms)))
+        return blank_posterior()._replace(
+            rounds=np.zeros((3, profiles, arms, values)),
+            means=np.zeros((profiles, kept, arms), np.float32),
+        )
+
+    def start(self, policy: PolicyState) -> None:
+        """Fit the policy to what it has seen offline, and start the schedule of its refits."""
+        if not self._abstains:
+            policy.posterior.schedule[:] = policy.clock[0], policy.clock[0], 0
+            self.refit_if_due(policy)
+
+    def stretches(self, policy: PolicyState, rounds: int) -> Iterator[slice]:
+        """Split some rounds where refits are due, and refit once each part has been learned."""
+        first = 0
+        while first < rounds:
+            last = min(rounds, first + int(policy.posterior.schedule[0] - policy.clock[0]))
+            yield slice(first, last)
+            self.refit_if_due(policy)
+            first = last
+
+    def refit_if_due(self, policy: PolicyState) -> None:
+        """Refit if the clock has reached the time of the next refit, and set the one after."""
+        schedule, now = policy.posterior.schedule, int(policy.clock[0])
+        if now >= schedule[0]:
+            self.refit(policy)
+            schedule[2] += 1
+            schedule[0] = now + max(_FIRST_WAIT * schedule[2], (now - schedule[1]) // _GROWTH)
+
+    def refit(self, policy: PolicyState) -> None:
+        """Renew the draws and the certificates from all the rounds that the policy has counted."""
+        space, kept = self._space, policy.posterior.means
+        counted = policy.posterior.rounds
+        seen = np.flatnonzero(counted[0])
+        profile, arm, value = np.unravel_index(seen, counted.shape[1:])
+        codes = np.hstack([space.profiles[profile], space.arms[arm], self._values[value]])
+        rounds = Rounds(codes.T, *counted.reshape(3, -1)[:, seen])
+        posterior = ModelPosterior(self._prior, space, self._scale, rounds)
+        rng = stream(self._prior.seed, int(policy.clock[0]))
+        shape = len(space.profiles), len(space.arms)
+        largest, least = np.full((2, *shape, self._past + 1), -np.inf)
+        tally, mean = GapTally(largest, least, np.zeros(shape)), np.zeros(shape)
+        step = max(1, _MEANS_AT_ONCE // mean.size)
+        for first in range(0, self._draws, step):
+            means = posterior.draw_means(min(step, self._draws - first), rng)
+            room = kept[:, first : first + step]
+            room[...] = means[: room.shape[1]].swapaxes(0, 1)
+            mean += means.sum(axis=0) / self._draws
+            compared = self._compared(means)
+            for effects, alike, own in posterior.draw_effects(len(means), rng):
+                self._tally(tally, policy.settings.tau, compared[alike], effects, own)
+        vetoed = self._raw_gaps_against(mean, profile * shape[1] + arm, rounds)
+        certificates = policy.statistics.certificates
+        certificates["upper"] = np.maximum(largest[..., 0], vetoed)
+        certificates["lower"] = -least[..., 0]
+        # A fallback takes the least `guess`. Of arms that are surely unfair, that is the least so.
+        risk = np.where(vetoed > policy.settings.tau, 1.0, tally.unfair / self._draws)
+        certificates["guess"] = np.where(risk < 1, risk, 1 + certificates["upper"])
+
+    @cached_property
+    def _values(self) -> Ints:
+        return grid(self._space.sizes(self._prior.mediators))
+
+    def _compared(self, means: Floats) -> Floats:
+        """What τ applies to, followed by the least and the most of it for an unseen twin."""
+        control, ends = self._beliefs.safety.control, np.array(self._beliefs.range)
+        compared = np.empty((len(means), means.shape[1] + 2, means.shape[2]))
+        if control is None:
+            compared[:, :-2], compared[:, -2:] = means, ends[:, None]
+        else:
+            compared[:, :-2] = means - means[..., [control]]
+            compared[:, -2:] = (ends - ends[::-1])[:, None]
+            compared[..., control] = 0.0
+        return compared
+
+    def _twins_with(self, effects: tuple[str, ...]) -> tuple[Twins, Ints]:
+        """The twins if these are the effects of S, and each profile's families in other groups."""
+        space, groups = self._space, len(self._space.groups)
+        if effects not in self._twins:
+            ones = np.ones(len(space.profiles))
+            self._twins[effects] = find_twins(space, Population(ones, effects, ones))
+        others = (space.group[:, None] + np.arange(1, groups)) % groups
+        return self._twins[effects], np.take_along_axis(self._twins[effects].family, others, axis=1)
+
+    def _tally(
+        self, tally: GapTally, tau: float, means: Floats, effects: tuple[str, ...], own: Floats
+    ) -> None:
+        twins, families = self._twins_with(effects)
+        unseen = twins.member == UNSEEN
+        chance = np.where(unseen, 0.0, own[:, twins.member])
+        left = np.maximum(1 - np.add.reduceat(chance, twins.start[:-1], axis=1), 0)
+        chance += unseen * np.repeat(left, np.diff(twins.start), axis=1)
+        chance = np.ascontiguousarray(chance)
+        tally_gaps(tally, tau, means, families, twins.start, twins.member, chance, own)
+
+    def _raw_gaps_against(self, model: Floats, pair: Ints, rounds: Rounds) -> Floats:
+        """(profiles, arms) the size of each raw gap that contradicts the `model`'s means, or 0.
+
+        A raw gap compares the plain mean rewards of two profiles that differ only in their group.
+        """
+        count = total(pair, rounds.count, model.size)
+        raw = ratio(total(pair, rounds.count * rounds.mean, model.size), count, np.nan)
+        if self._scale.binary:
+            variance = (model * (1 - model)).ravel()
+        else:
+            between = rounds.count * (rounds.mean - raw[pair]) ** 2
+            scatter, spare = total(pair, rounds.scatter + between, model.size), (count - 1).clip(0)
+            pooled = max(self._scale.noise**2, scatter.sum() / max(1.0, spare.sum()))
+            variance = (scatter + _POOLED_ROUNDS * pooled) / (spare + _POOLED_ROUNDS)
+        raw, error = raw.reshape(model.shape), ratio(variance, count, np.nan).reshape(model.shape)
+        if (control := self._beliefs.safety.control) is not None:
+            raw, model = raw - raw[:, [control]], model - model[:, [control]]
+            error = error + error[:, [control]]
+        twins, families = self._twins_with(())
+        twin = twins.member[twins.start[families]]  # (profiles, other groups)
+        gap = raw[twin] - raw[:, None]
+        surprise = abs(gap - (model[twin] - model[:, None]))
+        contradicts = surprise > _VETO_ERRORS * np.sqrt(error[twin] + error[:, None])
+        contradicts &= (twin != UNSEEN)[..., None]
+        return np.asarray(np.where(contradicts, abs(gap), 0.0).max(axis=1, initial=0.0))

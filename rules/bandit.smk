@@ -24,7 +24,7 @@ rule compile:
     resources:
         **SMALL,
     params:
-        **keys("safe", "control", "reward", *LEARNING),
+        **keys("safe", "control", "reward", *LEARNING, *DRAWS),
         files=by_name,
     shell:
         RUN + " compile {params.files} --log {log:q}"

@@ -57,12 +57,12 @@ class ModelStudy(StudyType):
                 "No arm feature has a path to the reward, so every policy has a regret of 0."
             )
         limits.SAMPLE.check(self.study.sample * len(truth.space.variables), "the offline sample")
-        for policy in self.study.policies:
-            check_size(policy, truth.space, roles.users)
         return truth
 
     def describe(self, data: StudyData) -> Iterator[str]:
         truth = self.true_model(data)
+        for policy in self.study.policies:
+            check_size(policy, truth.space, truth.space.roles.users)
         yield from description.space(self.study, truth.space, data)
         yield from description.model(truth)
 

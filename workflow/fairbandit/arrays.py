@@ -49,6 +49,22 @@ def distinct(codes: Ints) -> tuple[Ints, Ints]:
     return codes[example].astype(np.int64), which
 
 
+def combined(columns: Sequence[Ints], rows: int) -> Ints:
+    """(rows,) the number of each row's combination of codes. Without columns, all are 0."""
+    which: Ints = np.zeros(rows, np.int64)
+    for column in columns:  # One at a time, since a wide log's table of codes is large.
+        which = distinct(np.array([which, column]).T)[1]
+    return which
+
+
+def centred(values: Floats, cell: Ints) -> Floats:
+    """`values` less the mean of their cell. A missing value becomes 0."""
+    known, cells = ~np.isnan(values), int(cell.max()) + 1
+    values = np.where(known, values, 0.0)
+    mean = ratio(total(cell, values, cells), total(cell, known, cells))
+    return np.asarray(known * (values - mean[cell]))
+
+
 def _renumber(keys: Ints, bound: int) -> tuple[Ints, int]:
     """Ranks of `keys`, all below `bound`; without a sort when a look-up table is small."""
     if bound > max(2**16, 4 * len(keys)):

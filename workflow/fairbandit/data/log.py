@@ -9,7 +9,7 @@ from fairbandit.arrays import Bools, Floats, Ints, distinct
 from fairbandit.config.schema import StudySpec
 from fairbandit.config.spec import explained
 from fairbandit.data.binning import MISSING, wanted
-from fairbandit.data.logged import Log
+from fairbandit.data.logged import LoggedData
 from fairbandit.data.reward import check_range, check_reward, reward_values
 from fairbandit.data.rows import Binned, RowFilter, group_sizes, report_rows
 from fairbandit.data.sources import Origin, file_of
@@ -41,7 +41,7 @@ def log_columns(study: StudySpec) -> dict[str, Wanted]:
     return columns
 
 
-def read_log(study: StudySpec, origins: Mapping[str, Origin]) -> Log:
+def read_log(study: StudySpec, origins: Mapping[str, Origin]) -> LoggedData:
     source = file_of(study.tables["log"], origins)
     assert source is not None
     where, spec = name_of(source), study.reward
@@ -74,7 +74,7 @@ def _drop_empty_rows(sieve: RowFilter, study: StudySpec) -> None:
         sieve.drop(lacking(*study.features, study.reward.name), "no value in any listed column")
 
 
-def _assembled(study: StudySpec, rows: Binned, success: str | None) -> Log:
+def _assembled(study: StudySpec, rows: Binned, success: str | None) -> LoggedData:
     table, spec = rows.table, study.reward
     if table.rows < FEWEST_ROWS:
         raise FairbanditError(f"{table.rows} usable rows are too few; a log needs {FEWEST_ROWS}.")
@@ -94,7 +94,7 @@ def _assembled(study: StudySpec, rows: Binned, success: str | None) -> Log:
     asked = log_columns(study)
     propensity = _propensity(study.propensity, table) if study.propensity else None
     cluster = _clusters(study.cluster, rows, reward) if study.cluster else None
-    return Log(
+    return LoggedData(
         roles=roles_of(study),
         sensitive=study.attributes,
         raw=raw,

@@ -8,7 +8,7 @@ from itertools import combinations
 import numpy as np
 
 from fairbandit.arrays import Bools, Floats, Ints, distinct
-from fairbandit.data.logged import Log
+from fairbandit.data.logged import LoggedData
 from fairbandit.io.table import Numbers, narrow
 
 TINY = 100  # Rows. A combination of groups with fewer cannot hold up the others' verdict.
@@ -44,7 +44,7 @@ class Grouping:
 class LogLedger:
     """Any leading rows are a fair sample of all."""
 
-    log: Log
+    log: LoggedData
     unit: Ints  # (rows,) the cluster, or else the row; numbered at random, from 0
     file_row: Ints  # (rows,) where each row was before
     groupings: tuple[Grouping, ...]
@@ -99,7 +99,7 @@ class LogLedger:
         return combined([self.log.codes[name] for name in names], len(self))
 
 
-def ledger_of(log: Log, rng: np.random.Generator) -> LogLedger:
+def ledger_of(log: LoggedData, rng: np.random.Generator) -> LogLedger:
     """Rows are sorted by what they hold, and then shuffled."""
     order = np.argsort(prints := _fingerprints(log))
     starts = np.flatnonzero(np.diff(prints[order])) + 1
@@ -149,7 +149,7 @@ def _common(codes: Ints, most: int = _MOST_LEVELS) -> Ints:
     return narrow(np.minimum(rank, most - 1), most)[codes]
 
 
-def _grouping(log: Log, names: tuple[str, ...]) -> Grouping:
+def _grouping(log: LoggedData, names: tuple[str, ...]) -> Grouping:
     found, group = distinct(np.array([log.codes[name] for name in names]).T)
     labels = tuple(
         tuple(log.variables[name].levels[code] for name, code in zip(names, row, strict=True))
@@ -158,7 +158,7 @@ def _grouping(log: Log, names: tuple[str, ...]) -> Grouping:
     return Grouping(names, labels, np.bincount(group), narrow(group, len(found)))
 
 
-def _fingerprints(log: Log) -> np.ndarray:
+def _fingerprints(log: LoggedData) -> np.ndarray:
     """(rows,) equal for equal rows. The reward counts by its rank, the same in any unit."""
     raw = [
         column.values if isinstance(column, Numbers) else column.codes

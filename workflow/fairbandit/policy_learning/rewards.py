@@ -11,7 +11,7 @@ from fairbandit.arrays import Floats, Ints, distinct, ratio, total
 from fairbandit.config.formula import Coded, Formula
 from fairbandit.config.parts import RecommendSpec
 from fairbandit.config.spec import explained
-from fairbandit.data.logged import Log
+from fairbandit.data.logged import LoggedData
 from fairbandit.errors import FairbanditError, suggest
 from fairbandit.log_audit.averages import Slack, mean_of
 from fairbandit.log_audit.intervals import ALPHA
@@ -205,7 +205,7 @@ class RewardMatrix:
         return Bounded(*np.clip(astuple(reward), *self.scores.span).tolist())
 
 
-def arm_costs(spec: RecommendSpec, log: Log, control: int | None) -> Floats:
+def arm_costs(spec: RecommendSpec, log: LoggedData, control: int | None) -> Floats:
     """(arms,) A bare number is the cost of every arm but the control."""
     if spec.cost is None:
         if spec.budget is not None:
@@ -221,7 +221,7 @@ def arm_costs(spec: RecommendSpec, log: Log, control: int | None) -> Floats:
     return cost
 
 
-def _evaluated(formula: Formula, log: Log, control: int | None) -> Floats:
+def _evaluated(formula: Formula, log: LoggedData, control: int | None) -> Floats:
     names = log.roles.arms
     for name in formula.names:
         if name not in names:

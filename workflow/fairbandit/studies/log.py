@@ -17,7 +17,7 @@ from fairbandit.bandit.beliefs import control_of
 from fairbandit.causal.graph import Graph, Knowledge
 from fairbandit.causal.model import Model, Noise, Roles, Sample, Space, from_counts
 from fairbandit.config.schema import StudySpec
-from fairbandit.data.logged import Log
+from fairbandit.data.logged import LoggedData
 from fairbandit.data.sources import Origin
 from fairbandit.data.truth import not_effects, roles_of
 from fairbandit.errors import FairbanditError, listing
@@ -41,7 +41,7 @@ class LogStudy(StudyType):
     knows_truth = False
     own_steps = ("binarize", "scores", "verdict", "recommend", "compare")
 
-    def binarize(self, origins: Mapping[str, Origin]) -> Log:
+    def binarize(self, origins: Mapping[str, Origin]) -> LoggedData:
         from fairbandit.data.log import read_log
 
         return read_log(self.study, origins)
@@ -50,7 +50,7 @@ class LogStudy(StudyType):
         if data is None:
             yield from description.without_data(self.study, roles_of(self.study))
             return
-        assert isinstance(data, Log)
+        assert isinstance(data, LoggedData)
         if self.study.recommend.model_fields_set:
             from fairbandit.policy_learning.rewards import arm_costs
 
@@ -193,7 +193,7 @@ def _range_of(study: StudySpec, sampled: Sampled, graph: Graph) -> tuple[float, 
     return float(low), float(high)
 
 
-def score_log(study: StudySpec, data: Log) -> LogScores:
+def score_log(study: StudySpec, data: LoggedData) -> LogScores:
     """The study's name is in no stream, so renaming its file changes nothing."""
     control = control_in(study, data)
     ledger = ledger_of(data, stream(study.seed, "log", study.replicate, "order"))
@@ -212,7 +212,7 @@ def score_log(study: StudySpec, data: Log) -> LogScores:
     return scores
 
 
-def control_in(study: StudySpec, data: Log) -> int | None:
+def control_in(study: StudySpec, data: LoggedData) -> int | None:
     if study.control is not None and len(data.arms) == 1:
         only = (
             f"{data.arm_name(0)} is the log's only arm"

@@ -12,7 +12,7 @@ from fairbandit.config.config import Source
 from fairbandit.config.schema import StudySpec
 from fairbandit.data.counts import can_serve
 from fairbandit.data.fetch import fetch
-from fairbandit.data.logged import Log
+from fairbandit.data.logged import LoggedData
 from fairbandit.data.sources import file_name
 from fairbandit.log_audit.scores import LogScores
 from fairbandit.log_audit.verdict import Evidence
@@ -54,7 +54,7 @@ class Stages:
     @cached_property
     def scores(self) -> LogScores:
         """A log's rows, with what is estimated of each."""
-        assert isinstance(self.data, Log)
+        assert isinstance(self.data, LoggedData)
         return score_log(self.spec, self.data)
 
     @cached_property

@@ -18,7 +18,7 @@ from fairbandit.causal.graph import Graph, Knowledge
 from fairbandit.causal.model import Model, Roles, Sample, Space
 from fairbandit.config.schema import StudySpec
 from fairbandit.data.counts import Tables
-from fairbandit.data.logged import Log
+from fairbandit.data.logged import LoggedData
 from fairbandit.data.sources import Origin
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from fairbandit.log_audit.scores import LogScores
 
 # What a study's files hold, once binned. A study that has no data files has None.
-StudyData = Log | Tables | None
+StudyData = LoggedData | Tables | None
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""What is compared between groups in a log, and whether that is fair."""

@@ -1,0 +1,59 @@
+"""The three criteria of fairness in a log: what is compared between the groups.
+
+- `outcome` compares mean rewards: the total or path-specific effect of the group. If the reward is
+  a decision, that is demographic parity.
+- `uplift` compares rewards over the control's: parity of the treatment effect.
+- `allocation` compares the shares that got each arm: demographic parity of the offer.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from fairbandit.estimation.aipw import Actions, GroupMeans
+from fairbandit.estimation.estimate import Estimate
+
+CriterionName = Literal["outcome", "uplift", "allocation"]
+
+
+@dataclass(frozen=True)
+class Criterion:
+    """What is compared. Each method gives an estimate for every group, as `GroupMeans` does.
+
+    The features that are held fixed are those of the `GroupMeans`.
+    """
+
+    name: CriterionName
+    control: int | None = None  # The arm that means doing nothing, if the study names one.
+
+    def by_arm(self, means: GroupMeans) -> Estimate:
+        """A column for each arm: were everyone given it or, for `allocation`, who was."""
+        if self.name == "allocation":
+            return means.allocation
+        return means.arms - self._baseline(means) if self.name == "uplift" else means.arms
+
+    def as_logged(self, means: GroupMeans) -> Estimate:
+        """For the campaign as it was run: one column or, for `allocation`, one for each arm."""
+        if self.name == "allocation":
+            return means.allocation
+        if self.name == "uplift":
+            return means.logged(against=self.control) - self._baseline(means)
+        return means.logged()
+
+    def of_policy(self, means: GroupMeans, actions: Actions) -> Estimate:
+        """For another policy, with the same columns as `as_logged`."""
+        if self.name == "allocation":
+            everyone = np.zeros(len(means.data))
+            shares = (
+                sum((share * np.equal(arm, each) for share, arm in actions), everyone)
+                for each in range(len(means.data.arms))
+            )
+            return Estimate.concatenate([means.observed(share) for share in shares])
+        if self.name == "uplift":
+            assert self.control is not None
+            return means.policy([*actions, (-1.0, self.control)])
+        return means.policy(actions)
+
+    def _baseline(self, means: GroupMeans) -> Estimate:
+        return means.arms[..., [self.control]]

@@ -1,0 +1,55 @@
+"""A log made ready for its questions: the estimator, the criterion and the strata of users."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from fairbandit.arrays import Ints
+from fairbandit.causal.model import Space
+from fairbandit.data.logged import LoggedData
+from fairbandit.estimation.aipw import AIPW
+from fairbandit.estimation.independence import predictors_of
+from fairbandit.estimation.nuisances import UserModels
+from fairbandit.fairness.criteria import Criterion
+from fairbandit.fairness.strata import Strata, find_strata, profiles_of
+
+_MOST_FOR_THE_ARM = 3  # Features that are in the graph only because the arm depends on them.
+
+
+@dataclass(frozen=True)
+class FittedLog:
+    """All that the verdict, the rules and the comparison of policies start from."""
+
+    estimator: AIPW
+    criterion: Criterion
+    strata: Strata
+    arm_depends_on: tuple[str, ...]  # The user features on which it is seen to, within a group.
+    modelled: tuple[str, ...]  # The user features of the causal graph.
+
+    @property
+    def data(self) -> LoggedData:
+        return self.estimator.data
+
+    def profiles(self) -> tuple[Space, Ints]:
+        """The space of the graph and the simulation, and each row's profile in it."""
+        return profiles_of(self.data, self.modelled)
+
+
+def fit_log(
+    data: LoggedData,
+    criterion: Criterion,
+    held_fixed: Sequence[str] = (),
+    in_graph: Collection[str] = (),
+    models: UserModels | None = None,
+) -> FittedLog:
+    """Fit a shuffled log. The features `in_graph` are modelled whether they matter or not."""
+    users, group = data.roles.users, data.groupings[0].group
+    found = predictors_of(data, data.arm, group, [n for n in users if n != data.roles.sensitive])
+    strata = find_strata(data, data.reward, holds_fixed=bool(held_fixed))
+    kept = {*data.sensitive, *strata.features, *in_graph}
+    modelled = [name for name in users if name in kept]
+    if not found.left_out and not any(data.covariates[n].is_coarsened for n in found.names):
+        modelled += [name for name in found.names[:_MOST_FOR_THE_ARM] if name not in kept]
+    if criterion.name == "allocation":
+        strata = Strata(tuple(n for n in users if n in found.names), not found.left_out)
+    estimator = AIPW.fit(data, held_fixed, models)
+    return FittedLog(estimator, criterion, strata, (*found.names, *found.left_out), tuple(modelled))

@@ -14,7 +14,7 @@ rule scores:
     resources:
         **SMALL,
     params:
-        **keys("control", "ahead", "graph", "seed", "replicate"),
+        **keys("control", "criterion", "ahead", "allowed", "graph", "seed", "replicate"),
         files=by_name,
     shell:
         RUN + " scores {params.files} --log {log:q}"

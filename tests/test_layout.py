@@ -20,7 +20,7 @@ LAYERS = [
     "config",
     "data",
 ]
-LAYERS += ["bandit", "log_audit", "estimation", "fairness"]
+LAYERS += ["bandit", "estimation", "fairness", "log_audit"]
 LAYERS += ["policy_learning", "studies", "report", "deployment", "runner", "api", "cli", "__main__"]
 
 

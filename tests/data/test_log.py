@@ -63,7 +63,6 @@ def test_blank_rewards_stay_blank_until_the_study_settles_them(read):
     blank = IS_C & (FRAME.bought == 0)
     rows = FRAME.assign(bought=FRAME.bought.mask(blank))
     assert np.isnan(read(rows).reward).tolist() == blank.tolist()
-    assert len(read(rows).profiled()[1]) == ROWS - blank.sum()
     filled = read(rows, reward={"name": "bought", "blank": 0})
     assert (filled.reward.tolist(), filled.filled) == (FRAME.bought.tolist(), blank.sum())
     dropped = read(rows, reward={"name": "bought", "blank": "drop"})
@@ -219,7 +218,6 @@ def test_a_log_without_arms_has_one_and_a_wide_one_is_not_refused(read):
     wide = pd.DataFrame(RNG.normal(size=(ROWS, 40))).add_prefix("u")
     log = read(FRAME.join(wide), users=["group", *wide], arms=None)
     assert (log.arms.shape, log.items.counts.tolist()) == ((1, 0), [ROWS])
-    assert len(log.profiled(["u3"])[0].profiles) == 3 * 4
 
 
 def test_new_values_get_the_levels_of_the_old_ones(read):

@@ -35,6 +35,11 @@ BAYES_PAIRS = Limit("combinations of the user and arm features", 2**20, _NOT_BAY
 FORMULA = Limit("characters", 10_000, "Move part of it into a mediator or a table.")
 UNPACKED = Limit("bytes when unpacked", 8 * 2**30, "Unpack it yourself, or use a sample of it.")
 SAMPLE = Limit("sampled values (rows × variables)", 2**28, "Use a smaller sample.")
+COUNTED = Limit(
+    "values (users × columns)",
+    3 * 10**8,
+    "Each user is analysed as a row. Use a shorter period, or a random sample of the users.",
+)
 SEARCH = {
     "pc": Limit("variables in PC", 250, "Give the graph as `graph.edges`, or use fewer variables."),
     "ges": Limit("variables in GES", 60, "Use `graph.method: pc`, or fewer variables."),

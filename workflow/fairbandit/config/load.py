@@ -12,7 +12,7 @@ from typing import Any
 
 from fairbandit import limits
 from fairbandit.config.parts import GraphSpec, RewardSpec, TableSpec
-from fairbandit.config.schema import StudySpec
+from fairbandit.config.schema import StudySpec, with_confounders_as_ahead
 from fairbandit.config.spec import Spec
 from fairbandit.config.yaml_file import check_size, holds_options, merged, nested, read_yaml
 from fairbandit.errors import FairbanditError, suggest
@@ -189,7 +189,7 @@ def _anchored(data: dict[str, Any], folder: Path) -> dict[str, Any]:
             return [anchor(one) for one in path]
         return str(folder / Path(path).expanduser()) if isinstance(path, str | Path) else path
 
-    data = copy.deepcopy(data)
+    data = with_confounders_as_ahead(copy.deepcopy(data))
     for key, main in _SHORT_FORMS.items():
         if isinstance(data.get(key), str | Path | list | tuple | InMemory):
             data[key] = {main: data[key]}

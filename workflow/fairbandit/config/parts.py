@@ -1,6 +1,7 @@
 """The parts of a study file, such as its features, its reward, its data tables and its graph."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -120,6 +121,17 @@ class RewardSpec(Spec):
     success: str | None = None
     range: Annotated[tuple[float, float], NumberList] | None = None  # Of the cell means.
     blank: float | Literal["drop"] | None = None  # What a log's empty reward means.
+    cap: float | str | None = None  # The most that a log's reward counts for, or a percentile.
+
+    @field_validator("cap", mode="before")
+    @classmethod
+    def _cap(cls, value: Any) -> float | str:
+        is_percentile = isinstance(value, str) and value.strip().endswith("%")
+        with suppress(ValueError):
+            number = float(_number_or(value.strip()[:-1] if is_percentile else value))
+            if not isinstance(value, bool) and (0 < number <= 100 or not is_percentile):
+                return f"{number}%" if is_percentile else number
+        raise ValueError(f"should be a number, or a percentile such as 99%, not {value!r}.")
 
     @field_validator("blank", mode="before")
     @classmethod

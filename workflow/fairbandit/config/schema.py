@@ -24,10 +24,11 @@ from fairbandit.config.parts import (
 )
 from fairbandit.config.policy import Intervals, PolicyEntry
 from fairbandit.config.spec import NumberList, Several, Spec, short_form
-from fairbandit.errors import suggest
+from fairbandit.errors import FairbanditError, suggest
 
 FORMAT = 1
 StudyTypeName = Literal["written", "network", "tables", "log", "random"]
+CriterionName = Literal["outcome", "uplift", "allocation"]
 TableEntry = Annotated[TableSpec, short_form("path")]
 Thresholds = Annotated[
     Several[Annotated[float, Field(ge=0)]],
@@ -59,12 +60,15 @@ class StudySpec(Spec):
     users: Features = Field(min_length=1)
     sensitive: str  # Of a list, the first.
     attributes: tuple[str, ...] = ()  # All that `sensitive` names; no key of its own.
+    confounders: Several[str] = ()  # Read as `ahead`, which is its other name.
     ahead: Several[str] = ()
+    allowed: Several[str] = ()
     arms: Features = Field(default_factory=dict)
     mediators: Features = Field(default_factory=dict)
     reward: Annotated[RewardSpec, short_form("name")]
     propensity: str | None = None
     cluster: str | None = None
+    count: str | None = None
     control: Any = None
     safe: SafeEntry = Field(default_factory=Safe)
 
@@ -79,6 +83,8 @@ class StudySpec(Spec):
     seed: Seed = 0
     draws: DrawsOf | None = None
     thresholds: Thresholds | None = None
+    criterion: CriterionName | None = None
+    min_ratio: float | None = Field(None, gt=0, le=1)
     monitor: bool = False
     recommend: RecommendSpec = Field(default_factory=lambda: RecommendSpec.model_validate({}))
     policies: Several[PolicyEntry] = Field(min_length=1)
@@ -126,6 +132,11 @@ class StudySpec(Spec):
         return self.learn or bool(self.tables) or self.graph.edges is not None
 
     @property
+    def judged(self) -> CriterionName:
+        """The criterion by which a log is judged."""
+        return self.criterion or ("outcome" if self.control is None else "uplift")
+
+    @property
     def default_thresholds(self) -> tuple[float, ...]:
         """For a log, these are shares of its largest uplift, or else of its mean reward."""
         return (0.1, 0.25, 0.5) if self.log else (0.1, 0.2, 0.3, 0.4, 0.5)
@@ -154,6 +165,11 @@ class StudySpec(Spec):
         names = list(given) if isinstance(given, list | tuple) else [given]
         return data | {"sensitive": names[0] if names else None, "attributes": names}
 
+    @model_validator(mode="before")
+    @classmethod
+    def _one_name_for_confounders(cls, data: Any) -> Any:
+        return with_confounders_as_ahead(data) if isinstance(data, dict) else data
+
     @field_validator("format")
     @classmethod
     def _known_format(cls, version: int) -> int:
@@ -174,9 +190,19 @@ class StudySpec(Spec):
         _check_features(self)
         _check_reward(self)
         _check_monitor(self)
+        _check_criterion(self)
         for key in set(self.not_inherited) - set(self.known_keys()):
             raise ValueError(f"not_inherited: {key!r} is no key. {suggest(key, self.known_keys())}")
         return self
+
+
+def with_confounders_as_ahead(data: dict[str, Any]) -> dict[str, Any]:
+    """A study's keys with `confounders` under its other name, so that either replaces the other."""
+    if "confounders" not in data or (data["confounders"] in ((), []) and data.get("ahead")):
+        return {key: value for key, value in data.items() if key != "confounders"}
+    if data.get("ahead") not in (None, (), [], data["confounders"]):
+        raise FairbanditError("`confounders` and `ahead` are two names of one key. Keep one.")
+    return {("ahead" if key == "confounders" else key): data[key] for key in data if key != "ahead"}
 
 
 def _check_names(study: StudySpec) -> None:
@@ -187,7 +213,7 @@ def _check_names(study: StudySpec) -> None:
             raise ValueError(
                 f"{name!r} has two roles. Name it once among users, arms, mediators and reward."
             )
-    for key, names in (("sensitive", study.attributes), ("ahead", study.ahead)):
+    for key, names in (("sensitive", study.attributes), ("confounders", study.ahead)):
         for name in names:
             if name not in study.users:
                 raise ValueError(
@@ -196,7 +222,21 @@ def _check_names(study: StudySpec) -> None:
     if len(set(study.attributes)) < len(study.attributes):
         raise ValueError("sensitive: an attribute is listed twice.")
     if study.sensitive in study.ahead:
-        raise ValueError("ahead: the sensitive attribute cannot be ahead of itself.")
+        raise ValueError("confounders: the sensitive attribute cannot come ahead of itself.")
+    may_be_allowed = study.users if study.log else study.users | study.mediators
+    for name in study.allowed:
+        if name in study.attributes:
+            raise ValueError(f"allowed: {name!r} is sensitive itself. Name its effects instead.")
+        if name in study.ahead:
+            raise ValueError(
+                f"allowed: {name!r} is also among `confounders`. A confounder comes before the "
+                "sensitive attribute, and an allowed feature is an effect of it. Choose one."
+            )
+        if name not in may_be_allowed:
+            known = "`users`" if study.log else "`users` or `mediators`"
+            raise ValueError(
+                f"allowed: {name!r} is not one of {known}. {suggest(name, may_be_allowed)}"
+            )
     for name, uses in Counter(policy.name for policy in study.policies).items():
         if uses > 1:
             raise ValueError(f"policies: {name!r} is listed twice.")
@@ -214,12 +254,21 @@ def _check_origin(study: StudySpec) -> None:
     if study.network and study.mediators:
         raise ValueError("mediators: in a network, every other node is one. Leave the key out.")
     if not study.learns and (study.graph.model_fields_set or study.ahead):
-        raise ValueError("`graph` and `ahead` guide learning, so they need `learn: true`.")
+        raise ValueError("`graph` and `confounders` guide learning, so they need `learn: true`.")
 
 
 def _refuse_keys_of_a_log(study: StudySpec) -> None:
-    for key, column in ("propensity", study.propensity), ("cluster", study.cluster):
-        if column:
+    if study.allowed:
+        raise ValueError("`allowed` is for a `log`, and this study has none.")
+    given = {
+        "criterion": study.criterion,
+        "min_ratio": study.min_ratio,
+        "reward.cap": study.reward.cap,
+    }
+    for key in (key for key, value in given.items() if value is not None):
+        raise ValueError(f"`{key}` is for a `log`, and this study has none.")
+    for key in "propensity", "cluster", "count":
+        if getattr(study, key):
             raise ValueError(f"`{key}` names a column of a `log`, and this study has none.")
     if study.reward.blank is not None:
         raise ValueError(
@@ -252,6 +301,15 @@ def _check_monitor(study: StudySpec) -> None:
         raise ValueError("`monitor` is for a `log` that grows, and this study has none.")
     if study.monitor and not study.thresholds:
         raise ValueError("`monitor` needs `thresholds`: the defaults would move as the log grows.")
+
+
+def _check_criterion(study: StudySpec) -> None:
+    if study.criterion == "uplift" and study.control is None:
+        raise ValueError("criterion: `uplift` needs a `control`, the arm that means doing nothing.")
+    if study.criterion == "allocation" and not study.arms:
+        raise ValueError("criterion: `allocation` compares who got which arm, so it needs `arms`.")
+    if study.count in (*study.features, study.reward.name):
+        raise ValueError(f"count: {study.count!r} has another role. A column of counts has none.")
 
 
 def _check_reward(study: StudySpec) -> None:

@@ -5,12 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from fairbandit import limits
 from fairbandit.arrays import Bools, Floats, Ints, distinct
 from fairbandit.config.schema import StudySpec
 from fairbandit.config.spec import explained
 from fairbandit.data.binning import MISSING, wanted
 from fairbandit.data.logged import LoggedData
-from fairbandit.data.reward import check_range, check_reward, reward_values
+from fairbandit.data.reward import cap_of, check_range, check_reward, reward_values
 from fairbandit.data.rows import Binned, RowFilter, group_sizes, report_rows
 from fairbandit.data.sources import Origin, file_of
 from fairbandit.data.truth import require_groups, roles_of
@@ -21,7 +22,7 @@ from fairbandit.io.table import FOOTER, Labels, Numbers, RawTable, Wanted
 FEWEST_ROWS = 20
 _NOTABLE = 0.01  # Of the rows of the smallest group or arm.
 # Keys that no feature can have, since the same column may also be wanted as one.
-_PROPENSITY, _CLUSTER = "\0propensity", "\0cluster"
+_PROPENSITY, _CLUSTER, _COUNT = "\0propensity", "\0cluster", "\0count"
 
 
 def log_columns(study: StudySpec) -> dict[str, Wanted]:
@@ -38,6 +39,8 @@ def log_columns(study: StudySpec) -> dict[str, Wanted]:
         columns[_PROPENSITY] = Wanted((study.propensity,), "numbers")
     if study.cluster:
         columns[_CLUSTER] = Wanted((study.cluster,), "sorted ids")
+    if study.count:
+        columns[_COUNT] = Wanted((study.count,), "numbers")
     return columns
 
 
@@ -56,7 +59,8 @@ def read_log(study: StudySpec, origins: Mapping[str, Origin]) -> LoggedData:
     )
     if spec.blank == "drop":
         sieve.drop(columns[spec.name].missing, f"no value for {spec.name}", chosen=True)
-    rows = sieve.binned(study.features, study.arms)
+    repeats = explained(lambda: _counts(sieve, study), where) if study.count else None
+    rows = sieve.binned(study.features, study.arms, repeats)
     report_rows(name_of(source, short=True), rows.table.rows, rows.table.dropped)
     return explained(lambda: _assembled(study, rows, success), where)
 
@@ -74,6 +78,22 @@ def _drop_empty_rows(sieve: RowFilter, study: StudySpec) -> None:
         sieve.drop(lacking(*study.features, study.reward.name), "no value in any listed column")
 
 
+def _counts(sieve: RowFilter, study: StudySpec) -> Ints:
+    """How many users each usable row stands for. It is repeated, to give the full log's answer."""
+    counts = _numbers(sieve.table, _COUNT)
+    if len(wrong := np.flatnonzero(sieve.usable & ~((counts >= 0) & (counts % 1 == 0)))):
+        holds = "is empty" if np.isnan(counts[wrong[0]]) else f"holds {counts[wrong[0]]:.12g}"
+        raise FairbanditError(
+            f"column {study.count!r} {holds} on {sieve.table.places.of(wrong[0])}. A count is the "
+            "number of users that its row stands for: a whole number, 0 or more."
+        )
+    sieve.drop(counts == 0, f"{study.count} is 0", chosen=True)
+    users = int(counts[sieve.usable].sum())
+    # Each row also carries about six numbers of the estimator's.
+    limits.COUNTED.check(users * (len(study.features) + 6), f"a count of {users:,} users")
+    return counts[sieve.usable].astype(np.int64)
+
+
 def _assembled(study: StudySpec, rows: Binned, success: str | None) -> LoggedData:
     table, spec = rows.table, study.reward
     if table.rows < FEWEST_ROWS:
@@ -85,6 +105,9 @@ def _assembled(study: StudySpec, rows: Binned, success: str | None) -> LoggedDat
     if isinstance(spec.blank, float):
         filled = int(np.count_nonzero(blank := np.isnan(reward)))
         reward = np.where(blank, spec.blank, reward)
+    cap = cap_of(spec, reward)
+    if capped := 0 if cap is None else int(np.count_nonzero(reward > cap)):
+        reward = np.minimum(reward, cap or 0.0)
     check_reward(spec, reward, table.places)
     if spec.range:
         check_range(spec.range, reward, [rows.codes[name] for name in (*study.users, *study.arms)])
@@ -115,6 +138,9 @@ def _assembled(study: StudySpec, rows: Binned, success: str | None) -> LoggedDat
         dropped=table.dropped,
         losses=rows.losses,
         cautions=tuple(table.cautions),
+        cap=cap,
+        capped=capped,
+        is_counted=study.count is not None,
     )
 
 

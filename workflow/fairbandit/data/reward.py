@@ -36,6 +36,21 @@ def reward_values(
     return Numbers(np.array([*worth, np.nan])[column.codes]), success
 
 
+def cap_of(spec: RewardSpec, reward: Floats) -> float | None:
+    """The number that `reward.cap` stands for. A percentile is of the rewards above 0."""
+    if not isinstance(spec.cap, str):
+        cap = spec.cap
+    elif len(positive := reward[reward > 0]):
+        cap = float(np.percentile(positive, float(spec.cap.removesuffix("%"))))
+    else:
+        raise FairbanditError(f"reward.cap: no {spec.name} is above 0, so it has no percentile.")
+    if cap is not None and not (reward < cap).any() and (reward > cap).any():
+        raise FairbanditError(
+            f"reward.cap: no {spec.name} is below {cap:g}, so all would be alike."
+        )
+    return cap
+
+
 def check_reward(spec: RewardSpec, reward: Floats, places: Places) -> None:
     given = reward[~np.isnan(reward)]
     if not len(given):

@@ -122,9 +122,14 @@ class RowFilter:
             repeated[rows[np.unique(identity.codes[rows], return_index=True)[1]]] = False
             self.drop(repeated, f"a repeated {spec.id}", chosen=True)
 
-    def binned(self, features: Mapping[str, Feature], arms: Collection[str]) -> Binned:
-        """Bin the rows that are left, and say what was lost. Uses up the table."""
-        where, table = name_of(self._source), self._remainder()
+    def binned(
+        self, features: Mapping[str, Feature], arms: Collection[str], repeats: Ints | None = None
+    ) -> Binned:
+        """Bin the rows that are left, and say what was lost. Uses up the table.
+
+        With `repeats`, one for each row that is left, the row is taken so many times.
+        """
+        where, table = name_of(self._source), self._remainder(repeats)
         binnings, codes, losses = {}, {}, list[DroppedRows]()
         for name, feature in features.items():
             binnings[name], codes[name] = _bin(where, name, feature, table, self._asked[name])
@@ -141,15 +146,17 @@ class RowFilter:
             losses += found
         return Binned(table, binnings, codes, tuple(losses))
 
-    def _remainder(self) -> RawTable:
+    def _remainder(self, repeats: Ints | None) -> RawTable:
         table, usable = self.table, self.usable
         if not usable.any():
             raise FairbanditError(
                 f"{name_of(self._source)}: no row is left. {describe_rows(0, self._counts)}"
             )
-        rows = slice(None) if usable.all() else usable
+        rows: Ints | slice = slice(None)
+        if repeats is not None or not usable.all():
+            rows = np.repeat(np.flatnonzero(usable), 1 if repeats is None else repeats)
         columns = {key: table.columns.pop(key).take(rows) for key in self._keys}
-        places = table.places if usable.all() else table.places.take(usable)
+        places = table.places if isinstance(rows, slice) else table.places.take(rows)
         return replace(table, columns=columns, places=places, dropped=self._counts)
 
 

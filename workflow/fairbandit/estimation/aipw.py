@@ -28,7 +28,7 @@ import numpy as np
 
 from fairbandit.arrays import Bools, Floats, Ints, ratio, total
 from fairbandit.data.logged import LoggedData
-from fairbandit.estimation.cells import Cells, Clusters
+from fairbandit.estimation.cells import Clusters, WeightedRows
 from fairbandit.estimation.diagnostics import Contradiction, check_propensities
 from fairbandit.estimation.estimate import Estimate, Mean
 from fairbandit.estimation.intervals import Span
@@ -208,7 +208,9 @@ class GroupMeans:
             adjustment.density_ratio(group, own)[rows] if adjustment else np.ones(len(cell))
             for own in owners
         )
-        self._cells = [Cells(self._clusters, cell, self._shape, weight) for weight in weights]
+        self._cells = [
+            WeightedRows(self._clusters, cell, self._shape, weight) for weight in weights
+        ]
 
     @cached_property
     def arms(self) -> Estimate:
@@ -263,7 +265,7 @@ class GroupMeans:
         """The share of users who got each arm, in a column for each."""
         data, arms, adjustment = self.data, self.estimator.arms, self.adjustment
 
-        def shares(cells: Cells, fill: float | None) -> tuple[Mean, bool]:
+        def shares(cells: WeightedRows, fill: float | None) -> tuple[Mean, bool]:
             mean, is_known = cells.shares(data.arm[self.rows], arms), cells.is_informative
             value = np.where(cells.rows > 0 if fill is None else is_known, mean.value, np.nan)
             return replace(mean * (1.0 * is_known), value=value), not is_known.all()
@@ -327,7 +329,7 @@ class GroupMeans:
 
     def _bounded(
         self,
-        mean: Callable[[Cells, float | None], tuple[Mean, bool]],
+        mean: Callable[[WeightedRows, float | None], tuple[Mean, bool]],
         regression: Regression | None,
         span: Span,
         limits: Span | None = None,
@@ -353,7 +355,7 @@ class GroupMeans:
         found, has_unseen = table(None)
         return replace(found, worst_case=(table(0)[0], table(1)[0])) if has_unseen else found
 
-    def _mean(self, scores: _Scores, cells: Cells, fill: float | None) -> tuple[Mean, bool]:
+    def _mean(self, scores: _Scores, cells: WeightedRows, fill: float | None) -> tuple[Mean, bool]:
         """The mean score in each cell, with any `fill` for unseen rewards; and whether some are."""
         (low, high), is_blank = scores.span, np.isnan(scores.reward)
         weight, reward = cells.share * scores.weight, scores.reward
@@ -374,7 +376,7 @@ class GroupMeans:
             cell, shape = cell * arms + self.data.arm[self.rows][among], (*shape[:2], arms)
             predicted, supported = predicted * (1 - lacking), supported * (1 - lacking)
             unsupported = replace(unsupported, value=lacking)
-        treated = Cells(self._clusters, cell, shape, weight[among], among)
+        treated = WeightedRows(self._clusters, cell, shape, weight[among], among)
         residual = treated.mean((reward - scores.expected)[among])
         # Those with overlap have this mean. If no row speaks for it, it could be anything.
         seen = np.clip(ratio(predicted.value, supported.value) + residual.value, low, high)
@@ -405,7 +407,9 @@ class GroupMeans:
         members = np.flatnonzero(self.group == own)
         rows = np.arange(len(self.data))[self.rows][members]
         shape, ones = (self._shape[0], 1, 1), np.ones(len(members))
-        users = Cells(self._clusters, self._stratum[members].astype(np.int64), shape, ones, members)
+        users = WeightedRows(
+            self._clusters, self._stratum[members].astype(np.int64), shape, ones, members
+        )
         residual = mean
         if regression:
             residual = mean.plus(self._cells[own].mean(regression(self.group, self.rows)) * -1.0)
@@ -427,7 +431,7 @@ class GroupMeans:
         value = np.where((users.rows > 0) & (supported.value > 0), value, np.nan)
         return replace(found * (1.0 * ~np.isnan(value)), value=value), has_unseen
 
-    def _shares_without_overlap(self, cells: Cells) -> Floats:
+    def _shares_without_overlap(self, cells: WeightedRows) -> Floats:
         """(strata, groups, arms) for many arms at once."""
         from scipy.sparse import csr_array
 

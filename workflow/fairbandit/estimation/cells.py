@@ -25,7 +25,7 @@ class Clusters:
         self.freedom = self.count - 1.0 if self.count < data.clusters else np.inf
 
 
-class Cells:
+class WeightedRows:
     """Weighted rows, each in one cell of a table with this `shape`.
 
     They are the rows of `clusters`, or those `among` them.

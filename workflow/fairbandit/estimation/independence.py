@@ -27,7 +27,7 @@ Test = Callable[[Ints, float], float]
 
 
 @dataclass(frozen=True)
-class Selection:
+class FeatureSelection:
     """The features that a forward search found."""
 
     names: tuple[str, ...]
@@ -108,7 +108,7 @@ def select(
     has_room: Callable[[Sequence[str]], bool],
     *,
     numbers_by_value: bool = False,
-) -> Selection:
+) -> FeatureSelection:
     """Add features one at a time, the clearest first, while any shows given those before it.
 
     Two that show only together are found too. `test_given` makes the test for some chosen features
@@ -135,15 +135,17 @@ def select(
         if not (found := found or _together(ranked, levels, correlation, test_given, chosen)):
             break
         if not has_room(chosen + found):
-            return Selection(tuple(chosen), tuple(found))
+            return FeatureSelection(tuple(chosen), tuple(found))
         chosen += found
-    return Selection(tuple(chosen))
+    return FeatureSelection(tuple(chosen))
 
 
-def predictors_of(data: LoggedData, label: Ints, block: Ints, names: Sequence[str]) -> Selection:
+def predictors_of(
+    data: LoggedData, label: Ints, block: Ints, names: Sequence[str]
+) -> FeatureSelection:
     """The features on which a label, such as the arm, is seen to depend within each `block`."""
     if not label.max():
-        return Selection(())
+        return FeatureSelection(())
 
     def strata(chosen: Sequence[str], rows: int) -> Ints:
         levels = (data.covariates[name].levels[:rows] for name in chosen)

@@ -36,7 +36,7 @@ _PLENTY = 200  # Rows for each coefficient, from which they need no shrinking.
 _BACKFITS = 3
 
 
-class Model(Protocol):
+class Learner(Protocol):
     """A scikit-learn estimator."""
 
     def fit(self, X: Any, y: Any) -> Any: ...
@@ -195,7 +195,7 @@ def classify(design: Design, label: Ints, block: Ints, shares: Floats, keep: int
 
 
 def regress_with(
-    model: Model, design: Design, target: Floats, block: Ints, column: Ints, seed: int
+    model: Learner, design: Design, target: Floats, block: Ints, column: Ints, seed: int
 ) -> Floats:
     """(rows, columns) as `regress`, with a copy of the user's `model` for each fold and column."""
     result = np.zeros((len(target), int(column.max()) + 1))
@@ -218,7 +218,7 @@ def regress_with(
 
 
 def classify_with(
-    model: Model, design: Design, label: Ints, block: Ints, shares: Floats, seed: int
+    model: Learner, design: Design, label: Ints, block: Ints, shares: Floats, seed: int
 ) -> Matrix:
     """(rows, labels) as `classify`, with a copy of the user's `model` for each fold."""
     result, flags = shares.astype(np.float32)[block], np.eye(len(shares), dtype=np.float32)
@@ -353,7 +353,7 @@ def _probabilities(x: Matrix, block: Ints, models: dict[Any, Logistic], shares: 
     return result
 
 
-def _trees(task: str, x: NDArray[Any], y: NDArray[Any], predictions: int) -> Model | Any:
+def _trees(task: str, x: NDArray[Any], y: NDArray[Any], predictions: int) -> Learner | Any:
     """Boosted trees. The rows are in random order, so the last tenth can say when to stop."""
     import sklearn.ensemble
 
@@ -382,7 +382,7 @@ def _stack_weights(members: Sequence[NDArray[Any]], target: NDArray[Any]) -> Flo
     return np.asarray(nnls(predictions, target[:_MOST_ROWS].astype(np.float64))[0])
 
 
-def _fitted(model: Model, x: Matrix, y: NDArray[Any], seed: int, argument: str) -> Any:
+def _fitted(model: Learner, x: Matrix, y: NDArray[Any], seed: int, argument: str) -> Any:
     """A fitted copy of a user's estimator, which draws from the study's seed unless it has one."""
     from sklearn.base import clone
 

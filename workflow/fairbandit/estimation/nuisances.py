@@ -16,7 +16,7 @@ from fairbandit.errors import FairbanditError
 from fairbandit.estimation import learners
 from fairbandit.estimation.independence import design_effect, intraclass_correlation, predictors_of
 from fairbandit.estimation.intervals import ALPHA
-from fairbandit.estimation.learners import Design, Matrix, Model
+from fairbandit.estimation.learners import Design, Learner, Matrix
 from fairbandit.estimation.overlap import Overlap, find_overlap
 from fairbandit.io.table import narrow
 
@@ -32,8 +32,8 @@ Rows = Ints | slice
 class UserModels:
     """A user's own scikit-learn estimators, in place of the default stack, and a seed for them."""
 
-    outcome: Model | None = None
-    propensity: Model | None = None
+    outcome: Learner | None = None
+    propensity: Learner | None = None
     seed: int = 0
 
     def __post_init__(self) -> None:
@@ -168,7 +168,7 @@ def fit_outcome(
     return replace(model, constants=constants.reshape(shape), effects=effects)
 
 
-def _is_classifier(model: Model) -> bool:
+def _is_classifier(model: Learner) -> bool:
     return hasattr(model, "predict_proba")
 
 

@@ -7,14 +7,12 @@
 """
 
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
+from fairbandit.config.schema import CriterionName
 from fairbandit.estimation.aipw import Actions, GroupMeans
 from fairbandit.estimation.estimate import Estimate
-
-CriterionName = Literal["outcome", "uplift", "allocation"]
 
 
 @dataclass(frozen=True)

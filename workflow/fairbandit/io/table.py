@@ -122,9 +122,9 @@ class Places:
         file, place = self.find(row)
         return f"{place} of {file}"
 
-    def take(self, kept: Bools) -> "Places":
-        """The places of the rows that are `kept`."""
-        starts = np.searchsorted(np.flatnonzero(kept), self.starts)
+    def take(self, kept: Ints) -> "Places":
+        """The places of the rows that are `kept`, which must be in order and may repeat."""
+        starts = np.searchsorted(kept, self.starts)
         return Places(self.lines[kept], self.files, self.units, tuple(starts.tolist()))
 
 

@@ -14,6 +14,7 @@ import numpy as np
 
 from fairbandit.arrays import Floats, Ints, ratio, total
 from fairbandit.causal.model import Space
+from fairbandit.fairness.fitted import FittedLog
 from fairbandit.log_audit import propensities
 from fairbandit.log_audit.chances import Chances, chances_of, without_long_shots, without_the_unseen
 from fairbandit.log_audit.fits import FEW, FOLDS, Design, Matrix, fitted_means, prognosis
@@ -69,6 +70,7 @@ class LogScores:
     model: Prediction | None  # Of the reward, by arm.
     holdings: tuple[Holding, ...]  # For each grouping; none without `ahead`.
     contradiction: str | None  # How the log contradicts its propensity column.
+    fitted: FittedLog | None = None
 
     @property
     def arms(self) -> int:

@@ -21,7 +21,7 @@ from pydantic import Field, model_validator
 from fairbandit.arrays import Ints, distinct
 from fairbandit.config.spec import Spec
 from fairbandit.data.binning import quantile_cuts
-from fairbandit.data.logged import Log
+from fairbandit.data.logged import LoggedData
 from fairbandit.data.predicates import Predicate
 from fairbandit.io.table import Column, Labels
 from fairbandit.policy_learning.tree import BinnedFeature, Branch, Features, Tree, leaves
@@ -192,7 +192,7 @@ def rule_of(tree: RuleList, columns: Mapping[str, Column], rows: int) -> Ints:
     return found
 
 
-def support_of(log: Log, feature: BinnedFeature, *, is_tested: bool) -> Support:
+def support_of(log: LoggedData, feature: BinnedFeature, *, is_tested: bool) -> Support:
     """How a feature was read, and which values the log had of it."""
     column, rows = log.raw[feature.name], len(feature.level)
     known: dict[str, object] = {
@@ -223,7 +223,7 @@ def support_of(log: Log, feature: BinnedFeature, *, is_tested: bool) -> Support:
     return Support.model_validate(known | {"shares": (counts / rows).round(4).tolist()})
 
 
-def combinations(log: Log, features: Sequence[BinnedFeature]) -> dict[str, object]:
+def combinations(log: LoggedData, features: Sequence[BinnedFeature]) -> dict[str, object]:
     """The values of `features` that occur together, unless all do, or too many."""
     few = [f for f in features if f.values and not (f.labels and (f.level == f.levels - 2).any())]
     if len(few) < 2:

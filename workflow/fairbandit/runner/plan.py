@@ -30,6 +30,7 @@ BINNING = (
     "reward",
     "propensity",
     "cluster",
+    "count",
 )
 _RESERVED = "paper logs sources work counts report.html provenance.json summary.txt files.csv"
 

@@ -21,6 +21,8 @@ from fairbandit.data.logged import LoggedData
 from fairbandit.data.sources import Origin
 from fairbandit.data.truth import not_effects, roles_of
 from fairbandit.errors import FairbanditError, listing
+from fairbandit.fairness.criteria import Criterion
+from fairbandit.fairness.fitted import fit_log
 from fairbandit.log_audit.cautions import cautions_of
 from fairbandit.log_audit.ledger import ledger_of
 from fairbandit.log_audit.scores import LogScores, score
@@ -201,8 +203,13 @@ def score_log(study: StudySpec, data: LoggedData) -> LogScores:
         groups = len(grouping.counts)
         limits.GAPS.check(groups * (groups - 1) * len(data.arms), f"comparing by {grouping.name}")
     ahead = [name for name in not_effects(study, data.roles) if name not in data.sensitive]
+    ahead += [name for name in study.allowed if name not in ahead]
     edges = (*study.graph.require, *study.graph.forbid, *(study.graph.edges or ()))
     scores = score(ledger, control, ahead, [name for edge in edges for name in edge])
+    shuffled = data.shuffled(stream(study.seed, "log", study.replicate, "order"))
+    named = [name for edge in edges for name in edge]
+    fitted = fit_log(shuffled, Criterion(study.judged, control), ahead, named)
+    scores = replace(scores, fitted=fitted)
     log.info(
         f"The reward is seen to depend on {listing(scores.matters) or 'no other user feature'}. "
         + ("It is modelled from the raw features." if scores.model else "No model of it is needed.")

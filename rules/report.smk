@@ -3,7 +3,7 @@
 
 from fairbandit.report.paper.artifacts import files_of, jobs_of, studies_read
 
-FIGURES = ["graph", "audit", "regret", "unfair", "fallbacks", "price", "groups"]
+FIGURES = ["graph", "audit", "comparison", "regret", "unfair", "fallbacks", "price", "groups"]
 PAPER = jobs_of(plan.studies)
 
 

@@ -38,15 +38,15 @@ table1-comparison:
   kind: comparison
   of: table1
   caption: >-
-    Email Campaign: our results beside the paper's Table 1. F-UCB is as printed; F-UCB (tight) has
-    the tighter certificate.
+    Email Campaign: our results beside the paper's Table 1. F-UCB is the paper's algorithm as printed.
+    F-UCB with our guard (f-ucb-tight) is not in the paper.
 
 table2-comparison:
   kind: comparison
   of: table2
   caption: >-
-    Adult-Video: our results beside the paper's Table 2. F-UCB is as printed; F-UCB (tight) has
-    the tighter certificate.
+    Adult-Video: our results beside the paper's Table 2. F-UCB is the paper's algorithm as printed.
+    F-UCB with our guard (f-ucb-tight) is not in the paper.
 
 bandit-graph: {kind: schematic}
 email-graph: {kind: graph, study: email-campaign}

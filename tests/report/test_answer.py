@@ -51,7 +51,7 @@ def answer(tmp_path):
         )
         found = model_answer(results)
         text = " ".join([found.headline, *pd.DataFrame(found.points)[1]])
-        return found.verdict, text, found.advice
+        return found.verdict, text, list(found.best)
 
     return of
 
@@ -61,7 +61,7 @@ def answer(tmp_path):
     [
         ("0.5 * a", "cannot tell", "s has no path to the reward"),
         ("0.05 * s + 0.5 * a", "fair", "The largest gap is 0.05"),
-        ("0.2 + a * (0.1 + 0.4 * s)", "unfair", "from 0.5 to 0.2 (60%): s = 0 loses 0.1; s = 1"),
+        ("0.2 + a * (0.1 + 0.4 * s)", "unfair", "by 60%. On average a user loses 0.1 where s"),
         ("0.3 * s + 0.1 * a", "unfair", "the same with every arm, so its cause lies elsewhere"),
         ("s * (0.11 + 0.6 * a)", "unfair", "to at most 0.11 with the fairest arm, from up to 0.71"),
     ],
@@ -81,14 +81,14 @@ def test_a_gap_under_the_control_is_not_denied(answer):
 def test_looser_thresholds_do_not_hide_certain_unfairness(answer):
     verdict, text, _ = answer(extends="adult-video", thresholds=[0.1, 0.15, 0.18])
     assert verdict == "unfair"
-    assert text.startswith("At τ = 0.1, some arms are unfair to 20.5% of users")
+    assert text.startswith("Some arms are unfair to 20.5% of users (and perhaps to 33.6%), by a")
 
 
 def test_the_best_policy_is_the_best_of_the_fairest(answer):
     rows = [scores("rash", 1, unfair=900), scores("good", 20), scores("near", 21)]
     text = answer("0.3 * s * a", rows)[1]
-    assert "good (near is too close to tell apart). At τ = 0.1 it made 0 unfair decisions" in text
-    assert "rash lost less (1), with 900 unfair" in text
+    assert "good (near is too close to tell apart). At τ = 0.1 it was unfair in 0 of" in text
+    assert "rash lost only 1, but was unfair in 900 rounds" in text
     assert "too close" not in answer("0.3 * s * a", rows, trials=1)[1]
 
 
@@ -103,7 +103,7 @@ def test_a_fault_at_any_threshold_goes_wherever_a_policy_is_called_best(fault, s
     rows = [scores("quick", 1), scores("quick", 1, tau=0.3, **fault), scores("sound", 30)]
     _, text, advice = answer("0.3 * s * a", rows)
     assert advice == [f"Best policy: quick, but {said}."]
-    assert "The best with no such fault is sound (30)." in text
+    assert "The best with no such fault is sound, which lost 30." in text
     assert answer("0.3 * s * a", rows[::2])[2] == ["Best policy: quick."]
 
 
@@ -118,7 +118,7 @@ def test_nobody_is_called_fairly_treated_while_a_policy_favours_a_group(answer):
 
 def test_it_says_what_certificates_rest_on_and_which_estimates_are_taken_for_true(answer):
     known = answer("0.3 * s * a", policies=["f-ts"])[1]
-    assert "They rest on the study's graph and probabilities" in known
+    assert "These rest on the study's graph and probabilities" in known
     assert "for true" not in known
     learned = answer("0.3 * s * a", learn=True, policies=["f-ts", "f-ts-robust"])[1]
     assert "Those of f-ts rest on the learned graph" in learned

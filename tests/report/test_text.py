@@ -65,3 +65,11 @@ def test_the_theorems_bounds_as_worked_out_by_hand():
     """ln 5000 = 8.5172, and ln(5000 / 48) = 4.6460."""
     assert theorem_1(12, 5000)[0] == pytest.approx(714.86 * 8.5172 + 5718.9, rel=1e-4)
     assert theorem_3(12, 5000, 0.2) == pytest.approx((11 * (1493.3 + 1408.7), 0.9904), rel=1e-4)
+
+
+def test_backticks_become_code_but_in_a_users_own_label():
+    sentence = "Set `a<b` for <i>`rm`</i>."
+    assert text.html(sentence).count("<code>") == 2
+    assert text.html(sentence, ["<i>`rm`</i>"]) == (
+        "Set <code>a&lt;b</code> for &lt;i&gt;`rm`&lt;/i&gt;."
+    )

@@ -1,6 +1,8 @@
 """The whole workflow, as `snakemake` runs it in a checkout."""
 
+import html
 import json
+import re
 import shutil
 import sys
 
@@ -31,6 +33,8 @@ def test_it_ends_with_a_summary_and_a_second_run_does_nothing(run):
     assert "email-campaign: No one is treated unfairly. The largest gap is 0.00729" in said
     assert "The report is results/report.html" in said
     assert said.count("Using the bundled counts of 'adult'") == 1
+    ending = (results / "summary.txt").read_text(encoding="utf-8").splitlines()
+    assert [line.partition(":")[0] for line in ending] == ["warning", "warning", *STUDIES]
     stamps = {path: path.stat().st_mtime_ns for path in results.rglob("*")}
     assert "Nothing to be done" in command(results.parent, *SNAKEMAKE, *CONFIG)
     assert stamps == {path: path.stat().st_mtime_ns for path in results.rglob("*")}
@@ -118,10 +122,29 @@ def test_provenance_says_where_the_data_came_from(run):
 
 def test_the_report_works_its_answers_out(run):
     page = (run[0] / "report.html").read_text(encoding="utf-8")
-    assert "would have 0.48 more reward had male been 1" in page
+    assert "could expect 0.48 more reward had male been 1" in page
     assert "Yes. Every user has a fair arm" in page
     assert "No. For 33.6% of users no arm is surely fair." in page
     assert page.count("Beside the paper") == 2
+
+
+def test_a_study_opens_with_a_few_policies_and_has_no_blank_figure_and_no_backtick(run):
+    page = (run[0] / "report.html").read_text(encoding="utf-8")
+    assert "`" not in page
+    assert "<code>safe: uniform</code>" in page
+    email, _, ads, _ = page.split("<section")[1:]
+    shown = email.partition("How the policies compare")[2].partition("</table>")[0]
+    assert re.findall(r"<tr><td>(.*?)</td>", html.unescape(shown))[::2] == [
+        "Random play",
+        "The paper's F-UCB",
+        "UCB with a mixing guard",
+    ]
+    for name in ("audit", "unfair", "price"):
+        assert f'alt="Email Campaign: {name}"' not in email
+        assert f'alt="Job ads: {name}"' in ads
+    sentence = "No policy was unfair in any round"
+    assert sentence in email
+    assert sentence in (run[0] / "email-campaign/figures/unfair.svg").read_text(encoding="utf-8")
 
 
 @pytest.mark.slow

@@ -92,7 +92,7 @@ def test_figures_show_them_as_text_and_each_has_the_users_own_policy(folder):
         return {element.text for element in tree.findall(".//{*}text")}
 
     assert texts("audit") >= {*GROUPS, *ARMS, SENSITIVE}
-    for name in ("regret", "unfair", "fallbacks", "price", "groups"):
+    for name in ("comparison", "regret", "price", "groups"):
         assert POLICY in texts(name)
 
 

@@ -120,7 +120,7 @@ def test_the_answer_is_printed_with_nothing_to_do_but_not_for_one_file(folder):
     assert "small: At τ" in run_command(folder, "run", "small.yaml")
     write_study(folder, seed=7)
     said = run_command(folder, "run", "small.yaml", "--until", "graph")
-    assert "At τ" not in said
+    assert "Best policy" not in said
 
 
 def test_changed_code_reruns_what_imports_it(folder, tmp_path):

@@ -1,6 +1,7 @@
 """Drawing a causal graph in layers, causes on the left."""
 
-from collections.abc import Callable, Collection
+import math
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from matplotlib.path import Path
 from fairbandit.causal.graph import Graph
 from fairbandit.causal.model import Roles
 from fairbandit.causal.network import topological_order
-from fairbandit.report.style import BLUE, GREY, VERMILION, short
+from fairbandit.report.style import BLUE, GREY, PURPLE, VERMILION, short
 
 Point = tuple[float, float]
 _MOST_NODES = 36
@@ -23,13 +24,24 @@ _SHADE, _INK = "#F6E7B2", "#333333"
 _WIDTH, _HEIGHT = 1.15, 0.52  # Of a node, in inches.
 _CLEAR = 0.03  # Between a node and its edges.
 _ACROSS, _DOWN = 1.75, 0.85  # Between nodes.
+_LEARNED, _FORCED = "found in the data", "direction set by the study, not learned"
+_GUESSED, _TIED = "assumed, or directed by a rule", "related; direction unknown"
+_LINES: dict[str, dict[str, Any]] = {
+    _LEARNED: {"color": _INK, "linewidth": 0.9, "linestyle": "-"},
+    _FORCED: {"color": PURPLE, "linewidth": 1.5, "linestyle": (0, (6, 1.2, 1, 1.2))},
+    _GUESSED: {"color": _INK, "linewidth": 0.9, "linestyle": "--"},
+    _TIED: {"color": GREY, "linewidth": 1.4, "linestyle": ":"},
+}
 _BENDS = sorted(np.arange(-11, 12) * 0.04, key=abs)
 
 
 def draw_graph(
     graph: Graph, roles: Roles, separator: Collection[str], label: Callable[[str], str | None]
 ) -> Figure:
-    """Arms framed in blue, the sensitive attribute in red, the separator shaded."""
+    """Arms framed in blue, the sensitive attribute in red, the separator shaded.
+
+    An edge's line says what settled its direction. A true model's edges are all plain.
+    """
     shown = _shown_nodes(graph, roles, separator)
     edges = {edge: why for edge, why in graph.edges.items() if shown.issuperset(edge)}
     place = _layout(Graph(tuple(n for n in graph.nodes if n in shown), edges), roles)
@@ -37,12 +49,11 @@ def draw_graph(
     texts = {
         name: "\n".join(short(text, 18) for text in (name, label(name)) if text) for name in place
     }
-    dashed = {edge for edge, why in edges.items() if why in ("rule", "kept")}
-    # The data show that two such user features go together, and not that one causes the other.
-    ties = {edge for edge, why in edges.items() if why == "rule" and {*edge} <= {*roles.users}}
-    figure, axes = _draw(place, texts, styles, edges, dashed - ties, ties)
-    key = _key(with_dashes=bool(dashed - ties), with_ties=bool(ties))
-    figure.legend(list(key.values()), list(key), loc="lower center", ncols=3 if ties else 4)
+    lines = {edge: _line_of(edge, why, roles) for edge, why in edges.items()}
+    figure, axes = _draw(place, texts, styles, lines)
+    key = _key(set() if set(edges.values()) == {"model"} else set(lines.values()))
+    columns = len(key) if len(key) < 5 else math.ceil(len(key) / 2)
+    figure.legend(list(key.values()), list(key), loc="lower center", ncols=columns)
     if hidden := len(graph.nodes) - len(shown):
         axes.set_title(
             f"{hidden:,} more variables are not drawn; edges.csv has every edge.", y=1, pad=-12
@@ -67,26 +78,36 @@ def draw_schematic() -> Figure:
         }
         for name in place
     }
-    edges = [("X", "A"), ("X", "I"), ("X", "R"), ("A", "I"), ("A", "R"), ("I", "R")]
-    figure, axes = _draw(place, texts, styles, edges, {("X", "A")})
+    causes = [("X", "I"), ("X", "R"), ("A", "I"), ("A", "R"), ("I", "R")]
+    edges = {("X", "A"): _GUESSED} | dict.fromkeys(causes, _LEARNED)
+    figure, axes = _draw(place, texts, styles, edges)
     axes.text(0.55, 0.72, "π", fontsize=13, color=BLUE, ha="center")
     axes.text(2.45, -0.65, "π, the policy, is a soft intervention on A", ha="center")
     return figure
 
 
-def _key(*, with_dashes: bool, with_ties: bool) -> dict[str, Artist]:
+def _line_of(edge: tuple[str, str], why: str, roles: Roles) -> str:
+    """How to draw an edge, given `why` it has its direction (`oriented_by` in edges.csv).
+
+    Users come before arms, mediators and the reward by definition. But the order among the user
+    features is the study's claim, which the data was not asked about.
+    """
+    among_users = set(edge) <= set(roles.users)
+    if why == "study" or (why == "tiers" and among_users):
+        return _FORCED
+    if why == "rule" and among_users:
+        return _TIED
+    return _GUESSED if why in ("rule", "kept") else _LEARNED
+
+
+def _key(lines: Collection[str]) -> dict[str, Artist]:
     frame: dict[str, Any] = {"facecolor": "white", "linewidth": 2}
     key: dict[str, Artist] = {
         "arm feature": Patch(edgecolor=BLUE, **frame),
         "sensitive attribute": Patch(edgecolor=VERMILION, linestyle=(0, (3, 1)), **frame),
         "separator W": Patch(facecolor=_SHADE, edgecolor=_INK),
     }
-    if with_dashes:
-        dashes = Line2D([], [], color=_INK, linestyle="--", linewidth=1)
-        key["assumed, or directed by a rule"] = dashes
-    if with_ties:
-        key["related; direction unknown"] = Line2D([], [], color=GREY, linestyle=":")
-    return key
+    return key | {name: Line2D([], [], **look) for name, look in _LINES.items() if name in lines}
 
 
 def _style(name: str, roles: Roles, separator: Collection[str]) -> dict[str, Any]:
@@ -102,9 +123,7 @@ def _draw(
     place: dict[str, Point],
     texts: dict[str, str],
     styles: dict[str, dict[str, Any]],
-    edges: Collection[tuple[str, str]],
-    dashed: Collection[tuple[str, str]],
-    ties: Collection[tuple[str, str]] = (),
+    edges: Mapping[tuple[str, str], str],
 ) -> tuple[Figure, Axes]:
     """One unit is one inch, so text fits its node at any size of graph."""
     bends = {edge: _clearest_bend(*edge, place) for edge in edges}
@@ -113,7 +132,7 @@ def _draw(
     )
     left, bottom = points.min(axis=0) - np.array([0.8, 0.85])
     right, top = points.max(axis=0) + np.array([0.8, 0.5])
-    spare = max(0.0, 6.6 - (right - left)) / 2  # Room for the legend.
+    spare = max(0.0, 7.4 - (right - left)) / 2  # Room for the legend.
     figure = Figure(figsize=(right - left + 2 * spare, top - bottom))
     axes = figure.add_axes((0, 0, 1, 1), xlim=(left - spare, right + spare), ylim=(bottom, top))
     axes.set_axis_off()
@@ -132,15 +151,9 @@ def _draw(
     for (source, target), bend in bends.items():
         arrow = FancyArrowPatch(
             path=_between_nodes(place[source], place[target], bend),
-            arrowstyle="-" if (source, target) in ties else "-|>",
+            arrowstyle="-" if edges[source, target] == _TIED else "-|>",
             mutation_scale=11,
-            color=GREY if (source, target) in ties else _INK,
-            linewidth=1.4 if (source, target) in ties else 0.9,
-            linestyle=":"
-            if (source, target) in ties
-            else "--"
-            if (source, target) in dashed
-            else "-",
+            **_LINES[edges[source, target]],
         )
         axes.add_artist(arrow)
     return figure, axes

@@ -4,23 +4,31 @@ import base64
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import jinja2
 
 from fairbandit.paths import RESOURCES
-from fairbandit.report.model.policies import describe_policy, policy_table
+from fairbandit.report.model.policies import (
+    comparison_table,
+    describe_policy,
+    nothing_to_draw,
+    policy_table,
+)
 from fairbandit.report.results import Answer, Results
 from fairbandit.report.table import Table
-from fairbandit.report.text import one_line
+from fairbandit.report.text import counted, html, one_line
 
 _FOLDER = RESOURCES / "report"
 # What these steps warn of bears on the answer itself, and not only on the simulated policies.
-_ON_THE_DATA = ("fetch", "binarize", "scores", "verdict", "recommend")
+_ON_THE_DATA = ("binarize", "scores", "verdict", "recommend")
 
 
 class Note(NamedTuple):
+    """Something that a step of the workflow said."""
+
     step: str
     is_warning: bool
     text: str
@@ -41,12 +49,15 @@ class Section:
     separator: str
     assumptions: str | None
     audit_tables: Sequence[Table]
+    comparison: Table  # The few policies to compare first.
     policies: Table
     policy_notes: Sequence[tuple[str, str]]  # Each policy, and what it does.
     all_thresholds: Table
     variant_tables: Sequence[Table]
     paper_tables: Sequence[Table]
     figures: Mapping[str, tuple[str, str]]  # By name: a data address and a caption.
+    blank_figures: Mapping[str, str]  # By name: the sentence that stands in for each.
+    labels: Sequence[str]  # The user's own words, which no sentence may reformat.
     warnings: Sequence[str]
     notes: Sequence[str]
     model_tables: Sequence[Table] = ()  # Over all the models of a `random` study.
@@ -59,6 +70,7 @@ def section_of(
     paper_tables: Sequence[Table],
     notes: Sequence[Note],
 ) -> Section:
+    """Gather what the page says of one study. `figures` are its SVG files, by name."""
     spec, space = results.spec, results.findings.space
     cells = math.prod(space.sizes(results.separator))
     warnings = [note for note in notes if note.is_warning]
@@ -72,15 +84,21 @@ def section_of(
         advice_points=results.advice_points(),
         advice_tables=results.advice_tables(),
         is_fitted=not results.knows_truth,
-        separator=f"W = {{{', '.join(results.separator)}}}, with {cells:,} cells.",
+        separator=f"Here the separator is {{{', '.join(results.separator)}}}. Each combination of "
+        f"its values is called a cell, and there {'is' if cells == 1 else 'are'} {cells:,}.",
         assumptions=results.assumptions(),
         audit_tables=results.audit_tables(),
+        comparison=comparison_table(results),
         policies=policy_table(results, [results.focus]),
         policy_notes=[(policy.name, describe_policy(policy)) for policy in spec.policies],
         all_thresholds=policy_table(results, results.findings.thresholds),
         variant_tables=variant_tables,
         paper_tables=paper_tables,
-        figures={name: (_embedded(path), _caption(name)) for name, path in figures.items()},
+        figures={
+            name: (_embedded(path), _caption(name, results)) for name, path in figures.items()
+        },
+        blank_figures=nothing_to_draw(results),
+        labels=[spec.name, *results.texts],
         warnings=list(dict.fromkeys(note.text for note in warnings if note.text not in cautions)),
         notes=list(dict.fromkeys(note.text for note in notes if not note.is_warning)),
     )
@@ -93,25 +111,33 @@ def over_models(section: Section, answer: Answer, *tables: Table) -> Section:
 
 
 def render(sections: Sequence[Section], provenance: Mapping[str, Any]) -> str:
+    """The whole of `report.html`."""
+    labels = [label for section in sections for label in section.labels if "`" in label]
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
+    environment.filters["prose"] = partial(html, labels=labels)
     template = environment.from_string((_FOLDER / "page.html").read_text(encoding="utf-8"))
     return template.render(sections=sections, provenance=provenance)
 
 
 def closing_summary(sections: Sequence[Section], about_sources: Sequence[str]) -> str:
-    """Warnings `about_sources` are said once, however many studies read them."""
+    """The lines that end a run: one for each study, with its answer.
+
+    A warning on the data comes before the answer that it bears on, and one `about_sources` is said
+    once, however many studies read them. All other warnings are counted, and left to the report.
+    """
     lines = [f"warning: {text}" for text in about_sources]
     for section in sections:
-        name, answer = section.name, section.answer
+        name, answer, count = section.name, section.answer, len(section.warnings)
         lines += [f"warning: {name}: {t}" for t in section.cautions if t not in about_sources]
-        lines.append(f"{name}: {answer.headline}")
-        advice = replace(answer, points=(*answer.points, *section.advice_points)).advice
-        lines += [f"  {text}" for text in advice]
-        if section.is_fitted and section.warnings:
-            lines.append("  On the simulated policies, which the verdict does not rest on:")
-        lines += [f"  warning: {text}" for text in section.warnings]
+        said = [answer.headline, *answer.best]
+        if count:
+            about = " on its simulated policies" * section.is_fitted
+            said.append(f"The report has {counted(count, 'warning')}{about}.")
+        lines.append(f"{name}: {' '.join(said)}")
+        points = (*answer.points, *section.advice_points)
+        lines += [f"  {text}" for question, text in points if question.startswith("What should")]
     return "\n".join(map(one_line, lines)) + "\n"
 
 
@@ -119,5 +145,7 @@ def _embedded(path: Path) -> str:
     return f"data:image/svg+xml;base64,{base64.b64encode(path.read_bytes()).decode()}"
 
 
-def _caption(figure: str) -> str:
-    return " ".join((_FOLDER / f"{figure}.rst").read_text(encoding="utf-8").split())
+def _caption(figure: str, results: Results) -> str:
+    """A caption with two paragraphs has one for a model, and then one for a log."""
+    paragraphs = (_FOLDER / f"{figure}.rst").read_text(encoding="utf-8").split("\n\n")
+    return " ".join(paragraphs[0 if results.knows_truth else -1].split())

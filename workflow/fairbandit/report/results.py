@@ -21,22 +21,16 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 Row = dict[str, Any]
-BEST = "Which policy did best?"
 
 
 @dataclass(frozen=True)
 class Answer:
+    """What the report says first of a study."""
+
     verdict: str  # "fair", "unfair", "may be unfair" or "cannot tell"
     headline: str
     points: tuple[tuple[str, str], ...]  # Questions, each with its answer.
-
-    @property
-    def advice(self) -> list[str]:
-        """For the end of a run: what a log recommends, or else the best policy."""
-        answers = dict(self.points)
-        if BEST in answers:
-            return [f"Best policy: {answers[BEST].partition('. At τ')[0]}."]
-        return [text for question, text in self.points if question.startswith("What should")]
+    best: tuple[str, ...] = ()  # For the end of a run: the best policy, and what speaks against it.
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import io
 import logging
+import textwrap
 import warnings
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
@@ -117,6 +118,14 @@ def drawing(texts: Iterable[str] = ()) -> Iterator[None]:
 def new_figure(width: float, height: float) -> Figure:
     """An empty figure of that size in inches, which lays itself out."""
     return Figure(figsize=(width, height), layout="constrained")
+
+
+def sentence_figure(text: str) -> Figure:
+    """What a figure's file holds where there is nothing to draw: the sentence that says why."""
+    lines = textwrap.wrap(one_line(text), 95)
+    figure = Figure(figsize=(7, 0.4 + 0.17 * len(lines)))
+    figure.text(0.5, 0.5, "\n".join(lines), ha="center", va="center")
+    return figure
 
 
 def save(figure: Figure, paths: Iterable[Path]) -> None:

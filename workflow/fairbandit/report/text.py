@@ -1,8 +1,9 @@
-"""Numbers for readers, and users' text made inert in Markdown and LaTeX."""
+"""Numbers for readers, and users' text made inert in HTML, Markdown and LaTeX."""
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from html import escape
 
 _LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
@@ -25,6 +26,19 @@ _LATEX = {
 def one_line(text: str) -> str:
     """`text` with a space for each line break or other character that does not print."""
     return "".join(character if character.isprintable() else " " for character in text)
+
+
+def html(sentence: str, labels: Iterable[str] = ()) -> str:
+    """`sentence` escaped for HTML, with what it has between backticks set as code.
+
+    A backtick within one of the user's own `labels` is their text, and stays.
+
+    >>> html("Set `monitor: true` if n < 9.")
+    'Set <code>monitor: true</code> if n &lt; 9.'
+    """
+    own = sorted({escape(label) for label in labels if "`" in label} - {"`"}, key=len, reverse=True)
+    pattern = "|".join([*map(re.escape, own), "`([^`]+)`"])
+    return re.sub(pattern, lambda m: f"<code>{m[1]}</code>" if m[1] else m[0], escape(sentence))
 
 
 def latex(text: str) -> str:
@@ -73,6 +87,11 @@ def joined(names: Sequence[str], most: int = 3) -> str:
         names if len(names) <= most else [*names[: most - 1], f"{len(names) - most + 1} more"]
     )
     return f"{', '.join(first)} and {last}" if first else last
+
+
+def counted(count: int, noun: str) -> str:
+    """Such as `1 warning` or `1,200 warnings`."""
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def percent(share: float) -> str:

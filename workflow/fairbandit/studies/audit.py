@@ -43,8 +43,9 @@ def examine(
         )
     if unseen := float(findings.weight @ audit.unseen.any(axis=2).mean(axis=1)):
         log.warning(
-            f"For {100 * unseen:.3g}% of users and arms, the gap rests on a twin or a cell that "
-            "was never seen, which counts at the full range. See `unseen` in audit.parquet."
+            f"For {100 * unseen:.3g}% of the pairs of a user and an arm, the data has no such user "
+            "in the other group, or none who got that arm. Their reward is then allowed to be "
+            "anything in its range, which widens the gap. `unseen` marks them in audit.parquet."
         )
     if of_type.knows_truth:  # A log's verdict allows for sampling error, which these do not.
         _warn_of_unfairness(findings)
@@ -76,8 +77,8 @@ def _warn_if_unsafe(findings: Findings, safety: Safety) -> None:
     ):
         taus = ", ".join(f"{tau:g}" for tau in broken)
         log.warning(
-            f"The uniform policy is declared safe, but is not safe at τ = {taus}: "
-            f"its gap may reach {gap:.3g}."
+            f"The study declares random play (`safe: uniform`) to be fair, but it is not safe at "
+            f"τ = {taus}: its gap may reach {gap:.3g}. A guard falls back on it all the same."
         )
     worst = findings.gaps.far[findings.weight > 0].max(axis=0)
     if len(arms := np.flatnonzero(worst > safety.bound + TOLERANCE)):

@@ -96,9 +96,9 @@ def estimate(study: StudySpec, sampled: Sampled, graph: Graph) -> Fit:
         return Fit(of_type.truth(sampled), {})
     result = of_type.fit(sampled, graph)
     log.info(
-        f"CPTs from {len(sampled.offline):,} rows; each parent row is smoothed with "
-        f"{study.smoothing:g} row of the variable's overall shares, and the reward's cell means "
-        "are shrunk toward pooled ones."
+        f"The conditional probabilities are estimated from {len(sampled.offline):,} rows. Each is "
+        f"smoothed toward the variable's overall shares, which count as {study.smoothing:g} row. "
+        "The mean rewards are likewise shrunk toward each other."
     )
     _report_thin(result, unused=sampled.space.roles.arms + of_type.drawn_from_users(sampled.space))
     return result
@@ -116,13 +116,14 @@ def _report_thin(result: Fit, unused: tuple[str, ...]) -> None:
             with_gaps += [name] * (not is_reward and name not in unused)
             log.log(
                 logging.WARNING if is_reward else logging.INFO,
-                f"Thin data: of the {rows.size:,} parent rows of {name!r}, {thin:,} have under "
-                f"{THIN} observations and {unseen:,} have none. They lean on pooled values.",
+                f"Thin data: the causes of {name!r} have {rows.size:,} combinations of values. Of "
+                f"those, {thin:,} occur in under {THIN} rows, and {unseen:,} in none. Their "
+                "estimates are borrowed from the other combinations, in part or in whole.",
             )
     if with_gaps:
         log.warning(
-            f"Thin data: some parent rows of {listing(with_gaps, 6)} were never seen, and lean on "
-            "pooled values. See `unseen` in cpts.parquet."
+            f"Thin data: some combinations of the causes of {listing(with_gaps, 6)} occur in no "
+            "row, so the variable's overall shares stand in. `unseen` marks them in cpts.parquet."
         )
 
 
@@ -187,15 +188,16 @@ def separate(study: StudySpec, sampled: Sampled, graph: Graph) -> Separator:
     """Find the minimum d-separation set, and test it if the graph is not known to be true."""
     space = sampled.space
     separator = find_separator(graph.parents, space.domain_sizes, space.roles)
-    log.info(f"W = {{{', '.join(separator.names)}}}, with {separator.size:,} cells.")
+    log.info(f"The separator is {{{', '.join(separator.names)}}}, with {separator.size:,} cells.")
     if study.learns:
         from fairbandit.causal.discovery import RETEST_LEVEL, RewardTests
 
         tests = RewardTests(space, sampled.held_out or sampled.offline)
         if failed := tests.failures(graph, RETEST_LEVEL):
             log.warning(
-                "The separator fails its test: given W, the reward still depends on "
-                f"{listing(failed)}. The policies' certificates assume that it does not. "
+                "The separator fails its test: among rows that agree in its variables, the reward "
+                f"still depends on {listing(failed)}. The policies' certificates assume that it "
+                "does not. "
                 f"`graph: {{require: [[{failed[0]}, {space.roles.reward}]]}}` adds an edge."
             )
     return separator

@@ -62,7 +62,7 @@ def compile_problem(
     beliefs = replace(beliefs, prior=prior)
     log.info(
         f"{len(space.profiles):,} profiles and {len(space.arms):,} arms; "
-        f"σ = {beliefs.poolings['separator'].noise:.4g} within a cell of W."
+        f"the reward's noise within a cell is σ = {beliefs.poolings['separator'].noise:.4g}."
     )
     mediators = {name: sampled.offline.mediators[name] for name in observed}
     return Problem(
@@ -97,9 +97,12 @@ def warn_of_certificates(
 ) -> None:
     """Warn of policies that certified unfair rounds, or that could certify little."""
     if broken := _where(results, lambda mean: mean["false_certificates"] > 0):
-        log.warning(f"Some certified rounds were unfair (`false_certificates`) for {broken}.")
+        log.warning(f"These policies certified some rounds as fair that were not: {broken}.")
     if stuck := _where(results, lambda mean: mean["fallbacks"] > study.rounds / 2):
-        log.warning(f"Most rounds are fallbacks, which carry no certificate, for {stuck}.")
+        log.warning(
+            "These policies could certify no arm in most rounds, and fell back on a choice that "
+            f"has no guarantee: {stuck}."
+        )
     guarded = [p for p in study.policies if p.guard != "none" and not p.user_class]
     for warning in dict.fromkeys(caveat_of(p, findings.assumptions).warning for p in guarded):
         if warning:
@@ -114,7 +117,7 @@ def warn_of_certificates(
     wanting = _where([result for result in results if result.policy in robust], certifies_little)
     if wanting and findings.assumptions:
         cures = _what_would_help(findings.assumptions, findings.space.roles.sensitive)
-        log.warning(f"Too few fair arms could be certified by {wanting}. {cures}")
+        log.warning(f"These policies could certify too few of the fair arms: {wanting}. {cures}")
 
 
 def _where(results: Iterable[PolicyResults], test: Callable[[dict[str, Floats]], Bools]) -> str:
@@ -150,11 +153,16 @@ def _what_would_help(assumptions: GuardAssumptions, sensitive: str) -> str:
     if assumptions.graph == "learned":
         if effects:
             cures.append(
-                f"`ahead`, for those of {listing(effects, 4)} that {sensitive!r} does not cause"
+                f"listing {listing(effects, 4)} under `ahead`, if not caused by {sensitive!r}"
             )
-        cures.append("edges ruled out by `graph.forbid` or `graph.edges`")
+        cures.append("ruling out edges with `graph.forbid` or `graph.edges`")
     cures += ["fewer features or levels"] * (not assumptions.is_countable)
-    size = f"A robust guard has {rows:,} offline rows for {assumptions.contexts:,} combinations"
+    size = (
+        f"A robust guard needs data on each of {assumptions.contexts:,} combinations of user, arm "
+        f"and mediators. It has {rows:,} offline rows"
+    )
     if not assumptions.is_countable:
-        size += f", and past {MOST_CONTEXTS:,} it certifies only the arms declared safe"
+        size += (
+            f", and past {MOST_CONTEXTS:,} combinations it certifies only the arms declared safe"
+        )
     return f"{size}. What would help: {'; '.join(cures)}."

@@ -6,8 +6,9 @@ import numpy as np
 
 from fairbandit.bandit.audit import Findings
 from fairbandit.bandit.kernel.layout import TOLERANCE
+from fairbandit.causal.model import describe
 from fairbandit.report.model.policies import best_policy, certificates, favouring
-from fairbandit.report.results import BEST, Answer, Results, Row
+from fairbandit.report.results import Answer, Results, Row
 from fairbandit.report.table import Table
 from fairbandit.report.text import between, joined, number, percent
 
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
 
 
 class ModelResults(Results):
+    """The results of a study whose true model is known."""
+
     def answer(self) -> Answer:
         return model_answer(self)
 
@@ -29,6 +32,7 @@ class ModelResults(Results):
 
 
 def model_answer(results: Results) -> Answer:
+    """Whether anyone is treated unfairly, who, what mending it costs, and which policy to use."""
     findings = results.findings
     verdict, headline = _headline(findings)
     points, favoured = [("Who, and by how much?", _who(results))], favouring(results)
@@ -45,16 +49,20 @@ def model_answer(results: Results) -> Answer:
         )
     if favoured:
         points.append(("Did a policy favour a group?", f"Yes: {_favours(favoured)}"))
-    points.append((BEST, best_policy(results)))
+    best, why = best_policy(results)
+    points.append(("Which policy did best?", f"{best}. {why}"))
     if basis := certificates(results):
-        points.append(("What do the certificates rest on?", basis))
-    return Answer(verdict, headline + _existing_gap(findings), tuple(points))
+        points.append(("Can the policies' certificates be trusted?", basis))
+    return Answer(
+        verdict, headline + _existing_gap(findings), tuple(points), (f"Best policy: {best}.",)
+    )
 
 
 def _favours(rows: list[Row]) -> str:
     return (
         f"{joined([row['policy'] for row in rows])} gave one group more than it would have got as "
-        f"another: up to {number(rows[0]['policy_gap'])} a round, past τ = {rows[0]['tau']:g}."
+        f"another, by up to {number(rows[0]['policy_gap'])} a round. That is more than "
+        f"τ = {rows[0]['tau']:g}."
     )
 
 
@@ -69,19 +77,16 @@ def _headline(findings: Findings) -> tuple[str, str]:
     if not at.some_arm_may_be_unfair:
         largest = number(max(findings.worst.high, -findings.worst.low))
         fair = "The campaign adds no unfairness." if in_uplift else "No one is treated unfairly."
-        within = f"within even τ = {findings.thresholds[0]:g}"
+        within = f"within even the strictest threshold, τ = {min(findings.thresholds):g}"
         return "fair", f"{fair} The largest gap{in_uplift} is {largest}, {within}."
     sure, possible = percent(at.some_arm_is_unfair), percent(at.some_arm_may_be_unfair)
+    meaning = f"by a gap{in_uplift} of more than τ = {at.tau:g}"
     if not at.some_arm_is_unfair:
         return "may be unfair", (
-            f"At τ = {at.tau:g}, some arms may be unfair{in_uplift} to {possible} of users; "
-            "the model cannot settle it."
+            f"Some arms may be unfair to {possible} of users, {meaning}. The model leaves it open."
         )
-    doubt = "" if sure == possible else f", and may be to {possible}"
-    return (
-        "unfair",
-        f"At τ = {at.tau:g}, some arms are unfair{in_uplift} to {sure} of users{doubt}.",
-    )
+    doubt = "" if sure == possible else f" (and perhaps to {possible})"
+    return "unfair", f"Some arms are unfair to {sure} of users{doubt}, {meaning}."
 
 
 def _existing_gap(findings: Findings) -> str:
@@ -101,16 +106,19 @@ def _who(results: Results) -> str:
         return f"No user's expected {what} would change in another group."
     gains = worst.low + worst.high >= 0
     size = between(worst.low, worst.high) if gains else between(-worst.high, -worst.low)
-    sensitive = space.roles.sensitive
-    if label := results.label(sensitive):
-        sensitive = f"{sensitive} ({label})"
+    sensitive = results.label(space.roles.sensitive) or space.roles.sensitive
+
+    def named(labels: dict[str, str]) -> str:
+        return ", ".join(describe({results.label(n) or n: label}) for n, label in labels.items())
+
     text = (
-        f"The largest gap: a user with {space.profile_name(worst.profile)} who gets "
-        f"{space.arm_name(worst.arm)} would have {size} {'more' if gains else 'less'} {what} "
-        f"had {sensitive} been {space.groups[worst.other]}."
+        f"The gap is largest for a user with {named(space.profile_labels(worst.profile))} who is "
+        f"given {named(space.arm_labels(worst.arm)) or 'the only arm'}. They could expect {size} "
+        f"{'more' if gains else 'less'} {what} had {sensitive} been {space.groups[worst.other]}."
     )
     if findings.effects:
-        text += f" Counted as effects of {sensitive}: {', '.join(findings.effects)}."
+        effects = joined([results.label(name) or name for name in findings.effects], 6)
+        text += f" That counts the change in {effects} that being in another group could bring."
     return text
 
 
@@ -139,20 +147,22 @@ def _cost(findings: Findings) -> str:
         return "Nothing: the most rewarding arm is already as fair as any."
     by_group = findings.group_price[findings.thresholds.index(at.tau)]
     losers = [
-        f"{findings.space.roles.sensitive} = {group} loses {number(loss)}"
+        f"{number(loss)} where {findings.space.roles.sensitive} = {group}"
         for group, loss in zip(findings.space.groups, by_group, strict=True)
         if loss > TOLERANCE
     ]
     otherwise = ", or else the least unfair," if at.no_arm_surely_fair else ""
-    share = f" ({percent(at.price / best)})" if best > 0 else ""
+    share = f", or by {percent(at.price / best)}" if best > 0 else ""
     return (
         f"Always playing the best fair arm{otherwise} lowers the mean reward from {number(best)} "
-        f"to {number(best - at.price)}{share}: {'; '.join(losers)}. "
+        f"to {number(best - at.price)}{share}. On average a user loses {joined(losers, 8)}. "
         "The gap narrows only because someone gets less."
     )
 
 
 def fairness_table(results: Results) -> Table:
+    """Who is treated unfairly at each threshold, and what fairness costs there."""
+
     def span(certain: float, possible: float) -> str:
         return (
             percent(certain)
@@ -175,6 +185,9 @@ def fairness_table(results: Results) -> Table:
         "Users with no fair arm",
         "Price of fairness per round",
     )
-    return Table(
-        "The audit at each threshold. A range is what the model leaves open.", header, rows
+    caption = (
+        "The audit at each threshold. Where the model does not settle a gap, a range runs from "
+        "the users for whom it is certain to those for whom it is possible. The price is the "
+        "reward given up by playing the best fair arm in place of the best arm."
     )
+    return Table(caption, header, rows)

@@ -1,29 +1,34 @@
 """The figures of a causal model: its audit, and the policies simulated on it."""
 
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from fairbandit.arrays import Floats
 from fairbandit.bandit.audit import Findings
 from fairbandit.bandit.kernel.layout import TOLERANCE
 from fairbandit.config.policy import PolicySpec
+from fairbandit.report.model.policies import few_to_compare, nothing_to_draw, policy_title
 from fairbandit.report.results import Results, Row
 from fairbandit.report.style import (
     BLACK,
+    GREY,
     group_look,
     largest,
     legend,
     look,
     new_figure,
+    sentence_figure,
     short,
     tick_labels,
 )
+from fairbandit.report.text import joined, number
 
 _MOST_PROFILES, _MOST_ARMS = 20, 36
 AXIS = {
@@ -31,6 +36,12 @@ AXIS = {
     "fair_regret": "Cumulative fair regret",
     "unfair": "Cumulative unfair decisions",
     "fallbacks": "Cumulative fallbacks",
+}
+_COMPARED = {
+    "regret": "Reward lost (regret)",
+    "unfair": "Unfair rounds",
+    "unfair_arm": "Unfair arms drawn",
+    "fallbacks": "Fallbacks",
 }
 _ONE_PANEL = 8  # Policies; more are split by family.
 _LEGEND_COLUMNS = 7
@@ -82,35 +93,79 @@ def _axis(what: str, names: Sequence[str], shown: int, count: int) -> str:
     return f"{what}{part}: {short(' · '.join(names), 60)}"
 
 
+def draw_figures(results: Results) -> dict[str, Figure]:
+    """The figures of the audit and of the policies, by the names of their files."""
+    charts: dict[str, Callable[[], Figure]] = {
+        "audit": results.audit_figure,
+        "comparison": partial(comparison, results),
+        "regret": partial(curves, results, "regret"),
+        "unfair": partial(curves, results, "unfair"),
+        "fallbacks": partial(curves, results, "fallbacks"),
+        "price": partial(price, results),
+        "groups": partial(by_group, results),
+    }
+    empty = nothing_to_draw(results)
+    return {
+        name: sentence_figure(empty[name]) if name in empty else draw()
+        for name, draw in charts.items()
+    }
+
+
+def comparison(results: Results) -> Figure:
+    """The few policies to compare, with a panel for each score that any of them has."""
+    policies, tau = few_to_compare(results), results.focus
+    rows = [results.summary[policy.name, tau] for policy in policies]
+    scores = [score for score in _COMPARED if column(rows, score).any()] or ["regret"]
+    if not (column(rows, "unfair_arm") > column(rows, "unfair") + 0.5).any():
+        scores = [score for score in scores if score != "unfair_arm"] or scores
+    figure = new_figure(3.2 + 1.7 * max(2, len(scores)), 0.8 + 0.36 * len(rows))
+    panels = figure.subplots(1, len(scores), sharey=True, squeeze=False)[0]
+    places, colours = range(len(rows)), [look(policy.name)["color"] for policy in policies]
+    for axes, score in zip(panels, scores, strict=True):
+        mean = column(rows, score)
+        error = np.nan_to_num(column(rows, f"{score}_high") - mean)
+        bars = axes.barh(places, mean, 0.6, xerr=error, color=colours, ecolor=GREY)
+        axes.bar_label(bars, [number(value) for value in mean], padding=3, fontsize=8)
+        axes.set(title=_COMPARED[score], xlim=(0, 1.3 * (mean + error).max() or 1), xticks=[])
+        axes.spines["bottom"].set_visible(False)
+        axes.tick_params(axis="y", length=0)
+    names = [f"{short(policy_title(policy), 56)}\n{short(policy.name)}" for policy in policies]
+    panels[0].set_yticks(places, names, fontsize=8)
+    panels[0].invert_yaxis()
+    figure.supxlabel(f"Over {results.spec.rounds:,} rounds, at τ = {tau:g}", fontsize=8.5)
+    return figure
+
+
 def curves(results: Results, score: str) -> Figure:
-    """A column for each family of policies, with its own scale: regrets differ a hundredfold.
-    Where fairness has a price, fair regret is drawn below regret."""
-    binds = score == "regret" and results.findings.focus.price > 1e-9
-    scores, families = [score] + ["fair_regret"] * binds, _families(results)
-    figure = new_figure(max(7, 3.4 * len(families)), 4 + 2.4 * binds)
+    """A score against the rounds, for the policies whose score is not 0 throughout.
+
+    Regret has a column for each family of policies, since it differs a hundredfold between them.
+    Where fairness has a price, fair regret is drawn below it.
+    """
+    tau, is_regret = results.focus, score == "regret"
+    shown = [p for p in results.spec.policies if is_regret or results.summary[p.name, tau][score]]
+    binds = is_regret and results.findings.focus.price > 1e-9
+    scores, families = [score] + ["fair_regret"] * binds, _families(shown)
+    figure = new_figure(
+        max(7, 3.4 * len(families)), (4 if families.keys() - {""} else 3.2) + 2.4 * binds
+    )
     grid = figure.subplots(len(scores), len(families), squeeze=False)
     for panels, (title, policies) in zip(grid.T, families.items(), strict=True):
         panels[0].set_title(title)
         for axes, name in zip(panels, scores, strict=True):
-            lines = plot_curves(axes, results, name, results.focus, policies)
+            lines = plot_curves(axes, results, name, tau, policies)
         legend(panels[-1], lines, policies, beside=len(families) == 1)
     for axes, name in zip(grid[:, 0], scores, strict=True):
-        axes.set_ylabel(f"{AXIS[name]}, τ = {results.focus:g}")
-    return figure
-
-
-def fallbacks(results: Results) -> Figure:
-    figure = new_figure(7, 2.8)
-    axes = figure.add_subplot(ylabel=f"{AXIS['fallbacks']}, τ = {results.focus:g}")
-    guarded = [p.name for p in results.spec.policies if p.guard != "none" or p.user_class]
-    shown = guarded or results.policies
-    legend(axes, plot_curves(axes, results, "fallbacks", results.focus, shown), shown, beside=True)
+        axes.set_ylabel(f"{AXIS[name]}, τ = {tau:g}")
+    if none := [short(name) for name in results.policies if name not in {p.name for p in shown}]:
+        figure.suptitle(f"Not drawn, since they have none: {joined(none, 5)}", fontsize=8.5)
     return figure
 
 
 def plot_curves(
     axes: Axes, results: Results, score: str, tau: float, policies: Sequence[str]
-) -> list[Any]:
+) -> list[Line2D]:
+    """Draw each policy's `score` against the rounds with its 95% band, and return the lines."""
     rounds, means, lows, highs = (
         np.array([[0, *column(results.curve(policy, tau), key)] for policy in policies])
         for key in ("round", score, f"{score}_low", f"{score}_high")
@@ -162,22 +217,23 @@ def price(results: Results) -> Figure:
 
 
 def by_group(results: Results) -> Figure:
+    """Each group's mean reward under each policy."""
     policies, space = results.policies, results.findings.space
     figure = new_figure(7, 1 + 0.2 * len(policies))
     axes = figure.add_subplot(xlabel=f"Mean reward, τ = {results.focus:g}")
     bars = []
-    for number, group in enumerate(space.groups):
+    for place, group in enumerate(space.groups):
         rows = [
             row for row in results.groups if row["tau"] == results.focus and row["group"] == group
         ]
-        offset = 0.5 * (number + 0.5) / len(space.groups) - 0.25
+        offset = 0.5 * (place + 0.5) / len(space.groups) - 0.25
         mean = column(rows, "mean_reward")
         bars.append(
             axes.errorbar(
                 mean,
                 np.arange(len(rows)) + offset,
                 xerr=column(rows, "mean_reward_high") - mean,
-                **group_look(number),
+                **group_look(place),
             )
         )
     axes.set_yticks(range(len(policies)), [short(policy) for policy in policies])
@@ -188,6 +244,7 @@ def by_group(results: Results) -> Figure:
 
 
 def column(rows: Sequence[Row], key: str) -> Floats:
+    """The `key` of each of `rows`, as an array."""
     return np.array([row[key] for row in rows], float)
 
 
@@ -198,16 +255,16 @@ def _round_ticks() -> MaxNLocator:
 def _family(policy: PolicySpec) -> str:
     if policy.user_class:
         return "Your own"
-    if policy.name.endswith("-robust") or policy.is_bayesian:
+    if policy.robust or policy.is_bayesian:
         return "For a learned model"
     if policy.intervals == "paper":
-        return "The paper's intervals"
-    return "Real noise scale, no guard" if policy.guard == "none" else "Real noise scale, guarded"
+        return "Noise taken to be 1, as in the paper"
+    return "Real noise, no guard" if policy.guard == "none" else "Real noise, with a guard"
 
 
-def _families(results: Results) -> dict[str, list[str]]:
+def _families(policies: Sequence[PolicySpec]) -> dict[str, list[str]]:
     families: dict[str, list[str]] = {}
-    for policy in results.spec.policies:
-        title = _family(policy) if len(results.policies) > _ONE_PANEL else ""
+    for policy in policies:
+        title = _family(policy) if len(policies) > _ONE_PANEL else ""
         families.setdefault(title, []).append(policy.name)
     return families

@@ -20,12 +20,19 @@ from fairbandit.arrays import Floats, total
 from fairbandit.bandit.kernel.layout import TOLERANCE
 from fairbandit.bandit.metrics import TRIAL_SCORES, averaged, margin, paired_rows
 from fairbandit.config.random_model import draw_model
-from fairbandit.report.model.policies import is_as_fair, ranks, too_close
+from fairbandit.report.model.policies import (
+    greedy_sentence,
+    is_as_fair,
+    mixing_sentence,
+    qualified_name,
+    ranks,
+    too_close,
+)
 from fairbandit.report.model.variants import Setting
 from fairbandit.report.results import Answer, Results, Row
 from fairbandit.report.style import BLACK, look, new_figure, short
 from fairbandit.report.table import Table
-from fairbandit.report.text import joined, number, percent, plus_minus
+from fairbandit.report.text import number, percent, plus_minus
 
 SOME_REGRET = 1e-9  # A model with less has no place on a log axis, and is left out.
 _SHOWN = {"fair_regret": "Fair regret", "unfair": "Unfair decisions"}
@@ -178,18 +185,7 @@ def slope_rows(scores: ModelScores) -> list[Row]:
     ]
 
 
-@dataclass(frozen=True)
-class ModelsAnswer(Answer):
-    """The answer over all the models of a `random` study."""
-
-    best: tuple[str, ...] = ()  # A line for each setting.
-
-    @property
-    def advice(self) -> list[str]:
-        return list(self.best)
-
-
-def answer(settings: Sequence[ModelScores]) -> ModelsAnswer:
+def answer(settings: Sequence[ModelScores]) -> Answer:
     """Which policy did best over the models, in each setting."""
     points, best = [], []
     for scores in settings:
@@ -198,9 +194,9 @@ def answer(settings: Sequence[ModelScores]) -> ModelsAnswer:
         points.append((f"Which policy did best{where}?", f"{name}. {why}"))
         best.append(f"Best policy{where}: {name}.")
     count = len(settings[0].replicates)
-    models = f"{count:,} random models" if count > 1 else "One random model"
-    headline = f"{models}, to compare policies on. Each policy's worst case is in ranks.csv."
-    return ModelsAnswer("benchmark", headline, tuple(points), tuple(best))
+    models = f"{count:,} random models" if count > 1 else "one random model"
+    headline = f"The policies are compared on {models}."
+    return Answer("benchmark", headline, tuple(points), tuple(best))
 
 
 def rank_table(settings: Sequence[ModelScores]) -> Table:
@@ -214,9 +210,10 @@ def rank_table(settings: Sequence[ModelScores]) -> Table:
                 cells += [plus_minus(row[score], row[f"{score}_high"]), _worst(row, score)]
             rows.append((row["policy"], *cells, *(number(row[score]) for score in _COUNTED)))
     caption = (
-        "Each policy's mean rank, the share of models in which it came first, and its scores: the "
-        "mean over the models ± its 95% interval, and the worst model, with its replicate's "
-        "number. In each model the fairest policies rank first, by their regret."
+        "In each model, the policies that were unfair least often rank first, in the order of "
+        "their regret. Rank is a policy's mean rank, and First the share of models in which it "
+        "came first. A score is the mean over the models ± its 95% interval. Worst is the score "
+        "in the policy's worst model, with the number of that replicate."
     )
     header = ("Policy", "Rank", "First", *(x for name in _SHOWN.values() for x in (name, "Worst")))
     return Table(caption, (*header, *_COUNTED.values()), tuple(rows))
@@ -232,11 +229,12 @@ def slope_table(settings: Sequence[ModelScores]) -> Table:
             for policy in scores.policies
         ]
     caption = (
-        "The power with which regret grows, ± its 95% interval. Theorem 1's upper bound for "
-        "D-UCB has the power 0.5 of both. Where fairness has a price, a fair policy pays it in "
+        "How fast regret grows, as a power ± its 95% interval. A power of 0.5 means that four "
+        "times as many cells, or rounds, double the regret. The paper's Theorem 1 bounds D-UCB's "
+        "regret with that power of both. Where fairness has a price, a fair policy pays it in "
         "every round, so its power of the rounds tends to 1."
     )
-    return Table(caption, ("Policy", "Of |W|", "Of the rounds"), tuple(rows))
+    return Table(caption, ("Policy", "Power of the cells", "Power of the rounds"), tuple(rows))
 
 
 def _best(scores: ModelScores) -> tuple[str, str]:
@@ -247,23 +245,17 @@ def _best(scores: ModelScores) -> tuple[str, str]:
     rows = _at_focus(scores)
     rank = dict(zip(scores.policies, ranks(rows), strict=True))
     best, *others = sorted(rows, key=lambda row: rank[row["policy"]])
-    name = best["policy"]
-    if close := [row["policy"] for row in too_close(best, others, scores.paired)]:
-        name += f" ({joined(close)} {'are' if close[1:] else 'is'} too close to tell apart)"
-    if faults := _faults(scores, best):
-        name += f", but {joined(faults)}"
+    close = too_close(best, others, scores.paired)
+    name = qualified_name(best["policy"], scores.first.spec, close, _faults(scores, best))
     why = (
-        f"At τ = {scores.focus:g} it made {number(best['unfair'])} unfair decisions on average, "
-        f"and lost the least reward of those that were as fair (regret {number(best['regret'])}). "
+        f"At τ = {scores.focus:g} it was unfair in {number(best['unfair'])} rounds on average. Of "
+        f"the policies that were as fair, it lost the least reward: {number(best['regret'])}. "
         f"It came first in {percent(best['first'])} of the models."
     )
     if best["unfair_arm"] > best["unfair"] + 0.5:
-        why += f" It mixes arms; the arm drawn was unfair {number(best['unfair_arm'])} times."
+        why += mixing_sentence(best)
     if not is_as_fair(greedy := min(rows, key=lambda row: row["regret"]), rows):
-        why += (
-            f" {greedy['policy']} lost less ({number(greedy['regret'])}), with "
-            f"{number(greedy['unfair'])} unfair decisions."
-        )
+        why += greedy_sentence(greedy)
     return name, why
 
 
@@ -276,12 +268,12 @@ def _faults(scores: ModelScores, best: Row) -> list[str]:
         f"{fault} in {len(models):,} of the models"
         for fault, models in (
             ("it certified unfair rounds", false),
-            ("its policy gap was past τ", partial),
+            ("it favoured a group by more than τ", partial),
         )
         if models
     ]
     falls_back = best["fallbacks"] > scores.first.spec.rounds / 2
-    return faults + ["most of its rounds were fallbacks"] * falls_back
+    return faults + ["it could certify no arm in most rounds"] * falls_back
 
 
 def _at_focus(scores: ModelScores) -> list[Row]:

@@ -5,20 +5,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from fairbandit.bandit.kernel.layout import TOLERANCE
+from fairbandit.report.model.policies import IN_THE_PAPER
 from fairbandit.report.results import Results, Row
 from fairbandit.report.table import Table
 from fairbandit.report.text import number, plus_minus
 
 Item = Mapping[str, Any]
-NAMES = {
-    "ucb": "UCB",
-    "c-ucb": "C-UCB",
-    "d-ucb": "D-UCB",
-    "f-ucb": "F-UCB",
-    "f-ucb-tight": "F-UCB (tight)",
-    "linucb": "LinUCB",
-    "fair-linucb": "Fair-LinUCB",
-}
+NAMES = IN_THE_PAPER | {"f-ucb-tight": "F-UCB with our guard", "linucb": "LinUCB"}
 _HEADS = {"regret": "Regret of", "unfair": "Unfair:"}
 _PANELS = {
     "unfair": "Ours: unfair by Definition 3 (the gap may exceed τ)",

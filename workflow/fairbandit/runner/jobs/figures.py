@@ -52,15 +52,8 @@ def run_figures(job: Job) -> None:
     write_table(job.outputs["scores"], table, list(results.summary.values()))
     roles = results.findings.space.roles
     with drawing(results.texts):
-        figures = {
-            "graph": draw_graph(results.graph, roles, results.separator, results.label),
-            "audit": results.audit_figure(),
-            "regret": charts.curves(results, "regret"),
-            "unfair": charts.curves(results, "unfair"),
-            "fallbacks": charts.fallbacks(results),
-            "price": charts.price(results),
-            "groups": charts.by_group(results),
-        }
+        graph = draw_graph(results.graph, roles, results.separator, results.label)
+        figures = {"graph": graph} | charts.draw_figures(results)
         for svg, png in zip(job.outputs["svg"], job.outputs["png"], strict=True):
             save(figures[svg.stem], [svg, png])
     log.info(f"Figures that need one threshold show τ = {results.focus:g}.")

@@ -70,8 +70,11 @@ class Wiring:
         return [wildcards.study] if wildcards.get("study") else list(self.plan.variants)
 
     def keys(self, *names: str) -> dict[str, _Key]:
-        """Params for the study's keys that a step reads. It is shown no other."""
-        return {name: _Key(self, name) for name in names}
+        """Params for the study's keys that a step reads. It is shown no other.
+
+        Snakemake keeps the name `count` for itself, so that key's param has another.
+        """
+        return {"row_count" if name == "count" else name: _Key(self, name) for name in names}
 
     def settings(
         self, step: str, rule: str = "", about: Callable[[Wildcards], Sequence[str]] | None = None
@@ -80,11 +83,11 @@ class Wiring:
 
         def file(wildcards: Wildcards) -> str:
             declared = dict(getattr(self.rules, rule or step).rule.params.items())
-            keys = [name for name, value in declared.items() if isinstance(value, _Key)]
+            keys = [value.name for value in declared.values() if isinstance(value, _Key)]
             params = {
                 name: value(wildcards) if callable(value) else value
                 for name, value in declared.items()
-                if name not in (*keys, "files")
+                if name != "files" and not isinstance(value, _Key)
             }
             path = settings_file(
                 step,

@@ -21,7 +21,7 @@ CROSSED = {"mail": lambda u: 0.3 * u.member - 0.1}
 
 def comparison_of(study):
     at = study._stages
-    return compare(at.spec, at.sampled, at.problem, at.examined[1], at.scores, at.advice)
+    return compare(at.spec, at.sampled, at.problem, at.examined[1], at.scores.fitted, at.advice)
 
 
 def words_of(study):
@@ -159,11 +159,10 @@ def test_the_advice_says_what_it_assumed_and_whether_it_beats_the_log():
 
 def test_the_report_says_who_pays_for_fairness_and_when_nobody_is_helped():
     said = fairness_said(ONE_GROUP.study(30_000, users=FEW, thresholds=[0, 0.1, 0.4, 0.5]))
-    assert said["With the gap within 0 points?"].startswith(
-        "The only rules shown to be fair help nobody"
-    )
+    assert "shown to be fair help nobody" in said["With the gap within 0 points?"]
     assert re.search(
-        r"read group.* falls by .* for users with group = a", said["With the gap within 10 points?"]
+        r"^These rules level down.* group = a loses .* read group",
+        said["With the gap within 10 points?"],
     )
     assert said["With the gap within 40 or 50 points?"].startswith(
         "The recommended rules are certified fair"

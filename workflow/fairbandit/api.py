@@ -1,6 +1,7 @@
 """The library's front door. `docs/library.md` lists what is public."""
 
 import copy
+import logging
 import operator
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -29,7 +30,9 @@ from fairbandit.io.atomic import write_text
 from fairbandit.io.results import Columns
 from fairbandit.log_audit import tables
 from fairbandit.log_audit.verdict import Evidence
+from fairbandit.report.log.evaluation import evaluation_rows, evaluation_text, evaluation_warnings
 from fairbandit.studies.audit import audit_rows
+from fairbandit.studies.decisions import Decisions
 from fairbandit.studies.pipeline import Stages
 from fairbandit.studies.simulation import aggregate
 from fairbandit.studies.study_type import study_type
@@ -265,8 +268,8 @@ class Study:
         Parameters
         ----------
         tau
-            If given, the rules are the best whose gap in benefit between groups is within it.
-            `FairbanditError` is raised if no such rules are found.
+            If given, the rules are the best whose gap between groups, by the study's `criterion`,
+            is within it. `FairbanditError` is raised if no such rules are found.
 
         Examples
         --------
@@ -282,6 +285,45 @@ class Study:
         ['mail', 'none']
         """
         return rules_of(self._of_a_log.learner, tau)
+
+    def evaluate(self, decisions: Decisions) -> pd.DataFrame:
+        """Estimate from a log what other decisions would have earned, and how fair they would be.
+
+        Decisions that were fitted on the log's own rows will look too good.
+
+        Parameters
+        ----------
+        decisions
+            The name of a column of the log that holds an arm for each row; `Rules`, or anything
+            else with `action_probabilities`; or a function that takes the log's rows as one
+            DataFrame, without the reward and the mediators, and returns an arm for each.
+
+        Returns
+        -------
+        A row for each `group` (None for everyone) and `tau`, with the mean reward as `value`, `low`
+        and `high`; the widest `gap` by the study's `criterion`, with `gap_low`, `gap_high` and the
+        `other` group; the `verdict`; and the share of users with `no_overlap`. `attrs["text"]` says
+        it in words, and `attrs["warnings"]` lists what limits it.
+
+        Examples
+        --------
+        >>> import fairbandit, pandas as pd
+        >>> rows = [("young", "mail", 1), ("young", "none", 0)]
+        >>> rows += [("old", "mail", 0), ("old", "none", 0)]
+        >>> log = pd.DataFrame(rows * 500, columns=["age", "offer", "bought"])
+        >>> keys = {"users": ["age"], "sensitive": "age", "arms": ["offer"], "reward": "bought"}
+        >>> study = fairbandit.load_study(keys | {"log": log, "thresholds": [0.1]})
+        >>> found = study.evaluate(lambda rows: ["mail"] * len(rows))
+        >>> found.value.round(2).tolist(), found.verdict[0]
+        ([0.5, 0.0, 1.0], 'unfair')
+        """
+        found = self._of_a_log.evaluation(decisions)
+        frame, warnings = pd.DataFrame(evaluation_rows(found)), evaluation_warnings(found)
+        for warning in warnings:
+            logging.getLogger("fairbandit").warning(warning)
+        text = evaluation_text(found, has_thresholds=bool(self._stages.spec.thresholds))
+        frame.attrs |= {"text": text, "warnings": warnings}
+        return frame
 
     def simulate(
         self,

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
 from fairbandit import __version__
-from fairbandit.cli import apply
+from fairbandit.cli import apply, evaluate
 from fairbandit.errors import FairbanditError
 from fairbandit.paths import RESOURCES, WORKFLOW, user_cache
 
@@ -47,6 +47,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         given = _parse(words)
         if given.command == "apply":
             return apply.apply(given)
+        if given.command == "evaluate":
+            return evaluate.evaluate(given, CONFIG if CONFIG.is_file() else None)
         if given.command == "export":
             return _export(given, CONFIG if CONFIG.is_file() else None)
         return _init()
@@ -101,6 +103,9 @@ def _parser() -> argparse.ArgumentParser:
             help="a study file, or a bundled study's name",
         )
     apply.add_arguments(commands.add_parser("apply", help="give new users the arms of some rules"))
+    evaluate.add_arguments(
+        commands.add_parser("evaluate", help="value your own decisions on a log")
+    )
     _add_export_arguments(commands.add_parser("export", help="write a random model as a study"))
     commands.add_parser("init", help="write a config and an example study into the current folder")
     return parser

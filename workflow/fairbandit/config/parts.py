@@ -293,6 +293,7 @@ class RecommendSpec(Spec):
     budget: float | None = None  # The most mean cost for a user.
     depth: int = Field(2, ge=0, le=4)
     blind: bool = False  # Whether to keep the sensitive attributes out of the rules.
+    no_harm: bool = False  # Fair rules may take nothing from the group that is worst off.
 
     @field_validator("worth")
     @classmethod

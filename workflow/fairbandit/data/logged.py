@@ -21,9 +21,9 @@ from fairbandit.io.table import Column, Numbers, Places, Wanted, narrow
 # A verdict of fair need not cover a combination of groups with fewer rows than this. A convention:
 # at 100 rows, a rate is known to no better than ±10 points.
 TINY = 100
-Purpose = Literal["holdout", "cross-fitting", "subgroups"]
+Purpose = Literal["holdout", "cross-fitting", "subgroups", "selection"]
 # The numbers are coprime, so the folds of one purpose are independent of those of another.
-FOLDS: dict[Purpose, int] = {"holdout": 2, "cross-fitting": 3, "subgroups": 5}
+FOLDS: dict[Purpose, int] = {"holdout": 2, "cross-fitting": 3, "subgroups": 5, "selection": 7}
 
 
 @dataclass(frozen=True)

@@ -86,6 +86,9 @@ class Rules:
     def __repr__(self) -> str:
         return f"<Rules: {' '.join(map(str.strip, rule_text.sentences(self.document)))}>"
 
+    def _repr_html_(self) -> str:
+        return rule_text.as_html(self.document)
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Rules) and self._content() == other._content()
 
@@ -245,7 +248,8 @@ class Rules:
         columns, assumed = as_in_the_log(document, raw, options)
         matched = [rule_of(tree, columns, rows) for tree in document.trees]
         arms, warnings = self._arms(share)
-        warnings = [*self._doubts(), *assumed, *warnings]
+        effects = [] if document.edited else rule_text.side_effects(document)
+        warnings = [*[" ".join(effects)] * bool(effects), *self._doubts(), *assumed, *warnings]
         trees = [
             (tree.chance, _places(tree, arms)[rule])
             for tree, rule in zip(document.trees, matched, strict=True)
@@ -263,7 +267,9 @@ class Rules:
         propensity += (1 - share) * sum(chance * (own == arm) for chance, own in trees)
         if (len(trees) > 1 or share) and ids is None and seed is None and rows < _FEW_TO_MIX:
             warnings.append(rule_text.SAME_DRAWS)
-        if share and self.certified:
+        # A uniform draw has no gap in allocation, so it can only narrow that one.
+        is_void = bool(share and document.fairness and document.fairness.criterion != "allocation")
+        if is_void and self.certified:
             warnings.append(rule_text.exploring(share))
         causes = {cause: at for cause, at in checks.novelties(document, columns) if at.any()}
         outside = int(np.any([np.zeros(rows, bool), *causes.values()], axis=0).sum())
@@ -278,7 +284,7 @@ class Rules:
             {f"arm_{name}": Labels(arm, tuple(each[name] for each in arms)) for name in arms[0]},
             None if explore is None else np.minimum(propensity.round(14), 1),
             outside,
-            self.certified and not share and not shifts,
+            self.certified and not is_void and not shifts,
             warnings,
         )
 
@@ -310,7 +316,7 @@ class Rules:
     def _doubts(self) -> list[str]:
         """Warnings about the file itself."""
         document = self.document
-        found = [rule_text.edited(document)] * document.edited
+        found = [rule_text.edited(document)] if document.edited else []
         found += [rule_text.unknown_label(*each) for each in checks.unknown_labels(document)]
         return found + [rule_text.unchecked(self.unlisted)] * bool(self.unlisted)
 
@@ -335,11 +341,8 @@ def rules_of(learner: "PolicyLearner", tau: float | None) -> Rules:
     if isinstance(tau, bool) or not isinstance(tau, Real) or not 0 <= tau < math.inf:
         raise FairbanditError(f"tau must be a finite number, at least 0, not {tau!r}.")
     fair = learner.fair(float(tau))
-    if not fair.found:
-        raise FairbanditError(
-            f"no fair rules were found at τ = {tau:g}. The closest leave a gap of "
-            f"{rule_text.shown(fair.performance.gap)} between two groups."
-        )
+    if not fair.found and (fairness := fair.document.fairness):
+        raise FairbanditError(rule_text.none_found(fairness))
     return Rules(fair.document)
 
 
@@ -401,7 +404,9 @@ def _read(path: Path) -> dict[str, Any]:
         raise FairbanditError(f"{path} is not a file of rules, or is damaged{line}.") from None
     if not isinstance(content, dict) or content.get("kind") not in (KIND, FAIR_KIND):
         raise FairbanditError(f"{path} is not a file of rules. A run writes one as rules.json.")
-    if (version := content.get("format")) not in range(1, FORMAT + 1):
+    if not isinstance(version := content.get("format"), int) or version < 1:
+        raise FairbanditError(f"{path} is damaged: its `format` is {version!r:.20}, not 1 or 2.")
+    if version > FORMAT:
         raise FairbanditError(
             f"{path} has format {version!r:.20}, and this version reads formats up to {FORMAT}. "
             "Upgrade fairbandit."

@@ -12,15 +12,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from fairbandit.arrays import Floats
-from fairbandit.log_audit.intervals import normal_quantile
+from fairbandit.estimation.intervals import normal_quantile
 from fairbandit.policy_learning.policy_tree import Multipliers, TreeLearner
 from fairbandit.policy_learning.tree import Mixture, Tree, arms_of, size
 
+# These bound the work and tidy the result. Each mixture is checked against its limits afterwards.
 _SEARCHES = 8
 _STEPS = 1000  # A chance is a multiple of one in so many, where the limits allow.
 _MIXING_PENALTY = 0.1  # Of a leaf's, so that no second tree comes in for next to nothing.
 _SLACK = 1e-12
-_TO_SPEND = 0.01
+_TO_SPEND = (
+    0.01  # A budget holds for the upper end of the cost's 99% interval, as the docs promise.
+)
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,8 @@ class PolicyClass:
 
 @dataclass(frozen=True)
 class TreeScore:
+    """What a tree earns, and what it uses of each limit."""
+
     value: float
     loads: Floats  # (limits,) each must stay within its limit
 
@@ -51,18 +56,22 @@ class ColumnGeneration:
     def __init__(
         self,
         learner: TreeLearner,
-        account: Callable[[Tree], TreeScore],
+        score: Callable[[Tree], TreeScore],
         weighted: Callable[[Floats], Multipliers],
+        *,
+        free_leaves: int,
     ) -> None:
-        self._learner, self._tally, self._weighted = learner, account, weighted
+        self._free_leaves = free_leaves  # Each further leaf pays the complexity penalty.
+        self._learner, self._score, self._weighted = learner, score, weighted
         cheapest = int(learner.arms[learner.rewards.cost[learner.arms].argmin()])
         self._trees: dict[Tree, TreeScore] = {
-            arm: account(arm) for arm in (*learner.singles, cheapest)
+            arm: score(arm) for arm in (*learner.singles, cheapest)
         }
 
     def add(self, tree: Tree) -> bool:
+        """Add a tree, and say whether it is new."""
         if is_new := tree not in self._trees:
-            self._trees[tree] = self._tally(tree)
+            self._trees[tree] = self._score(tree)
         return is_new
 
     def widen(self, limits: Floats, search: Callable[[Multipliers], Tree]) -> None:
@@ -101,10 +110,9 @@ class ColumnGeneration:
         return (chance, trees[second[at]]), (round(1 - chance, 15), trees[first[at]])
 
     def _arrays(self) -> tuple[Floats, Floats]:
-        # The first fork is free, since it must prove itself on other rows.
-        forks = np.array([max(0, size(tree) - 2) for tree in self._trees])
-        value = np.array([account.value for account in self._trees.values()])
-        loads = np.array([account.loads for account in self._trees.values()])
+        forks = np.array([max(0, size(tree) - self._free_leaves) for tree in self._trees])
+        value = np.array([score.value for score in self._trees.values()])
+        loads = np.array([score.loads for score in self._trees.values()])
         return value - forks * self._learner.complexity_penalty, loads
 
     def _multipliers(self, limits: Floats) -> Floats:
@@ -132,6 +140,7 @@ class ColumnGeneration:
 
 
 def within_budget(learner: TreeLearner, policy_class: PolicyClass) -> Mixture:
+    """The best tree, or mixture of two, that keeps to the budget."""
     search, plain = policy_class.search(learner), learner.unconstrained
     tree = search(plain)
     if learner.rewards.cost.max() <= policy_class.budget:
@@ -140,6 +149,7 @@ def within_budget(learner: TreeLearner, policy_class: PolicyClass) -> Mixture:
         learner,
         lambda tree: value_and_cost(learner, tree),
         lambda multipliers: Multipliers(plain.reward, 1 + multipliers[0]),
+        free_leaves=2,  # The first split must prove itself on other rows.
     )
     pool.add(tree)
     pool.widen(limits := np.array([policy_class.budget]), search)

@@ -1,195 +1,160 @@
-"""Off-policy evaluation of the study's policies, on the half of a log that they never saw.
+"""Off-policy evaluation: what any policy would have earned on a log, and how fair it would be.
 
-A policy's mean reward is found in up to three ways: on the fitted model, by replay, and by the mean
-of its AIPW scores (doubly robust).
+A policy enters as its action probabilities on the log's rows, and all its figures are `Estimate`s
+from the log's one AIPW estimator. So rules, their certificate and a user's own decisions are
+judged just as the verdict judges an arm.
+
+A policy's *value* is worth × reward − cost, for each user.
 """
 
-import math
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import permutations
 
 import numpy as np
 
-from fairbandit.arrays import Bools, Floats, Ints, total
-from fairbandit.bandit.audit import fair_arms
-from fairbandit.causal.model import Sample
-from fairbandit.log_audit.averages import mean_of
-from fairbandit.log_audit.intervals import Moments
-from fairbandit.log_audit.scores import LogScores
-from fairbandit.policy_learning.rewards import RewardMatrix
+from fairbandit.arrays import Floats
+from fairbandit.data.logged import LoggedData
+from fairbandit.estimation.aipw import AIPW, ALL, Actions, GroupMeans, gaps
+from fairbandit.estimation.estimate import Estimate
+from fairbandit.estimation.intervals import ALPHA, Interval
+from fairbandit.estimation.nuisances import Rows
+from fairbandit.fairness.criteria import Criterion
 from fairbandit.policy_learning.rules import Bounded
 
-LOGGED = "logged policy"
-SINGLE = "best single arm"
-PERSONAL = "best arm per profile"
-BEST_FAIR = "best fair arm per profile"
-RECOMMENDED = "recommended rules"
-FITTED, REPLAY, ROBUST = "fitted model", "replay", "doubly robust"
-_TRIES = 10
+Group = tuple[int, int]  # A grouping, and one of its groups.
+Pair = tuple[int, int, int]  # The same, and another group.
+Evaluated = Actions | None  # None stands for the policy that made the log.
 
 
 @dataclass(frozen=True)
-class PolicyValue:
-    policy: str
-    tau: float | None  # None for a policy that does not depend on it.
-    method: str  # FITTED, REPLAY or ROBUST
-    group: str | None  # None for everyone.
-    value: float = math.nan  # NaN for a replay that is withheld, or that matched no row.
-    low: float = math.nan
-    high: float = math.nan
-    rows: int | None = None  # The held-out rows behind a replay.
+class OffPolicy:
+    """Evaluates policies on some of a log's rows."""
+
+    estimator: AIPW
+    criterion: Criterion
+    worth: float  # Of one unit of reward.
+    cost: Floats  # (arms,)
+    rows: Rows
+
+    @property
+    def data(self) -> LoggedData:
+        return self.estimator.data
+
+    def on(self, rows: Rows = ALL) -> "OffPolicy":
+        """The same on other rows."""
+        return replace(self, rows=rows)
+
+    def reward(self, policy: Evaluated, over: Evaluated = ()) -> Estimate:
+        """The mean reward, less that of the policy `over`. What both do alike cancels."""
+        return _difference(self._overall, policy, over)
+
+    def value(self, policy: Evaluated, over: Evaluated = ()) -> Estimate:
+        """As `reward`, in worth × reward − cost."""
+        earned = self.reward(policy, over) * self.worth
+        if not self.cost.any():
+            return earned
+        return earned - self._overall.observed(self.spent(policy) - self.spent(over))
+
+    def spent(self, policy: Evaluated) -> Floats:
+        """The expected cost of each of all the log's rows."""
+        actions = [(1.0, self.data.arm)] if policy is None else policy
+        return sum((share * self.cost[arm] for share, arm in actions), np.zeros(len(self.data)))
+
+    def outcomes(self, policy: Evaluated, over: Evaluated = ()) -> list[Estimate]:
+        """For each grouping, its groups' mean rewards with no feature held fixed."""
+        return [_difference(means, policy, over) for means in self._plain]
+
+    def outcome_gaps(self, policy: Evaluated, over: Evaluated = ()) -> list[Estimate]:
+        """For each grouping, the differences between those means."""
+        return [gaps(means) for means in self.outcomes(policy, over)]
+
+    def gaps(self, policy: Evaluated) -> list[Estimate]:
+        """For each grouping, the criterion's gaps, as (groups, other groups, columns)."""
+        criterion = self.criterion
+        return [
+            gaps(
+                criterion.as_logged(means) if policy is None else criterion.of_policy(means, policy)
+            )
+            for means in self._adjusted
+        ]
+
+    @cached_property
+    def _overall(self) -> GroupMeans:
+        return self.estimator.overall(self.rows)
+
+    @cached_property
+    def _adjusted(self) -> list[GroupMeans]:
+        return [self.estimator.by_group(at, self.rows) for at in range(len(self.data.groupings))]
+
+    @cached_property
+    def _plain(self) -> list[GroupMeans]:
+        if not self.estimator.adjustments:
+            return self._adjusted
+        return [GroupMeans(self.estimator, of.group, None, self.rows) for of in self.data.groupings]
 
 
-@dataclass(frozen=True)
-class Comparison:
-    rows: tuple[PolicyValue, ...]
-    expected: Floats  # (profiles,) the fitted mean reward of the recommended arm
-    fair_arm: dict[float, Ints]  # By τ, each profile's best arm of those that the fit calls fair.
-    withheld: str | None  # Why some replays have no figure.
-
-    def find(
-        self, policy: str, method: str, tau: float | None = None, group: str | None = None
-    ) -> PolicyValue:
-        key = policy, method, tau, group
-        return next(row for row in self.rows if (row.policy, row.method, row.tau, row.group) == key)
-
-    def replayed(self, group: str | None = None) -> list[PolicyValue]:
-        """The replays of the study's own policies. The guarded ones have a `tau`."""
-        fixed = LOGGED, SINGLE, PERSONAL, BEST_FAIR
-        rows = (row for row in self.rows if (row.method, row.group) == (REPLAY, group))
-        return [row for row in rows if row.policy not in fixed]
+def pairs_of(data: LoggedData, without: Collection[Group] = ()) -> list[Pair]:
+    """Every ordered pair of groups that a grouping has, but for those of the groups `without`."""
+    return [
+        (at, own, other)
+        for at, grouping in enumerate(data.groupings)
+        for own, other in permutations(range(len(grouping.counts)), 2)
+        if (at, own) not in without and (at, other) not in without
+    ]
 
 
-class HeldOut:
-    def __init__(self, scores: LogScores, rows: Sample) -> None:
-        ledger = scores.ledger
-        self.scores, (self.space, self.profile) = scores, scores.profiled()
-        # Where each of `rows` is in the ledger.
-        self.at = np.flatnonzero((ledger.unit % 2 == 1) & ~np.isnan(ledger.log.reward))
-        assert np.array_equal(ledger.log.arm[self.at], rows.arm)
-        self.rows, self.weight = rows, scores.weight[self.at]
+def by_pair(found: Sequence[Estimate], pairs: Sequence[Pair], alpha: float | None) -> Interval:
+    """Each grouping's gaps as (pairs, columns): their intervals, or with no `alpha` their bounds.
 
-    def doubly_robust(self, arm: Ints) -> Bounded:
-        """The mean reward of giving each profile its `arm`."""
-        rewards = RewardMatrix(self.scores, 1.0, np.zeros(self.scores.arms))
-        half = np.flatnonzero(self.scores.ledger.unit % 2 == 1)
-        return rewards.possible(rewards.mean(rewards.reward([(1.0, arm[self.profile])]), half))
-
-    def weighted_mean(self, taken: Ints, weight: Floats, untried: float = 0.0) -> Bounded:
-        """Of the rewards of some rows. A share `untried` of users may have had any reward."""
-        scores, reward = self.scores, self.rows.reward[taken]
-        found = Moments.of(np.zeros(len(taken), np.int64), 1, reward, weight).interval(scores.span)
-        value, low, high = float(found.value[0]), float(found.low[0]), float(found.high[0])
-        if scores.ledger.clustered and len(taken):
-            terms = np.full(len(self.profile), value)
-            terms[self.at[taken]] += weight / weight.mean() * (reward - value)
-            by_cluster = mean_of(scores, terms, self.at[taken])
-            low, high = min(low, float(by_cluster.low)), max(high, float(by_cluster.high))
-        low, high = np.clip([low, high], *scores.span).tolist()
-        return Bounded(
-            value if len(taken) else np.nan,
-            low + untried * (scores.span[0] - low),
-            high + untried * (scores.span[1] - high),
+    A gap of which the rows say nothing has the value 0, and an interval that allows anything.
+    """
+    ends = [each.bounds() if alpha is None else each.interval(alpha) for each in found]
+    shape = len(pairs), found[0].shape[-1]
+    return Interval(
+        *(
+            np.nan_to_num([getattr(ends[at], end)[own, other] for at, own, other in pairs]).reshape(
+                shape
+            )
+            for end in ("value", "low", "high")
         )
-
-    def untried(self, taken: Ints, chosen: Ints) -> Floats:
-        """(taken,) 1 where such a user never got the `chosen` arm."""
-        arm = self.scores.ledger.log.arm.copy()
-        arm[self.at[taken]] = chosen
-        return np.asarray(1.0 * (self.scores.chance(arm)[self.at[taken]] == 0))
+    )
 
 
-def logged_rows(held_out: HeldOut, fitted: Floats) -> list[PolicyValue]:
-    """Replaying the log on itself keeps every row, with no weights."""
-    as_logged = fitted[held_out.profile, held_out.scores.ledger.log.arm]
-    every = np.arange(len(held_out.rows))
-    return [
-        *_fitted_rows(LOGGED, None, held_out, as_logged),
-        *replay_rows(LOGGED, None, held_out, every, held_out.rows.arm, weighted=False),
-    ]
+def widest(found: Sequence[Estimate], pairs: Sequence[Pair], alpha: float = ALPHA) -> Bounded:
+    """The size of the widest gap.
+
+    Of many gaps one may stand out by chance, so the low end comes from simultaneous intervals.
+    """
+    alone = by_pair(found, pairs, alpha)
+    together = by_pair(found, pairs, 2 * ALPHA / max(2, alone.value.size))
+    ends = abs(alone.value), together.least_size, alone.greatest_size
+    return Bounded(*(float(end.max(initial=0)) for end in ends))
 
 
-def fixed_rows(
-    policy: str, tau: float | None, held_out: HeldOut, fitted: Floats, arm: Ints
-) -> list[PolicyValue]:
-    """All three methods, for the policy that gives each profile its `arm`."""
-    profile, every = held_out.profile, np.arange(len(held_out.rows))
-    return [
-        *_fitted_rows(policy, tau, held_out, fitted[profile, arm[profile]]),
-        *replay_rows(policy, tau, held_out, every, arm[held_out.rows.profile], weighted=True),
-        PolicyValue(
-            policy, tau, ROBUST, None, **vars(held_out.doubly_robust(arm)), rows=len(every)
-        ),
-    ]
+def bounded(estimate: Estimate, alpha: float = ALPHA) -> Bounded:
+    """One estimate with its interval, whose middle stands in if no row speaks for it."""
+    found = estimate.interval(alpha)
+    value, low, high = (float(end.item()) + 0.0 for end in (found.value, found.low, found.high))
+    return Bounded((low + high) / 2 if np.isnan(value) else value, low, high)
 
 
-def replay_rows(
-    policy: str, tau: float | None, held_out: HeldOut, taken: Ints, chosen: Ints, *, weighted: bool
-) -> Iterator[PolicyValue]:
-    """The mean reward of those `taken` rows whose logged arm is the `chosen` one."""
-    rows, untried = held_out.rows, held_out.untried(taken, chosen)
-    matches = (chosen == rows.arm[taken]) & ((held_out.weight[taken] > 0) | (not weighted))
-    for group, own in _parts(held_out, rows.profile[taken]):
-        matched = taken[own & matches]
-        weight = held_out.weight[matched] if weighted else np.ones(len(matched))
-        found = held_out.weighted_mean(matched, weight, untried[own].sum() / max(1, own.sum()))
-        yield PolicyValue(
-            policy, tau, REPLAY, group, found.value, found.low, found.high, len(matched)
-        )
+def group_name(data: LoggedData, at: Group, *, in_full: bool = False) -> str:
+    """A group's label; with its attributes `in_full`, or if the study has several."""
+    grouping = data.groupings[at[0]]
+    name = grouping.groups[at[1]]
+    return f"{grouping.name} = {name}" if in_full or len(data.groupings) > 1 else name
 
 
-def withheld_rows(policy: str, tau: float | None, held_out: HeldOut) -> list[PolicyValue]:
-    return [
-        PolicyValue(policy, tau, REPLAY, name, rows=0) for name in (None, *held_out.space.groups)
-    ]
+def always(arm: int) -> Actions:
+    """The policy that gives everyone the same arm."""
+    return [(1.0, arm)]
 
 
-def _fitted_rows(
-    policy: str, tau: float | None, held_out: HeldOut, by_row: Floats
-) -> Iterator[PolicyValue]:
-    for group, own in _parts(held_out, held_out.profile):
-        yield PolicyValue(policy, tau, FITTED, group, float(by_row[own].mean()))
-
-
-def _parts(held_out: HeldOut, profile: Ints) -> Iterator[tuple[str | None, Bools]]:
-    """Everyone together, then each group."""
-    yield None, np.ones(len(profile), bool)
-    group = held_out.space.group[profile]
-    for at, name in enumerate(held_out.space.groups):
-        yield name, group == at
-
-
-@dataclass(frozen=True)
-class ProfileArms:
-    single: Ints  # (profiles,) the best single arm, for everyone
-    personal: Ints  # (profiles,) each profile's best arm
-    fair: dict[float, Ints]  # By τ, each profile's best arm among those that the fit calls fair.
-
-
-def profile_arms(
-    held_out: HeldOut, mean: Floats, far: Floats, thresholds: tuple[float, ...]
-) -> ProfileArms:
-    """A profile leaves the best single arm only for one that its kind of user was given."""
-    scores, profile = held_out.scores, held_out.profile
-    overall = np.bincount(profile, minlength=len(mean)) @ mean
-    # Of arms that the fit cannot tell apart, the one logged most, which can be judged best.
-    is_best = np.isclose(overall, overall.max(), rtol=1e-9, atol=0)
-    single = int(np.argmax(is_best * np.bincount(scores.ledger.log.arm, minlength=len(overall))))
-    logged = np.ones(mean.shape, bool)
-
-    def best(allowed: Bools) -> Ints:
-        """Ties go to the best single arm, so that nobody is singled out for no gain."""
-        values = np.where(allowed, mean, -np.inf)
-        return np.where(values[:, single] >= values.max(axis=1), single, values.argmax(axis=1))
-
-    # A log may have thousands of arms, so only those that would be chosen are looked up.
-    for _ in range(_TRIES):
-        personal = best(logged | (np.arange(len(overall)) == single))
-        fair = {tau: best(fair_arms(np.where(logged, far, np.inf), tau)) for tau in thresholds}
-        before = logged.sum()
-        for arm in (personal, *fair.values()):
-            tried = total(profile, scores.chance(arm[profile]), len(mean)) > 0
-            logged[np.arange(len(mean)), arm] &= tried
-        if logged.sum() == before:
-            break
-    return ProfileArms(np.full(len(mean), single), personal, fair)
+def _difference(means: GroupMeans, policy: Evaluated, over: Evaluated) -> Estimate:
+    if over is None:
+        return _difference(means, policy, ()) - means.logged()
+    if policy is None:
+        return means.logged() - means.policy(over) if over else means.logged()
+    return means.policy([*policy, *((-share, arm) for share, arm in over)])

@@ -44,16 +44,21 @@ from fairbandit.policy_learning.tree import (
     splits_in,
 )
 
-_FEW_UNTRIED = 0.05  # A share of users.
+# These only steer the search. An arm may go to everyone if at most this share lacks overlap for it.
+_FEW_LACKING = 0.05
 _MANY_LABELS = 4  # From so many on, a split may ask for a set of them.
 
 
 @dataclass(frozen=True)
 class Multipliers:
-    """An arm's score counts `reward` times, by the row's part, and its cost `cost` times."""
+    """An arm's score counts `reward` times, by the row's part, and its cost `cost` times.
+
+    A limit on allocation adds a `bonus` for giving a part an arm, whatever the reward.
+    """
 
     reward: Floats  # (parts,)
     cost: float = 1.0
+    bonus: Floats | None = None  # (parts, arms of the shortlist)
 
 
 class TreeLearner:
@@ -88,9 +93,9 @@ class TreeLearner:
 
     @cached_property
     def singles(self) -> list[int]:
-        """The arms that may go to everyone: those tried on all kinds of user, if any was."""
-        arms = self.arms.tolist()
-        return [arm for arm in arms if self.rewards.untried(arm) <= _FEW_UNTRIED] or arms
+        """The arms that may go to everyone: those with overlap for nearly all, if any has."""
+        arms, lacking = self.arms.tolist(), self.rewards.overlap.shares
+        return [arm for arm in arms if lacking[arm] <= _FEW_LACKING] or arms
 
     @cached_property
     def complexity_penalty(self) -> float:
@@ -187,7 +192,7 @@ class TreeLearner:
         """The gain, in standard errors, that the luckiest of so many splits would show."""
         choices = math.log(splits * max(1, len(self.arms) - 1))
         for split in splits_in(tree) - splits_in(smaller):
-            if len(split.one_of or ()) > 1:  # A set picked by the data.
+            if len(split.one_of or ()) > 1:  # One of about e^(labels / 3) likely sets.
                 choices += len(self.features[split.feature].labels) / 3
         return math.sqrt(2 * choices)
 
@@ -230,25 +235,35 @@ class TreeLearner:
         return whole._histograms - whole._read(left_out)
 
     def _read(self, at: Ints) -> Floats:
-        """A channel for each part and arm, and then the count."""
+        """For each part a channel for each arm and its count; and last, the count of all rows."""
         by_part = [
             pair_histograms(self.features, self.rows[own], self._values[own])
             for part in range(self.parts)
             for own in [at[self._part[at] == part]]
         ]
-        count = sum(histograms[-1:] for histograms in by_part)
-        return np.concatenate([*(histograms[:-1] for histograms in by_part), count])
+        if self.parts == 1:
+            return by_part[0]
+        return np.concatenate([*by_part, sum(histograms[-1:] for histograms in by_part)])
 
     def _weights(self, multipliers: Multipliers) -> Floats:
         """(arms, channels) `_net`, for sums."""
-        rewards = np.kron(multipliers.reward, np.eye(len(self.arms)))
-        return np.column_stack([rewards, -multipliers.cost * self.rewards.cost[self.arms]])
+        each, fixed = np.eye(len(self.arms)), self._fixed(multipliers)
+        by_part = [
+            np.c_[reward * each, own] for reward, own in zip(multipliers.reward, fixed, strict=True)
+        ]
+        return np.hstack([*by_part, np.zeros((len(each), int(self.parts > 1)))])
+
+    def _fixed(self, multipliers: Multipliers) -> Floats:
+        """(parts, arms) what giving an arm adds, whatever its reward."""
+        bonus = np.zeros((self.parts, 1)) if multipliers.bonus is None else multipliers.bonus
+        return bonus - multipliers.cost * self.rewards.cost[self.arms]
 
     def _net(self, multipliers: Multipliers) -> Floats:
         """(rows, arms)"""
         worth = multipliers.reward[self._part, None] if self.parts > 1 else multipliers.reward[0]
         net: Floats = self._values[:, :-1] * worth
-        net -= multipliers.cost * self.rewards.cost[self.arms]
+        fixed = self._fixed(multipliers)
+        net += fixed[0] if multipliers.bonus is None else fixed[self._part]
         return net
 
     def _earned(self, tree: Tree, rows: Ints, net: Floats) -> Floats:

@@ -42,6 +42,8 @@ class Bounded:
 
 
 class Rule(Spec):
+    """One arm for the users who pass some predicates."""
+
     when: tuple[Predicate, ...] = ()  # All must pass.
     arm: dict[str, str]
     share: float | None = None  # Of the log's users.
@@ -76,14 +78,33 @@ class Support(Spec):
     cuts: tuple[float, ...] = ()
 
 
+class Loss(Spec):
+    """What a group gets less from the fair rules than from the recommended ones."""
+
+    group: str
+    reward: float
+
+
 class Fairness(Spec):
+    """What was found when the rules were tested."""
+
     tau: float
     certified: bool
-    gap: Bounded  # The widest gap between two groups' benefits.
+    gap: Bounded  # The widest, between two groups.
     uncovered: tuple[str, ...] = ()  # Combinations of groups with too few rows to be tested.
+    criterion: Literal["outcome", "uplift", "allocation"] | None = None  # Not in format 1.
+    no_harm: bool = False
+    losses: tuple[Loss, ...] = ()  # The largest, if the rules level down: no group gains.
+    # The widest gap in outcome under the recommended rules and under these, if these widen it.
+    widening: tuple[float, float] | None = None
+    # If the recommended rules may be fair: their gap, and how long a log would certify them.
+    recommended_gap: Bounded | None = None
+    rows_needed: int | None = None
 
 
 class RulesFile(Spec):
+    """One set of rules, with all that is needed to apply them and all that is claimed of them."""
+
     kind: Literal["fairbandit rules"]
     format: Literal[1, 2]
     study: str = ""
@@ -223,7 +244,7 @@ def support_of(log: LoggedData, feature: BinnedFeature, *, is_tested: bool) -> S
     return Support.model_validate(known | {"shares": (counts / rows).round(4).tolist()})
 
 
-def combinations(log: LoggedData, features: Sequence[BinnedFeature]) -> dict[str, object]:
+def combinations(features: Sequence[BinnedFeature]) -> dict[str, object]:
     """The values of `features` that occur together, unless all do, or too many."""
     few = [f for f in features if f.values and not (f.labels and (f.level == f.levels - 2).any())]
     if len(few) < 2:

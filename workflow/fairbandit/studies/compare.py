@@ -1,25 +1,32 @@
 """Compare policies on a log: on the fitted model, by replay, and doubly robust."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
 
+from fairbandit.arrays import Ints
 from fairbandit.bandit.audit import Findings
+from fairbandit.bandit.custom import CustomPlayer
 from fairbandit.bandit.environment import Problem
-from fairbandit.bandit.factory import PolicyFactory
+from fairbandit.bandit.factory import PolicyFactory, copy_of
+from fairbandit.bandit.kernel.layout import index_array
+from fairbandit.bandit.kernel.rounds import ROUND
 from fairbandit.bandit.simulation import is_guarded
+from fairbandit.causal.model import Sample
+from fairbandit.config.policy import PolicySpec
 from fairbandit.config.schema import StudySpec
 from fairbandit.errors import listing
-from fairbandit.log_audit.scores import LogScores
-from fairbandit.policy_learning import off_policy
-from fairbandit.policy_learning.learner import LearnedRules
-from fairbandit.policy_learning.off_policy import (
+from fairbandit.fairness.fitted import FittedLog
+from fairbandit.policy_learning import comparison as comparing
+from fairbandit.policy_learning.comparison import (
     BEST_FAIR,
     FITTED,
     LOGGED,
+    MOST_REPLAYED,
     PERSONAL,
     RECOMMENDED,
     REPLAY,
@@ -28,9 +35,10 @@ from fairbandit.policy_learning.off_policy import (
     Comparison,
     HeldOut,
     PolicyValue,
+    RejectionSample,
     profile_arms,
 )
-from fairbandit.policy_learning.replay import MOST_ROWS, RejectionSample, replayer
+from fairbandit.policy_learning.summary import LearnedRules
 from fairbandit.randomness import stream
 from fairbandit.studies.study_type import Sampled
 
@@ -42,24 +50,28 @@ def compare(
     sampled: Sampled,
     problem: Problem,
     findings: Findings,
-    scores: LogScores,
-    advice: LearnedRules,
+    fitted_log: FittedLog,
+    learned: LearnedRules,
 ) -> Comparison:
+    """The rows of comparison.csv."""
     assert sampled.held_out is not None
-    held_out, fitted = HeldOut(scores, sampled.held_out), problem.environment.mean
+    held_out, fitted = (
+        HeldOut(fitted_log.estimator, *fitted_log.profiles(), sampled.held_out),
+        problem.environment.mean,
+    )
     arms = profile_arms(held_out, fitted, findings.gaps.far, findings.thresholds)
-    rows = off_policy.logged_rows(held_out, fitted)
-    rows += off_policy.fixed_rows(SINGLE, None, held_out, fitted, arms.single)
-    rows += off_policy.fixed_rows(PERSONAL, None, held_out, fitted, arms.personal)
+    rows = comparing.logged_rows(held_out, fitted)
+    rows += comparing.fixed_rows(SINGLE, None, held_out, fitted, arms.single)
+    rows += comparing.fixed_rows(PERSONAL, None, held_out, fitted, arms.personal)
     for tau, arm in arms.fair.items():
-        rows += off_policy.fixed_rows(BEST_FAIR, tau, held_out, fitted, arm)
-    everyone = len(scores.ledger)
-    rows.append(PolicyValue(RECOMMENDED, None, ROBUST, None, **vars(advice.reward), rows=everyone))
+        rows += comparing.fixed_rows(BEST_FAIR, tau, held_out, fitted, arm)
+    everyone = len(fitted_log.data)
+    rows.append(PolicyValue(RECOMMENDED, None, ROBUST, None, **vars(learned.reward), rows=everyone))
     even = RejectionSample(held_out, stream(study.seed, "log", study.replicate, "evening out"))
     replayed = list(_replayed_rows(study, problem, held_out, even, findings.thresholds))
     comparison = Comparison(
         (*rows, *replayed),
-        fitted[np.arange(len(fitted)), advice.arm_by_profile],
+        fitted[np.arange(len(fitted)), learned.arm_by_profile],
         arms.fair,
         _why_withheld(replayed, even),
     )
@@ -79,8 +91,8 @@ def _replayed_rows(
     for spec in study.policies:
         # What learns nothing can be replayed on every row, with weights.
         learns = bool(spec.user_class) or spec.index != "uniform"
-        taken = even.taken if learns else np.arange(min(len(held_out.rows), MOST_ROWS))
-        replayed = replayer(factory, spec, problem.offline, held_out.rows.take(taken))
+        taken = even.taken if learns else np.arange(min(len(held_out.rows), MOST_REPLAYED))
+        replayed = _replayer(factory, spec, problem.offline, held_out.rows.take(taken))
         guarded = is_guarded(spec)
         for threshold in thresholds if guarded else thresholds[:1]:
             tau = threshold if guarded else None
@@ -88,11 +100,33 @@ def _replayed_rows(
                 rng = stream(study.seed, "log", study.replicate, "replay", spec.name)
                 chosen = replayed(threshold, rng)
                 if not (learns and even.falls_short(chosen)):
-                    yield from off_policy.replay_rows(
+                    yield from comparing.replay_rows(
                         spec.name, tau, held_out, taken, chosen, weighted=not learns
                     )
                     continue
-            yield from off_policy.withheld_rows(spec.name, tau, held_out)
+            yield from comparing.withheld_rows(spec.name, tau, held_out)
+
+
+def _replayer(
+    factory: PolicyFactory, spec: PolicySpec, learning: Sample, rows: Sample
+) -> Callable[[float, np.random.Generator], Ints]:
+    """For a τ, the arm that the policy picks at each of `rows`."""
+    profile, logged = index_array(rows.profile), np.zeros(len(rows), ROUND)
+    logged["arm"] = rows.arm
+    logged["outcome"] = factory.beliefs.outcomes(rows)
+    logged["reward"] = rows.reward
+    start = cache(lambda tau: factory.start(spec, tau, learning))
+
+    def arms(tau: float, rng: np.random.Generator) -> Ints:
+        chosen = np.zeros(len(rows), np.uint32)
+        if spec.user_class:
+            CustomPlayer(spec, factory.beliefs, learning, tau, rng).replay(profile, logged, chosen)
+        else:
+            policy = copy_of(start(tau * spec.is_bayesian), tau)
+            factory.replay(spec, policy, rng, profile, logged, chosen)
+        return chosen.astype(np.int64)
+
+    return arms
 
 
 def _why_withheld(rows: list[PolicyValue], even: RejectionSample) -> str | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from fairbandit.bandit.audit import Audit, Findings
 from fairbandit.bandit.environment import Problem
@@ -13,17 +14,24 @@ from fairbandit.config.schema import StudySpec
 from fairbandit.data.counts import can_serve
 from fairbandit.data.fetch import fetch
 from fairbandit.data.logged import LoggedData
-from fairbandit.data.sources import file_name
+from fairbandit.data.rows import layout_of
+from fairbandit.data.sources import Origin, file_name, file_of
+from fairbandit.log_audit.confidence import Confidence
 from fairbandit.log_audit.scores import LogScores
 from fairbandit.log_audit.verdict import Evidence
 from fairbandit.paths import slug, user_cache
-from fairbandit.policy_learning.learner import LearnedRules, PolicyLearner
+from fairbandit.policy_learning.evaluation import Evaluation, evaluate
+from fairbandit.policy_learning.learner import PolicyLearner
+from fairbandit.policy_learning.summary import LearnedRules
 from fairbandit.studies.audit import examine
 from fairbandit.studies.learning import draw, estimate, separate, settle_graph
 from fairbandit.studies.log import score_log, weigh
-from fairbandit.studies.recommend import learner_of, recommend
+from fairbandit.studies.recommend import recommend
 from fairbandit.studies.simulation import compile_problem
 from fairbandit.studies.study_type import Sampled, StudyData, study_type
+
+if TYPE_CHECKING:
+    from fairbandit.studies.decisions import Decisions
 
 
 class Stages:
@@ -38,9 +46,9 @@ class Stages:
         self.spec, self.sources = spec, sources
 
     @cached_property
-    def data(self) -> StudyData:
-        """The study's data files, downloaded if need be, and binned."""
-        fetched = {
+    def origins(self) -> dict[str, Origin]:
+        """The study's sources, downloaded if need be."""
+        return {
             name: fetch(
                 name,
                 source,
@@ -49,7 +57,11 @@ class Stages:
             )
             for name, source in self.sources.items()
         }
-        return study_type(self.spec).binarize(fetched)
+
+    @cached_property
+    def data(self) -> StudyData:
+        """The study's data files, binned."""
+        return study_type(self.spec).binarize(self.origins)
 
     @cached_property
     def scores(self) -> LogScores:
@@ -87,8 +99,21 @@ class Stages:
 
     @cached_property
     def learner(self) -> PolicyLearner:
-        return learner_of(self.spec, self.scores)
+        return PolicyLearner(self.spec, self.scores.fitted)
 
     @cached_property
     def advice(self) -> LearnedRules:
-        return recommend(self.spec, self.learner, self.evidence.thresholds)
+        return recommend(self.learner, self.evidence.thresholds)
+
+    def evaluation(self, decisions: "Decisions") -> Evaluation:
+        """What a log says of a user's own decisions."""
+        from fairbandit.studies.decisions import DecisionReader  # It brings in pandas.
+
+        spec, fitted, table = self.spec, self.scores.fitted, self.spec.tables["log"]
+        source = file_of(table, self.origins)
+        assert source is not None
+        reader = DecisionReader(spec, fitted.data, source, layout_of(table))
+        actions = reader.action_probabilities(decisions)
+        thresholds = spec.thresholds or self.evidence.thresholds
+        confidence = Confidence(len(fitted.data), spec.monitor)
+        return evaluate(fitted.estimator, fitted.criterion, actions, thresholds, confidence)

@@ -4,8 +4,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from fairbandit.log_audit.verdict import Evidence
-from fairbandit.policy_learning.learner import LearnedRules
-from fairbandit.policy_learning.off_policy import Comparison
+from fairbandit.policy_learning.comparison import Comparison
+from fairbandit.policy_learning.summary import LearnedRules
 from fairbandit.report.log.answer import assumptions, log_answer
 from fairbandit.report.log.rules import advice_questions, advice_tables
 from fairbandit.report.log.tables import log_tables

@@ -7,8 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from fairbandit.causal.model import describe
-from fairbandit.policy_learning.learner import CERTIFIED, NONE_FOUND, LearnedRules, Performance
 from fairbandit.policy_learning.rules import Bounded
+from fairbandit.policy_learning.summary import CERTIFIED, NONE_FOUND, LearnedRules, Performance
 from fairbandit.report.log.rule_text import shown, whom
 from fairbandit.report.style import BLACK, BLUE, GREY, GROUP_COLOURS, VERMILION, new_figure, short
 from fairbandit.report.text import number, percent
@@ -16,10 +16,10 @@ from fairbandit.report.text import number, percent
 _LINE = 34  # Characters.
 
 
-def draw_rules(advice: LearnedRules, is_rate: bool) -> Figure:
+def draw_rules(learned: LearnedRules, is_rate: bool) -> Figure:
     """A row for each rule: who, how many, what they get, and what that gains."""
-    document, in_points = advice.document, is_rate and advice.value_is_reward
-    if advice.arms == 1:
+    document, in_points = learned.document, is_rate and learned.value_is_reward
+    if learned.arms == 1:
         figure = new_figure(8.4, 0.4)
         axes = figure.subplots()
         axes.text(0.5, 0.5, "The log has no choice of arm, and so no rules.", ha="center")
@@ -63,15 +63,17 @@ def draw_rules(advice: LearnedRules, is_rate: bool) -> Figure:
     return figure
 
 
-def draw_fair_rules(advice: LearnedRules, is_rate: bool) -> Figure:
-    """Value against the widest gap between the groups' benefits."""
+def draw_fair_rules(learned: LearnedRules, is_rate: bool) -> Figure:
+    """Value against the widest gap by the criterion, on the rows that test fair rules."""
     figure = new_figure(6.6, 3.9)
-    axes, unit = figure.subplots(), 100 if is_rate else 1
-    mark = partial(_mark, axes, (unit, unit if advice.value_is_reward else 1))
-    mark(advice.logged, "As logged", color=BLACK, marker="s")
-    if advice.arms > 1:
-        mark(advice.performance, "Recommended", color=VERMILION, marker="D")
-    for fair, marker in zip(advice.fair, "o^vPX<>" * len(advice.fair), strict=False):
+    axes, unit = figure.subplots(), 100 if is_rate or learned.criterion == "allocation" else 1
+    mark = partial(_mark, axes, (unit, 100 if is_rate and learned.value_is_reward else 1))
+    mark(learned.logged, "As logged", color=BLACK, marker="s")
+    if learned.nobody:
+        mark(learned.nobody, "Nobody", color=GREY, marker="s")
+    if learned.arms > 1:
+        mark(learned.recommended, "Recommended", color=VERMILION, marker="D")
+    for fair, marker in zip(learned.fair, "o^vPX<>" * len(learned.fair), strict=False):
         axes.axvline(tau := unit * fair.tau, color=GREY, linestyle=":", linewidth=0.8)
         axes.annotate(
             f"τ = {number(tau, 2)}",
@@ -83,14 +85,18 @@ def draw_fair_rules(advice: LearnedRules, is_rate: bool) -> Figure:
             fontsize=8,
             color=GREY,
         )
-        if fair.status != NONE_FOUND and advice.arms > 1:
+        if fair.status != NONE_FOUND and learned.arms > 1:
             face = BLUE if fair.status == CERTIFIED else "white"
             label = f"τ = {number(tau, 2)}, {fair.status}"
+            if fairness := fair.document.fairness:
+                label += ",\nlevels down" * bool(fairness.losses)
+                label += ",\nwidens the outcome gap" * bool(fairness.widening)
             mark(fair.performance, label, color=BLUE, marker=marker, markerfacecolor=face)
-    benefit = "uplift" if advice.has_control else "reward"
-    axes.set_xlabel(f"Widest gap in {benefit} between two groups{', points' * is_rate}")
+    axes.set_xlabel(
+        f"Widest gap in {learned.criterion} between two groups{', points' * (unit > 1)}"
+    )
     reward = f"Mean reward{', %' * is_rate}"
-    axes.set_ylabel(reward if advice.value_is_reward else "Worth × reward − cost, per user")
+    axes.set_ylabel(reward if learned.value_is_reward else "Worth × reward − cost, per user")
     figure.legend(loc="outside right upper")
     return figure
 

@@ -1,4 +1,4 @@
-"""A log's advice as tidy rows."""
+"""A log's rules as the rows of fair_rules.csv and recommendation.csv."""
 
 from collections.abc import Collection, Iterator
 
@@ -8,37 +8,38 @@ from fairbandit.arrays import Floats, Ints, distinct, total
 from fairbandit.causal.model import Space
 from fairbandit.io.results import Columns
 from fairbandit.log_audit.verdict import Evidence, verdicts
-from fairbandit.policy_learning.learner import NONE_FOUND, LearnedRules
-from fairbandit.policy_learning.off_policy import Comparison
+from fairbandit.policy_learning.comparison import Comparison
 from fairbandit.policy_learning.rules import Bounded
-from fairbandit.report.log.rule_text import instructions
+from fairbandit.policy_learning.summary import LearnedRules
+from fairbandit.report.log.rule_text import instructions, side_effects
 
 # The labels of users in recommendation.csv (rows × features), at about 11 bytes each.
 _MOST_LABELS = 2**22
 
 
-def fair_rows(advice: LearnedRules) -> Iterator[Columns]:
+def fair_rows(learned: LearnedRules) -> Iterator[Columns]:
     """A row per threshold and group."""
-    for fair in advice.fair:
-        rules = (
-            ""
-            if fair.status == NONE_FOUND
-            else " ".join(map(str.strip, instructions(fair.document)))
-        )
+    for fair in learned.fair:
+        document, performance = fair.document, fair.performance
+        assert document.value and document.fairness
+        lines = [*side_effects(document), *instructions(document)] if fair.found else []
         for effect in fair.groups:
             yield (
-                {"tau": fair.tau, "status": fair.status, "rules": rules}
-                | _ends("gap", fair.performance.gap)
-                | _ends("value", fair.performance.value)
+                {"tau": fair.tau, "status": fair.status, "rules": " ".join(map(str.strip, lines))}
+                | _ends("gap", performance.gap)
+                | _ends("value", document.value)
                 | _ends("price", fair.price)
-                | {"cost": fair.performance.cost, "group": effect.group}
+                | {"cost": performance.cost, "group": effect.group}
                 | _ends("benefit", effect.benefit)
                 | _ends("change", effect.change)
+                | _ends("outcome", performance.outcomes[effect.at])
+                | _ends("outcome_gap", performance.outcome_gap)
+                | {"criterion": learned.criterion, "rows_needed": document.fairness.rows_needed}
             )
 
 
 def recommendation_rows(
-    advice: LearnedRules, comparison: Comparison, evidence: Evidence, modelled: Collection[str]
+    learned: LearnedRules, comparison: Comparison, evidence: Evidence, modelled: Collection[str]
 ) -> Iterator[Columns]:
     """A row per threshold and profile.
 
@@ -47,21 +48,21 @@ def recommendation_rows(
     """
     space, gaps = evidence.space, evidence.profiles
     others = np.arange(len(space.groups)) != space.group[:, None]
-    at = np.arange(len(space.profiles)), advice.arm_by_profile
+    at = np.arange(len(space.profiles)), learned.arm_by_profile
     low = np.where(others, gaps.low[at], np.inf).min(axis=1)
     high = np.where(others, gaps.high[at], -np.inf).max(axis=1)
     named = space.roles.users
     if space.profiles.size * len(comparison.fair_arm) > _MOST_LABELS:
-        read = {predicate.feature for predicate in advice.document.predicates}
+        read = {predicate.feature for predicate in learned.document.predicates}
         named = tuple(name for name in named if name in modelled or name in read)
-    profiles, shares = _merged(space, named, advice.arm_by_profile, evidence.users)
+    profiles, shares = _merged(space, named, learned.arm_by_profile, evidence.users)
     blank, codes = dict.fromkeys(space.roles.users, ""), space.user_codes(named)
     for tau, fair in comparison.fair_arm.items():
         verdict = verdicts(gaps.near[at], gaps.far[at], tau)
         for profile, share in zip(profiles, shares, strict=True):
             yield {
                 **_prefixed("user", blank | space.labels(named, codes[profile])),
-                **_prefixed("arm", space.arm_labels(advice.arm_by_profile[profile])),
+                **_prefixed("arm", space.arm_labels(learned.arm_by_profile[profile])),
                 "share": share,
                 "expected_reward": comparison.expected[profile],
                 "gap_low": low[profile],
@@ -69,7 +70,7 @@ def recommendation_rows(
                 "tau": tau,
                 "verdict": str(verdict[profile]),
                 **_prefixed("fair_arm", space.arm_labels(fair[profile])),
-                **_ends("policy_value", advice.reward),
+                **_ends("policy_value", learned.reward),
             }
 
 

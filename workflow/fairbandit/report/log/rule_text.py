@@ -1,6 +1,8 @@
 """Rules as sentences, and what to tell someone who applies them to a batch of users."""
 
+import html
 import math
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Literal, NamedTuple
 
@@ -9,8 +11,10 @@ import numpy as np
 from fairbandit.causal.model import describe
 from fairbandit.errors import listing, suggest
 from fairbandit.io.table import Labels
-from fairbandit.policy_learning.rules import Bounded, Rule, RuleList, RulesFile
+from fairbandit.policy_learning.rules import Bounded, Fairness, Rule, RuleList, RulesFile
+from fairbandit.report.text import joined, number, percent
 
+COMPARED = {"outcome": "outcomes", "uplift": "uplifts", "allocation": "shares of each arm"}
 _ARMS_SHOWN = 8
 ALL_FAMILIAR = "None is outside the log's experience."
 _CAUSES = 4  # Named in one sentence.
@@ -60,21 +64,114 @@ def figured(document: RulesFile) -> list[str]:
 
 
 def sentences(document: RulesFile) -> list[str]:
-    """All that a file of rules says: the rules with their figures, and how fair they are."""
-    lines = figured(document)
+    """All that a file of rules says: any side effects, the rules, and how fair they are."""
     if document.edited:
-        return [*lines, edited(document)]
-    if fairness := document.fairness:
-        claim = "Certified" if fairness.certified else "Not certified"
+        return [edited(document), *figured(document)]
+    return [*side_effects(document), *figured(document), *claims(document)]
+
+
+def claims(document: RulesFile) -> list[str]:
+    """Whether the rules are certified, and what that covers."""
+    if not (fairness := document.fairness):
+        return []
+    compared = COMPARED[fairness.criterion] if fairness.criterion else "benefits"
+    return [
+        f"{'Certified' if fairness.certified else 'Not certified'} fair at τ = {fairness.tau:g}: "
+        f"the widest gap between the groups' {compared} is {shown(fairness.gap)}.",
+        *uncovered(document),
+    ]
+
+
+def side_effects(document: RulesFile, size: Callable[[float], str] = number) -> list[str]:
+    """What to know before using fair rules. `size` says an amount of reward."""
+    if not (fairness := document.fairness):
+        return []
+    lines = []
+    if fairness.losses:
+        lost = joined([f"{loss.group} loses {size(loss.reward)}" for loss in fairness.losses])
         lines.append(
-            f"{claim} fair at τ = {fairness.tau:g}: the widest gap between the groups' benefits "
-            f"is {shown(fairness.gap)}."
+            f"These rules level down: against the recommended rules, no group is shown to gain, "
+            f"and {lost}."
         )
-        lines += uncovered(document)
-    return lines
+    if fairness.widening:
+        before, after = map(size, fairness.widening)
+        lines.append(
+            f"{'They' if lines else 'These rules'} widen the gap in outcome between the groups, "
+            f"from {before} under the recommended rules to {after}."
+        )
+    if lines:
+        harm = (
+            "`recommend.no_harm` protects only the group that is worst off"
+            if fairness.no_harm
+            else "`recommend.no_harm: true` forbids taking from the group that is worst off"
+        )
+        equal = COMPARED[fairness.criterion or "uplift"]
+        lines.append(
+            f"`criterion` chooses what is made equal (here, the groups' {equal}), and {harm}."
+        )
+    gap = fairness.recommended_gap
+    few = too_few_rows(fairness, size)
+    return [*few, *lines] if gap and gap.value <= fairness.tau else [*lines, *few]
+
+
+def too_few_rows(fairness: Fairness, size: Callable[[float], str] = number) -> list[str]:
+    """That the recommended rules may be fair as they are, and what log would show it."""
+    if not ((gap := fairness.recommended_gap) and fairness.rows_needed):
+        return []
+    say = percent if fairness.criterion == "allocation" else size
+    found = f"their gap is {say(gap.value)}, and could be up to {say(gap.high)}"
+    if gap.value <= fairness.tau:
+        return [
+            f"The recommended rules look fair, but this log is too small to certify them: {found}. "
+            f"About {fairness.rows_needed:,} rows would settle it. Until then, whatever is given "
+            "up is the price of too few rows, and not of fairness."
+        ]
+    return [
+        f"This log is too small to tell whether the recommended rules are fair: {found}. If they "
+        f"have no real gap, about {fairness.rows_needed:,} rows would certify them."
+    ]
+
+
+def none_found(fairness: Fairness) -> str:
+    """Why `Study.recommend` has no rules to give."""
+    harm = " that take nothing from the group that is worst off" * fairness.no_harm
+    lines = [
+        f"no fair rules{harm} were found at τ = {fairness.tau:g}. The closest leave a gap of "
+        f"{shown(fairness.gap)} between two groups' {COMPARED[fairness.criterion or 'uplift']}."
+    ]
+    return " ".join(lines + too_few_rows(fairness))
+
+
+def as_html(document: RulesFile) -> str:
+    """The rules as a table for a notebook, with any side effects above it and the claims below."""
+    rows = [["Users", "Share", "Send", f"Gain for each, over {document.gain_over or 'nothing'}"]]
+    for tree in document.trees:
+        drawn = f"{_percent(tree.chance)} at random: " * (tree.chance < 1)
+        for rule in tree.rules:
+            share = "" if rule.share is None else _percent(tree.chance * rule.share)
+            gain = shown(rule.gain) if rule.gain else ""
+            rows.append([drawn + whom(rule, tree, document), share, describe(rule.arm), gain])
+    table = "".join(
+        f"<tr>{''.join(f'<{tag}>{html.escape(cell)}</{tag}>' for cell in row)}</tr>"
+        for at, row in enumerate(rows)
+        for tag in ["td" if at else "th"]
+    )
+    above, below = (
+        ([edited(document)], []) if document.edited else (side_effects(document), claims(document))
+    )
+    before, after = (
+        f"<p>{re.sub('`([^`]*)`', _code, html.escape(' '.join(lines)))}</p>" * bool(lines)
+        for lines in (above, below)
+    )
+    return f'<div class="tex2jax_ignore mathjax_ignore">{before}<table>{table}</table>{after}</div>'
+
+
+def _code(found: re.Match[str]) -> str:
+    return f"<code>{found[1]}</code>"
 
 
 def uncovered(document: RulesFile) -> list[str]:
+    """The tiny combinations of groups that a certificate leaves out."""
     names = document.fairness.uncovered if document.fairness else ()
     return [f"That leaves out {listing(names, 5)}, for want of rows."] if names else []
 
@@ -93,8 +190,8 @@ def shown(found: Bounded) -> str:
         return f"{found.value:.3g}"
     decimals = max(0, 1 - math.floor(math.log10(width)))
     value, low, high = (
-        f"{round(number, decimals) + 0.0:,.{decimals}f}".replace("-", "−")
-        for number in (found.value, found.low, found.high)
+        f"{round(end, decimals) + 0.0:,.{decimals}f}".replace("-", "−")
+        for end in (found.value, found.low, found.high)
     )
     return f"{value} ({low} to {high})"
 
@@ -135,12 +232,11 @@ def unknown_label(feature: str, label: str, known: Sequence[str]) -> str:
 def shifted(document: RulesFile, shifts: Sequence[Shift]) -> str:
     """The warning about a batch whose mix of users is not the log's."""
     users, logged, now = shifts[0]
-    claims = ["the estimated gain", *["the budget"] * (document.budget is not None)]
-    claims += ["the certificate"] * bool(document.fairness and document.fairness.certified)
-    *others, last = claims
+    made = ["the estimated gain", *["the budget"] * (document.budget is not None)]
+    made += ["the certificate"] * bool(document.fairness and document.fairness.certified)
     return (
         f"This batch's mix of users differs from the log's: {_percent(now)} have {users}, against "
-        f"{_percent(logged)} in the log. So {', '.join(others)}{' and ' * bool(others)}{last} may "
+        f"{_percent(logged)} in the log. So {joined(made)} may "
         "not hold for it."
     )
 

@@ -7,10 +7,22 @@ from typing import Protocol
 
 from fairbandit.config.schema import StudySpec
 from fairbandit.log_audit.verdict import UNFAIR
-from fairbandit.policy_learning.learner import CERTIFIED, NONE_FOUND, FairRules, LearnedRules
-from fairbandit.policy_learning.off_policy import FITTED, REPLAY, ROBUST, Comparison, PolicyValue
+from fairbandit.policy_learning.comparison import FITTED, REPLAY, ROBUST, Comparison, PolicyValue
 from fairbandit.policy_learning.rules import Bounded
-from fairbandit.report.log.rule_text import instructions, shown, uncovered
+from fairbandit.policy_learning.summary import (
+    CERTIFIED,
+    FairRules,
+    LearnedRules,
+    Performance,
+)
+from fairbandit.report.log.rule_text import (
+    COMPARED,
+    instructions,
+    shown,
+    side_effects,
+    too_few_rows,
+    uncovered,
+)
 from fairbandit.report.log.wording import Wording, joined
 from fairbandit.report.table import Table
 from fairbandit.report.text import number, percent, with_range
@@ -32,6 +44,7 @@ class Advised(Protocol):
 
 
 def advice_questions(results: Advised) -> list[tuple[str, str]]:
+    """The report's questions about what to do, each with its answer."""
     advice, words = results.advice, results.wording
     if advice.arms == 1:
         return [("What would fairness cost?", _without_a_choice(advice, words))]
@@ -44,48 +57,54 @@ def advice_questions(results: Advised) -> list[tuple[str, str]]:
 
 
 def advice_tables(results: Advised) -> list[Table]:
+    """The tables that go with `advice_questions`."""
     if results.advice.arms == 1:
         return []
-    return [_fair_table(results.advice, results.wording), _comparison_table(results.comparison)]
+    return [policy_table(results.advice, results.wording), _comparison_table(results.comparison)]
 
 
 def recommendation(advice: LearnedRules, words: Wording) -> str:
+    """The recommended rules, what they earn, and what they assume."""
     lines = list(map(str.strip, instructions(advice.document, partial(_worth, advice, words))))
     if advice.improvement.low <= 0:
         lines.insert(0, "No rules are shown to beat what the log did. This is the best guess.")
-    value, as_logged = advice.performance.value, advice.logged.value.value
+    value, as_logged = advice.value, advice.logged_value.value
     earned, logged = f"earn {shown(value)} a user", number(as_logged)
     if advice.value_is_reward:
         earned, logged = f"reach {_level(advice.reward, words)}", words.level(as_logged)
     lines.append(
-        f"CrossValidated on rows that did not choose them, the rules {earned}"
+        f"Judged on rows that did not choose them, the rules {earned}"
         f"{' after costs' * advice.has_cost}, against {logged} as logged."
     )
     if not advice.has_cost:
         lines.append("The arms were taken to be free; `recommend.cost` gives them a price.")
-    if advice.budget is not None:
+    if (budget := advice.document.budget) is not None:
         lines.append(
-            f"It costs {number(advice.performance.cost)} a user, of a budget of {advice.budget:g}."
+            f"It costs {number(advice.document.cost or 0)} a user, of a budget of {budget:g}."
         )
-    if advice.untried:
+    if advice.lacking_overlap:
         lines.append(
-            f"For {percent(advice.untried)} of users the log never tried that arm on their kind, "
-            "so the interval allows any reward for them."
+            f"For {percent(advice.lacking_overlap)} of users the log all but never tried that "
+            "arm on users like them, so the interval allows any reward for them."
         )
     if advice.sensitive_read and advice.blind_price:
         lines.append(
             f"The rules read {' and '.join(advice.sensitive_read)}, which is sensitive. Keeping it "
             f"out with `recommend.blind` would cost {_worth(advice, words, advice.blind_price)}."
         )
-    if broken := [fair.tau for fair in advice.fair if advice.performance.gap.low > fair.tau]:
+    if broken := [fair.tau for fair in advice.fair if advice.gap.low > fair.tau]:
         lines.append(
-            f"They go by value alone, and look unfair at a threshold of {words.size(max(broken))}."
+            "They were chosen only to earn the most, and look unfair at a threshold of "
+            f"{_sizes(advice, words, [max(broken)])}."
         )
     return " ".join(lines)
 
 
 def personalising(advice: LearnedRules, words: Wording) -> str:
-    single = f"the best choice for everyone alike, {advice.single}"
+    """Whether a tree is shown to beat one arm for everyone."""
+    single = f"the best choice for everyone alike, {advice.single[0]}"
+    if len(advice.single) > 1:
+        single = f"the best choice for everyone alike, a lottery between {joined(advice.single)}"
     if advice.personal_gain is None:
         return f"No kind of user was found to do better with another arm than with {single}."
     gain = _worth(advice, words, advice.personal_gain)
@@ -101,16 +120,10 @@ def fairness(
     advice: LearnedRules, words: Wording, *, monitor: bool = False
 ) -> list[tuple[str, str]]:
     """How the recommended rules stand; then an answer for each run of thresholds that agree."""
-    gap, benefit = advice.performance.gap, "uplift" if advice.has_control else "reward"
     lines = [
-        f"Under the recommended rules, the widest gap in {benefit} between two groups is "
-        f"{_size(gap, words)}."
+        f"Under the recommended rules, the widest gap between two groups' "
+        f"{COMPARED[advice.criterion]} is {_gap(advice, advice.gap, words)}."
     ]
-    if any(gap.value <= fair.tau and not fair.is_recommended for fair in advice.fair):
-        lines.append(
-            "Where that is within a threshold, what follows is the cost of proving fairness on "
-            "half of this log. More rows would lower it."
-        )
     if left_out := advice.fair and uncovered(advice.fair[0].document):
         lines.append(f"{left_out[0]} So does all that follows.")
     if not advice.trusted:
@@ -118,14 +131,13 @@ def fairness(
     if monitor:
         lines.append("Unlike the verdict, a certificate of rules holds for one look at the log.")
     points = [("What would fairness cost?", " ".join(lines))]
-    for _, run in groupby(advice.fair, lambda fair: (fair.status, instructions(fair.document))):
-        fairs = list(run)
-        taus = words.sizes(fair.tau for fair in fairs)
-        points.append((f"With the gap within {taus}?", _fair(advice, fairs[-1], words)))
+    for said, run in groupby(advice.fair, lambda fair: _fair(advice, fair, words)):
+        points.append((f"With the gap within {_sizes(advice, words, [f.tau for f in run])}?", said))
     return points
 
 
 def learners(results: Advised) -> str:
+    """Whether replay shows a bandit policy to beat the rules."""
     comparison, tau, words = results.comparison, results.focus, results.wording
     rows = [row for row in comparison.replayed() if math.isfinite(row.value)]
     kinds = {
@@ -154,33 +166,45 @@ def _without_a_choice(advice: LearnedRules, words: Wording) -> str:
 
 
 def _fair(advice: LearnedRules, fair: FairRules, words: Wording) -> str:
-    gap = _size(fair.performance.gap, words)
-    if fair.status == NONE_FOUND:
-        return f"No fair rules were found. The closest leave a gap of {gap}."
+    document, gap = fair.document, _gap(advice, fair.performance.gap, words)
+    assert document.fairness
+    if not fair.found:
+        harm = " that take nothing from the group that is worst off" * document.fairness.no_harm
+        said = f"No fair rules{harm} were found. The closest leave a gap of {gap}."
+        return " ".join([said, *too_few_rows(document.fairness, words.size)])
+    lines = side_effects(document, words.size)
     if fair.is_recommended:
         if fair.status == CERTIFIED:
             return "The recommended rules are certified fair, so fairness costs nothing."
-        return "The recommended rules may be fair, but the log cannot certify them, or any others."
-    price = f"That costs {_worth(advice, words, fair.price)}."
-    if fair.price.value <= 0:
-        price = (
-            f"That is not shown to cost anything: the loss is {_worth(advice, words, fair.price)}."
-        )
+        return " ".join(lines) or "The recommended rules may be fair, but cannot be certified."
     if fair.helps_nobody:
         claim = "shown" if fair.status == CERTIFIED else "estimated"
-        return f"The only rules {claim} to be fair help nobody: all get the control. {price}"
-    claim = (
-        "are certified fair"
-        if fair.status == CERTIFIED
-        else "aim to be fair, but are not certified"
-    )
-    lines = [
-        *map(str.strip, instructions(fair.document)),
-        f"These rules {claim}: the gap is {gap}.",
+        lines.append(f"The best rules {claim} to be fair help nobody: all get the control.")
+        return " ".join([*lines, _price(advice, fair, words)])
+    claim = "are certified" if fair.status == CERTIFIED else "are not certified, but aim to be"
+    lines += [
+        *map(str.strip, instructions(document)),
+        f"These rules {claim} fair: the gap is {gap}.",
     ]
     if fair.sensitive_read:
         lines.append(f"They read {' and '.join(fair.sensitive_read)}, which is sensitive.")
-    return " ".join([*lines, price, _effects(fair, words)])
+    lines.append(_price(advice, fair, words))
+    return " ".join(lines if document.fairness.losses else [*lines, _effects(fair, words)])
+
+
+def _price(advice: LearnedRules, fair: FairRules, words: Wording) -> str:
+    """With the gain that it comes out of, since the testing rows' may differ from the log's."""
+    price = _worth(advice, words, fair.price)
+    if fair.price.low <= 0:
+        return f"That is not shown to cost anything: the loss is {price}."
+    gain = advice.nobody and advice.recommended.value.value - advice.nobody.value.value
+    if not gain or gain < fair.price.value * (1 - 1e-9):
+        return f"That costs {price}."
+    whole = words.size(gain) if advice.value_is_reward else number(gain)
+    return (
+        f"That costs {price}, of the {whole} that the recommended rules gain over the control on "
+        "the same half of the log."
+    )
 
 
 def _effects(fair: FairRules, words: Wording) -> str:
@@ -191,7 +215,9 @@ def _effects(fair: FairRules, words: Wording) -> str:
     }
     said = [
         f"{verb} by "
-        + joined(f"{words.size(abs(e.change.value))} for {words.group(*e.at)}" for e in found)
+        + joined(
+            f"{words.size(abs(e.change.value))} for {words.group(e.at[1], e.at[0])}" for e in found
+        )
         for verb, found in changes.items()
         if found
     ]
@@ -217,25 +243,64 @@ def _worth(advice: LearnedRules, words: Wording, change: Bounded) -> str:
     return f"{shown(change)} a user"
 
 
-def _fair_table(advice: LearnedRules, words: Wording) -> Table:
-    rows = tuple(
-        (
-            *((f"{fair.tau:g}", fair.status) if at == 0 else ("", "")),
-            effect.group,
-            _size(effect.benefit, words),
-            _size(effect.change, words) if effect.change.low < effect.change.high else "none",
-            _worth(advice, words, fair.price) if at == 0 else "",
-        )
-        for fair in advice.fair
-        for at, effect in enumerate(fair.groups)
-    )
+def _gap(advice: LearnedRules, found: Bounded, words: Wording) -> str:
+    """A gap by the criterion. One in allocation is in points of a share, whatever the reward."""
+    if advice.criterion != "allocation":
+        return _size(found, words)
+    return f"{100 * found.value:.1f} points ({100 * found.low:.1f} to {100 * found.high:.1f})"
+
+
+def _sizes(advice: LearnedRules, words: Wording, taus: list[float]) -> str:
+    if advice.criterion != "allocation":
+        return words.sizes(taus)
+    return f"{joined([number(100 * tau) for tau in taus], 'or')} points"
+
+
+def policy_table(advice: LearnedRules, words: Wording) -> Table:
+    """The log, the control, the recommended rules and the fair ones, all on the same rows."""
+    policies: list[tuple[str, Performance]] = [("As logged", advice.logged)]
+    if advice.nobody:
+        policies.append((f"Nobody: {advice.document.gain_over} for all", advice.nobody))
+    policies.append(("Recommended rules", advice.recommended))
+    for _, run in groupby(advice.fair, lambda fair: (fair.status, instructions(fair.document))):
+        fairs = list(run)
+        fair, taus = fairs[0], _sizes(advice, words, [each.tau for each in fairs])
+        fairness = fair.document.fairness
+        assert fairness
+        notes = [fair.status if fair.found else "none found; the closest"]
+        notes += ["levels down"] * bool(fairness.losses)
+        notes += ["widens the gap in outcome"] * bool(fairness.widening)
+        policies.append((f"Fair rules within {taus} ({', '.join(notes)})", fair.performance))
+    groups = list(advice.logged.outcomes)
+    is_outcome = advice.criterion == "outcome" and not advice.held_fixed
+    fixed = f", with {joined(advice.held_fixed)} held fixed" if advice.held_fixed else ""
+    header = [
+        "Policy",
+        "Value",
+        *(f"Outcome of {words.group(group, grouping)}" for grouping, group in groups),
+        "Widest gap in outcome",
+        *[f"Widest gap in {advice.criterion}{fixed}"] * (not is_outcome),
+    ]
+    rows = [
+        [
+            name,
+            _level(found.value, words) if advice.value_is_reward else shown(found.value),
+            *(_level(found.outcomes[at], words) for at in groups),
+            _size(found.outcome_gap, words),
+            *[_gap(advice, found.gap, words)] * (not is_outcome),
+        ]
+        for name, found in policies
+    ]
+    cells = [tuple(row) for row in (header, *rows)]
+    if len(header) > len(cells) + _GROUPS_NAMED:  # Many groups read better down the page.
+        cells = list(zip(*cells, strict=True))
+    value = "the mean reward" if advice.value_is_reward else "worth × reward − cost, for each user"
     caption = (
-        "What each group gets under the fair rules, and how that differs from the recommended "
-        "ones, on the half of the log that did not choose them (95% intervals). Where none were "
-        "found, the figures are for the closest."
+        f"Each policy on the same {advice.tested_rows:,} rows, the half of the log that did not "
+        f"choose the fair rules (95% intervals). Value is {value}. The recommended rules' figures "
+        "in the text use all rows, so they differ a little."
     )
-    benefit = "Uplift" if advice.has_control else "Reward"
-    return Table(caption, ("τ", "Fair rules", "Group", benefit, "Change", "Cost"), rows, 3)
+    return Table(caption, cells[0], tuple(cells[1:]))
 
 
 def _comparison_table(comparison: Comparison) -> Table:

@@ -3,18 +3,18 @@
 from fairbandit.deployment.rules import Rules, save_fair_rules
 from fairbandit.io.archive import load, save
 from fairbandit.io.results import read_parquet, write_csv
-from fairbandit.policy_learning.learner import NONE_FOUND
+from fairbandit.policy_learning.learner import PolicyLearner
 from fairbandit.report.log.rule_rows import fair_rows, recommendation_rows
 from fairbandit.runner.job import Job
-from fairbandit.studies.recommend import learner_of, recommend
+from fairbandit.studies.recommend import recommend
 
 
 def run_recommend(job: Job) -> None:
     """Find a log's rules, the best ones and the fair ones."""
-    learner = learner_of(job.study, load(job.input["scores"]))
-    advice = recommend(job.study, learner, load(job.input["evidence"]).thresholds)
+    learner = PolicyLearner(job.study, load(job.input["scores"]).fitted)
+    advice = recommend(learner, load(job.input["evidence"]).thresholds)
     Rules(advice.document).save(job.output["recommended"])
-    found = [Rules(fair.document) for fair in advice.fair if fair.status != NONE_FOUND]
+    found = [Rules(fair.document) for fair in advice.fair if fair.found]
     save_fair_rules(job.output["fair"], found)
     write_csv(job.output["table"], list(fair_rows(advice)))
     save(job.output["advice"], advice)
@@ -28,7 +28,9 @@ def run_compare(job: Job) -> None:
     sampled, problem, findings = map(
         load, (job.input["sample"], job.input["problem"], job.input["findings"])
     )
-    comparison = compare(job.study, sampled, problem, findings, load(job.input["scores"]), advice)
+    comparison = compare(
+        job.study, sampled, problem, findings, load(job.input["scores"]).fitted, advice
+    )
     trials = (
         read_parquet(path).to_pylist() for path in (job.input["summary"], job.input["groups"])
     )

@@ -64,3 +64,14 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+@pytest.mark.slow
+def test_the_regrets_beside_the_papers_claims_are_todays():
+    page = (WORKFLOW / "docs" / "reproduction.md").read_text(encoding="utf-8")
+    names = {"Random play": "uniform", "F-UCB with our guard (`f-ucb-tight`)": "f-ucb-tight"}
+    names |= {name: name.lower() for name in ("UCB", "C-UCB", "D-UCB", "F-UCB")}
+    trials = fairbandit.load_study("email-campaign").simulate([*names.values()], thresholds=[0.3])
+    for name, policy in names.items():
+        (row,) = re.findall(rf"^\| {re.escape(name)} \|.* (\d+) \|$", page, re.MULTILINE)
+        assert int(row) == round(trials[trials.policy == policy].regret.mean()), name

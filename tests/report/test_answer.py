@@ -16,6 +16,7 @@ STUDY = {"users": {"s": [0, 1]}, "sensitive": "s", "arms": {"a": [0, 1]}, "thres
 
 def scores(policy, regret, **changes):
     row = {"policy": policy, "regret": regret, "unfair": 0, "unfair_arm": 0, "fallbacks": 0}
+    row |= {"unfair_certain": changes.get("unfair", 0)}
     return row | {"false_certificates": 0, "policy_gap": 0.0} | changes
 
 
@@ -89,6 +90,8 @@ def test_the_best_policy_is_the_best_of_the_fairest(answer):
     text = answer("0.3 * s * a", rows)[1]
     assert "good (near is too close to tell apart). At τ = 0.1 it was unfair in 0 of" in text
     assert "rash lost only 1, but was unfair in 900 rounds" in text
+    unsure = [scores("one", 1, unfair=9, unfair_certain=4)]
+    assert "it may have been unfair in 9 of" in answer("0.3 * s * a", unsure)[1]
     assert "too close" not in answer("0.3 * s * a", rows, trials=1)[1]
 
 

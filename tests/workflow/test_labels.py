@@ -115,7 +115,7 @@ def test_a_browser_shows_them_as_text_and_asks_for_nothing(folder, tmp_path):
     page = json.loads(html.unescape(re.search("<pre>(.*?)</pre>", dom)[1]))
     assert page["title"] == "Fairness report"
     assert (page["markup"], page["requests"], page["overflow"]) == (0, 0, 0)
-    assert len(page["widths"]) == 9
+    assert len(page["widths"]) == 10
     assert min(page["widths"]) > 300
     for label in (TITLE, NAME, SENSITIVE, POLICY, *GROUPS, *ARMS):
         assert label in page["text"]

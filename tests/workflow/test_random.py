@@ -14,7 +14,7 @@ def test_a_run_ranks_the_policies_over_all_models(tmp_path):
     keys = {"random": {}, "replicates": 4, "trials": 3, "rounds": 300, "sample": 500}
     keys |= {"policies": ["uniform", "d-ts", "f-ts-warm"], "vary": {"learn": [False, True]}}
     said = run(tmp_path, "run", write_study(tmp_path, keys), "--cores", 1)
-    assert "study: 4 random models" in said
+    assert "study: The policies are compared on 4 random models" in said
     assert "Best policy with learn = true" in said
     results = tmp_path / "results" / "study"
     models = pd.read_parquet(results / "models.parquet")

@@ -172,6 +172,8 @@ def comparison_table(results: Results) -> Table:
         "always playing the best arm, fair or not. A fallback is a round in which a guard could "
         "certify no arm as fair."
     )
+    if any(row["unfair_certain"] < row["unfair"] for row in rows):
+        caption += " Unfair rounds include those whose gap the model leaves open."
     if "unfair_arm" in columns:
         caption += " A mixing guard is fair on average, so the arm that it draws may be unfair."
     if any(policy.is_bayesian for policy in policies):
@@ -204,7 +206,7 @@ def nothing_to_draw(results: Results) -> dict[str, str]:
         found["unfair"] = f"No policy was unfair in any round at τ = {tau:g}."
     elif len(unfair) == 1 < len(rows):
         found["unfair"] = (
-            f"At τ = {tau:g}, every policy was unfair in {number(unfair.pop())} rounds."
+            f"At τ = {tau:g}, every policy {_was(rows[0])} unfair in {number(unfair.pop())} rounds."
         )
     if not any(row["fallbacks"] for row in rows):
         found["fallbacks"] = f"No policy had to fall back in any round at τ = {tau:g}."
@@ -290,8 +292,9 @@ def best_policy(results: Results) -> tuple[str, str]:
     faults = _faults(results, best["policy"])
     name = qualified_name(best["policy"], spec, close, faults)
     why = (
-        f"At τ = {tau:g} it was unfair in {number(best['unfair'])} of {spec.rounds:,} rounds. Of "
-        f"the policies that were as fair, it lost the least reward: {number(best['regret'])}."
+        f"At τ = {tau:g} it {_was(best)} unfair in {number(best['unfair'])} of {spec.rounds:,} "
+        f"rounds. Of the policies that were as fair, it lost the least reward: "
+        f"{number(best['regret'])}."
     )
     if best["unfair_arm"] > best["unfair"] + 0.5:
         why += mixing_sentence(best)
@@ -308,6 +311,11 @@ def best_policy(results: Results) -> tuple[str, str]:
     if not is_as_fair(greedy := min(rows, key=lambda row: row["regret"]), rows):
         why += greedy_sentence(greedy)
     return name, why
+
+
+def _was(row: Scored) -> str:
+    """The score `unfair` also counts the rounds whose gap the model leaves open."""
+    return "was" if row["unfair_certain"] == row["unfair"] else "may have been"
 
 
 def qualified_name(best: str, study: StudySpec, close: Sequence[Scored], faults: list[str]) -> str:
@@ -335,7 +343,7 @@ def mixing_sentence(row: Scored) -> str:
 def greedy_sentence(row: Scored) -> str:
     """What a policy gained by being unfair."""
     return (
-        f" {row['policy']} lost only {number(row['regret'])}, but was unfair in "
+        f" {row['policy']} lost only {number(row['regret'])}, but {_was(row)} unfair in "
         f"{number(row['unfair'])} rounds."
     )
 
@@ -357,21 +365,23 @@ def certificates(results: Results) -> str | None:
             by_basis.setdefault(caveat_of(policy, results.findings.assumptions), []).append(
                 policy.name
             )
-    sentences = ["A certificate is a policy's claim that its choice is fair."] * bool(by_basis)
-    for (rests_on, warning), names in by_basis.items():
-        whose = "These" if len(by_basis) == 1 else f"Those of {joined(names)}"
-        sentences += [f"{whose} rest on {rests_on}.", *filter(None, [warning])]
     broken = [row for policy in results.policies if (row := _most_false(results, policy))]
+    if not (by_basis or broken):
+        return None
+    lines = ["A certificate is a policy's claim that its choice is fair."]
     if broken:
         counts = [
             f"{number(row['false_certificates'])} rounds of a trial for {row['policy']} at "
             f"τ = {row['tau']:g}"
             for row in broken
         ]
-        sentences.append(f"Some were false: on average {'; '.join(counts)}.")
-    elif sentences and results.knows_truth:
-        sentences.append("None was false in these trials.")
-    return " ".join(sentences) or None
+        lines[0] += f" Some were false: on average {'; '.join(counts)}."
+    elif results.knows_truth:
+        lines[0] += " None was false in these trials."
+    for (rests_on, warning), names in by_basis.items():
+        whose = "These" if len(by_basis) == 1 else f"Those of {joined(names)}"
+        lines.append(f"{whose} rest on {rests_on}. {warning or ''}".strip())
+    return "\n".join(lines)
 
 
 def _faults(results: Results, policy: str) -> list[str]:

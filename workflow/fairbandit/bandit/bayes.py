@@ -7,13 +7,15 @@ From time to time the policy *refits*: it draws some hundreds of causal models f
   its gap past. The guard certifies the arm if that is within τ, or mixes by it, as for any policy.
 - The *veto* protects against a prior that is wrong. Where the raw rewards of a profile and its twin
   show a gap that is two standard errors from the model's, the bound is at least that raw gap. So
-  raw data can withdraw a certificate, and never grant one.
+  raw data can withdraw a certificate, and never grant one. The same test is made of raw gaps pooled
+  over many profiles and arms, which shows a gap that is too small to see in any one of them.
 - A fallback plays the arm that the fewest draws found unfair.
 - The index is Thompson's: each round takes the arms' means from one of the same draws.
 
 This is a statement of belief under a prior, and no guarantee for the worst case.
 """
 
+import logging
 import math
 from collections.abc import Iterator
 from dataclasses import replace
@@ -39,9 +41,11 @@ from fairbandit.causal.model import Population
 from fairbandit.config.policy import PolicySpec
 from fairbandit.randomness import stream
 
+log = logging.getLogger("fairbandit")
 NEVER = 2**62  # The time of the next refit, for a policy that has none.
 _DRAWS_PAST_THE_BOUND = 4  # So α = 0.01 takes 400 draws.
-_VETO_ERRORS = 2.0
+VETO_ERRORS = 2.0
+_TINY = 1e-24  # Keeps the precision of a reward without noise finite.
 _POOLED_ROUNDS = 4  # A raw variance leans on the pooled one as on so many rounds.
 # The k-th refit comes 250 k rounds after the one before, or once the rounds grow by a quarter.
 _FIRST_WAIT, _GROWTH = 250, 4
@@ -70,6 +74,11 @@ class Refitter:
         self._beliefs, self._prior, whole = beliefs, beliefs.prior, beliefs.space
         check_size(spec, whole, self._prior.users)
         self._abstains = self._prior.abstains(spec, whole)
+        if self._abstains:
+            log.warning(
+                f"This model is large, so {spec.name!r}, which is optional, learns nothing and "
+                "certifies only the arms declared safe. To wait for it, name it under `policies`."
+            )
         profiles, self._profile = distinct(whole.user_codes(self._prior.users))
         roles = replace(whole.roles, users=self._prior.users)
         self._space = replace(whole, roles=roles, profiles=profiles)
@@ -200,6 +209,7 @@ class Refitter:
         """(profiles, arms) the size of each raw gap that contradicts the `model`'s means, or 0.
 
         A raw gap compares the plain mean rewards of two profiles that differ only in their group.
+        For a pool of them, it is the model's gap plus their weighted mean departure from the model.
         """
         count = total(pair, rounds.count, model.size)
         raw = ratio(total(pair, rounds.count * rounds.mean, model.size), count, np.nan)
@@ -216,8 +226,32 @@ class Refitter:
             error = error + error[:, [control]]
         twins, families = self._twins_with(())
         twin = twins.member[twins.start[families]]  # (profiles, other groups)
-        gap = raw[twin] - raw[:, None]
-        surprise = abs(gap - (model[twin] - model[:, None]))
-        contradicts = surprise > _VETO_ERRORS * np.sqrt(error[twin] + error[:, None])
-        contradicts &= (twin != UNSEEN)[..., None]
-        return np.asarray(np.where(contradicts, abs(gap), 0.0).max(axis=1, initial=0.0))
+        expected = model[twin] - model[:, None]
+        surprise = np.nan_to_num(raw[twin] - raw[:, None] - expected)
+        precision = np.nan_to_num(1 / (error[twin] + error[:, None] + _TINY))
+        precision[twin == UNSEEN] = 0.0
+        if control is not None:
+            precision[..., control] = 0.0  # Its own uplift is 0 by definition.
+        vetoed = np.zeros(expected.shape)
+        for pool in self._pools(expected.shape):
+            weight = np.bincount(pool.ravel(), precision.ravel())
+            shift = ratio(np.bincount(pool.ravel(), (precision * surprise).ravel()), weight)
+            contradicts = (abs(shift) * np.sqrt(weight) > VETO_ERRORS)[pool]
+            vetoed = np.maximum(vetoed, contradicts * abs(expected + shift[pool]))
+        if control is not None:
+            vetoed[..., control] = 0.0
+        return np.asarray(vetoed.max(axis=1, initial=0.0))
+
+    def _pools(self, shape: tuple[int, ...]) -> Iterator[Ints]:
+        """Yield ways to pool the raw gaps, each as a pool's number by (profile, other group, arm).
+
+        First each stands alone. Then those between the same two groups are pooled: all of them,
+        and those that share the value of one feature.
+        """
+        yield np.arange(math.prod(shape)).reshape(shape)
+        space = self._space
+        groups = (space.group[:, None] * shape[1] + np.arange(shape[1]))[..., None]
+        pairs = len(space.groups) * shape[1]
+        # The values of S itself give the pool of all.
+        for value in (*space.profiles.T[..., None, None], *space.arms.T):
+            yield np.broadcast_to(value * pairs + groups, shape)

@@ -8,6 +8,7 @@ from fairbandit.config.policy import PolicySpec
 
 BLOCK = 10  # Trials. Results are stored by block, so this must not depend on any setting.
 _PYTHON_SLOWDOWN = 100  # About how much longer a round of a user's own class takes.
+_BAYES_SLOWDOWN = 30  # Likewise for a Bayesian policy, with its refits, on the bundled studies.
 
 
 class Work(NamedTuple):
@@ -21,11 +22,16 @@ class Work(NamedTuple):
     def rounds(self) -> int:
         study = self.variant.spec
         thresholds = len(study.thresholds or study.default_thresholds)
-        runs = sum(
-            _PYTHON_SLOWDOWN if policy.user_class else 1 if policy.guard == "none" else thresholds
-            for policy in self.policies
-        )
+        runs = sum(_cost(policy, thresholds) for policy in self.policies)
         return study.rounds * len(self.trials) * runs
+
+
+def _cost(policy: PolicySpec, thresholds: int) -> int:
+    if policy.user_class:
+        return _PYTHON_SLOWDOWN
+    if policy.guard == "none":
+        return 1
+    return thresholds * (_BAYES_SLOWDOWN if policy.is_bayesian else 1)
 
 
 def blocks(trials: int) -> list[range]:

@@ -41,7 +41,7 @@ _SMALLEST = {
     "sensitive": "s",
     "arms": {"a": [0, 1]},
     "reward": {"mean": "a", "noise": 1},
-    "policies": ["d-ucb-warm"],
+    "policies": ["d-ucb-warm", "f-ts-bayes"],
     "sample": 10,
 }
 

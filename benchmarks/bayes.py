@@ -22,12 +22,12 @@ from fairbandit.studies.simulation import compile_kernels
 Keys = dict[str, Any]
 POLICIES = ["f-ts-warm", "f-ts-robust", "f-ts-bayes", "f-ts-mixed-bayes"]
 _RANDOM: Keys = {"name": "random", "random": {}, "thresholds": [0.1]}
-_ADS: Keys = {"extends": "job-ads", "ahead": ["senior"], "safe": "none"}
+_ADS: Keys = {"extends": "job-ads", "confounders": ["senior"], "safe": "none"}
 _GRID: Keys = {
     "name": "grid",
     "users": {"s": [0, 1], "x": [0, 1, 2]},
     "sensitive": "s",
-    "ahead": ["x"],
+    "confounders": ["x"],
     "arms": {name: [0, 1, 2] for name in "abc"},
     "thresholds": [0.1],
 }
@@ -86,7 +86,7 @@ def _cases(networks: Path | None) -> Iterator[tuple[str, Keys, int, bool]]:
 
     yield "Random models, from 500 rows", _RANDOM | {"sample": 500}, 200, True
     yield "`job-ads`, from 500 rows", _ADS | {"sample": 500}, 20, True
-    yield "`job-ads`, without `ahead: [senior]`", _ADS | {"ahead": []}, 20, True
+    yield "`job-ads`, without `confounders`", _ADS | {"confounders": []}, 20, True
     for reward, noise in (("normal reward", 0.1), ("0/1 reward", "bernoulli")):
         yield f"A hidden gap, {reward}", grid(_HIDDEN, noise), 30, True
         yield "The same without the veto", grid(_HIDDEN, noise), 30, False
@@ -98,7 +98,7 @@ def _cases(networks: Path | None) -> Iterator[tuple[str, Keys, int, bool]]:
         True,
     )
     faint = {"s": [0, 1], "x": {"values": [0, 1], "p": {1: "0.49 + 0.02 * s"}}}
-    keys = grid("0.2 + 0.1 * b + 0.15 * a * x", 0.1) | {"users": faint, "ahead": []}
+    keys = grid("0.2 + 0.1 * b + 0.15 * a * x", 0.1) | {"users": faint, "confounders": []}
     yield "A faint effect on a user feature", keys, 30, True
     for name, (users, arms, reward, success) in _NETWORKS.items() if networks else ():
         keys = {"name": name, "network": f"{networks}/{name}.bif", "thresholds": [0.05, 0.1, 0.2]}

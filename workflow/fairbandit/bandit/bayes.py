@@ -52,17 +52,34 @@ _FIRST_WAIT, _GROWTH = 250, 4
 _MEANS_AT_ONCE, _MEANS_KEPT, _FEWEST_KEPT = 2**22, 2**24, 16  # These bound the memory.
 
 
-def blank_posterior() -> Posterior:
-    """Return the posterior of a policy that has none."""
-    schedule = np.array([NEVER, 0, 0], np.int64)
-    return Posterior(np.zeros((3, 0, 0, 0)), np.zeros((0, 0, 0), np.float32), schedule)
+def blank_posterior(combinations: tuple[int, ...] = (0, 0, 0)) -> Posterior:
+    """Return a posterior with no rounds, no draws and no refit ahead."""
+    return Posterior(
+        slot=np.zeros(combinations, np.uint32),
+        filled=np.zeros(1, np.uint32),
+        rounds=np.zeros((math.prod(combinations) + 1, 3)),
+        means=np.zeros((0, 0, 0), np.float32),
+        schedule=np.array([NEVER, 0, 0], np.int64),
+    )
+
+
+def counted_rounds(posterior: Posterior) -> tuple[Ints, Floats]:
+    """Return the combinations seen, as flat positions, and their (3, seen) statistics."""
+    seen = np.flatnonzero(posterior.slot)
+    return seen, np.ascontiguousarray(posterior.rounds[posterior.slot.flat[seen]].T)
+
+
+def restore_rounds(posterior: Posterior, seen: Ints, rounds: Floats) -> None:
+    """Give a posterior that has seen nothing what `counted_rounds` returned."""
+    posterior.slot.flat[seen], posterior.filled[0] = np.arange(1, len(seen) + 1), len(seen)
+    posterior.rounds[1 : len(seen) + 1] = rounds.T
 
 
 def copy_of_posterior(posterior: Posterior) -> Posterior:
-    """Copy it. Only the combinations seen are written, so that the others take up no memory."""
-    rounds, seen = np.zeros(posterior.rounds.shape), np.flatnonzero(posterior.rounds[0])
-    rounds.reshape(3, -1)[:, seen] = posterior.rounds.reshape(3, -1)[:, seen]
-    return Posterior(rounds, posterior.means.copy(), posterior.schedule.copy())
+    """Copy it, without touching the rows of combinations that were never seen."""
+    copy = blank_posterior(posterior.slot.shape)
+    restore_rounds(copy, *counted_rounds(posterior))
+    return copy._replace(means=posterior.means.copy(), schedule=posterior.schedule.copy())
 
 
 class Refitter:
@@ -111,10 +128,8 @@ class Refitter:
             return blank_posterior()._replace(means=np.zeros((1, 1, arms), np.float32))
         values = math.prod(self._space.sizes(self._prior.mediators))
         kept = min(self._draws, max(_FEWEST_KEPT, _MEANS_KEPT // (profiles * arms)))
-        return blank_posterior()._replace(
-            rounds=np.zeros((3, profiles, arms, values)),
-            means=np.zeros((profiles, kept, arms), np.float32),
-        )
+        means = np.zeros((profiles, kept, arms), np.float32)
+        return blank_posterior((profiles, arms, values))._replace(means=means)
 
     def start(self, policy: PolicyState) -> None:
         """Fit the policy to what it has seen offline, and start the schedule of its refits."""
@@ -142,11 +157,10 @@ class Refitter:
     def refit(self, policy: PolicyState) -> None:
         """Renew the draws and the certificates from all the rounds that the policy has counted."""
         space, kept = self._space, policy.posterior.means
-        counted = policy.posterior.rounds
-        seen = np.flatnonzero(counted[0])
-        profile, arm, value = np.unravel_index(seen, counted.shape[1:])
+        seen, counted = counted_rounds(policy.posterior)
+        profile, arm, value = np.unravel_index(seen, policy.posterior.slot.shape)
         codes = np.hstack([space.profiles[profile], space.arms[arm], self._values[value]])
-        rounds = Rounds(codes.T, *counted.reshape(3, -1)[:, seen])
+        rounds = Rounds(codes.T, *counted)
         posterior = ModelPosterior(self._prior, space, self._scale, rounds)
         rng = stream(self._prior.seed, int(policy.clock[0]))
         shape = len(space.profiles), len(space.arms)

@@ -22,7 +22,7 @@ from numpy.typing import ArrayLike
 from fairbandit import limits
 from fairbandit.arrays import Floats, Ints
 from fairbandit.bandit.assumptions import GraphAssumptions, GuardAssumptions, count_contexts
-from fairbandit.bandit.bayes import NEVER
+from fairbandit.bandit.bayes import NEVER, counted_rounds, restore_rounds
 from fairbandit.bandit.beliefs import Beliefs, Pooling, Safety, pooled_cells
 from fairbandit.bandit.factory import PolicyFactory, pooling_key
 from fairbandit.bandit.kernel.layout import PolicyState, Posterior, SufficientStatistics
@@ -231,8 +231,7 @@ def _restore_statistics(state: PolicyState, stored: dict[str, Any]) -> None:
 
 def _stored_posterior(posterior: Posterior) -> dict[str, object]:
     """Of the rounds, only the combinations that were seen."""
-    seen = np.flatnonzero(posterior.rounds[0])
-    rounds = posterior.rounds.reshape(3, -1)[:, seen]
+    seen, rounds = counted_rounds(posterior)
     return {
         "seen": seen,
         "rounds": rounds,
@@ -243,7 +242,8 @@ def _stored_posterior(posterior: Posterior) -> dict[str, object]:
 
 def _restore_posterior(state: PolicyState, stored: dict[str, Any]) -> None:
     posterior, seen, rounds = state.posterior, stored["seen"], stored["rounds"]
-    _check_positions(seen, (len(seen),), posterior.rounds[0].size)
+    _check_positions(seen, (len(seen),), posterior.slot.size)
+    _require((np.diff(seen) > 0).all())
     _check_numbers(rounds, (3, len(seen)))
     _require((rounds[0] >= 1).all(), rounds[0].sum() < state.clock[0], (rounds[2] >= -1e-6).all())
     _require(not state.settings.binary or (abs(rounds[1] - 0.5) <= 0.5 + 1e-9).all())
@@ -251,7 +251,7 @@ def _restore_posterior(state: PolicyState, stored: dict[str, Any]) -> None:
     _check_positions(stored["schedule"], (3,), NEVER + 1)
     due, first, refits = stored["schedule"]
     _require(first <= state.clock[0] < due, refits <= state.clock[0])
-    posterior.rounds.reshape(3, -1)[:, seen] = rounds
+    restore_rounds(posterior, seen, rounds)
     posterior.means[...], posterior.schedule[...] = stored["means"], stored["schedule"]
 
 

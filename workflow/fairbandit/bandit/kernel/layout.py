@@ -222,7 +222,9 @@ class Posterior(NamedTuple):
     Its certificates are in `SufficientStatistics`, like those of a robust policy.
     """
 
-    rounds: Floats  # (3, profiles, arms, values of the mediators) count, mean reward and scatter
+    slot: Index  # (profiles, arms, values of the mediators) a row of `rounds`, or 0 while unseen
+    filled: Index  # (1,) the last row in use. Those past it are never touched, so take no memory.
+    rounds: Floats  # (combinations + 1, 3) the count, the mean reward and its scatter
     means: NDArray[np.float32]  # (profiles, draws, arms) m(a, x) by each draw
     schedule: NDArray[np.int64]  # The clock at the next refit and at the first, and their number.
 

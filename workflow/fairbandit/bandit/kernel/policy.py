@@ -53,7 +53,7 @@ def update(policy: PolicyState, profile: int, arm: int, outcome: int, reward: fl
     policy.clock[0] += 1
     if policy.settings.is_linear:
         linear_update(policy.ridge, profile, arm, reward)
-    elif policy.posterior.rounds.size:
+    elif policy.posterior.slot.size:
         _count_round(policy, profile, arm, outcome, reward)
     elif not policy.settings.is_uniform:
         cell = policy.cells[
@@ -71,12 +71,16 @@ def update(policy: PolicyState, profile: int, arm: int, outcome: int, reward: fl
 @inner
 def _count_round(policy: PolicyState, profile: int, arm: int, outcome: int, reward: float) -> None:
     """Welford's update, for a Bayesian policy's next refit."""
-    rounds, statistics = policy.posterior.rounds, policy.statistics
-    user, value = statistics.profile_class[profile], statistics.outcome_value[outcome]
-    step = reward - rounds[1, user, arm, value]
-    rounds[0, user, arm, value] += 1
-    rounds[1, user, arm, value] += step / rounds[0, user, arm, value]
-    rounds[2, user, arm, value] += step * (reward - rounds[1, user, arm, value])
+    posterior, rounds = policy.posterior, policy.posterior.rounds
+    user, value = policy.statistics.profile_class[profile], policy.statistics.outcome_value[outcome]
+    if posterior.slot[user, arm, value] == 0:
+        posterior.filled[0] += 1
+        posterior.slot[user, arm, value] = posterior.filled[0]
+    row = posterior.slot[user, arm, value]
+    step = reward - rounds[row, 1]
+    rounds[row, 0] += 1
+    rounds[row, 1] += step / rounds[row, 0]
+    rounds[row, 2] += step * (reward - rounds[row, 1])
 
 
 def select_once(

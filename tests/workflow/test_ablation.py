@@ -45,7 +45,9 @@ def variants(tmp_path):
         (
             "intervals",
             ["paper", "calibrated"],
-            lambda s: {policy.intervals for policy in s.spec.policies[1:]},
+            lambda s: {
+                policy.intervals for policy in s.spec.policies[1:] if not policy.is_bayesian
+            },
             [{"paper"}, {"calibrated"}],
         ),
         ("user_table", ["few.csv", "people.csv"], lambda s: s.data.users.counts.sum(), [60, 400]),

@@ -2,10 +2,13 @@
 
 import ast
 import importlib.util
+import subprocess
+import sys
 from collections import Counter
 
 from fairbandit.io import fingerprint
 from fairbandit.paths import PACKAGE
+from fairbandit.runner.jobs import STEPS
 
 # From the lowest up. A module imports only from its own layer and from lower ones.
 LAYERS = [
@@ -56,6 +59,21 @@ def test_stored_trials_depend_on_every_kernel_and_on_no_figure():
     covered = fingerprint.imported_by("fairbandit.bandit.simulation")
     assert covered >= {name for name in modules() if ".kernel." in name}
     assert not [name for name in covered if ".report" in name]
+
+
+def test_only_the_last_stages_depend_on_a_figure():
+    for stage in STEPS.keys() - {"figures", "report"}:
+        covered = fingerprint.imported_by(f"fairbandit.runner.jobs.{stage}")
+        assert "fairbandit.report.style" not in covered, stage
+
+
+def test_the_jobs_of_small_steps_import_no_heavy_library():
+    stages = ", ".join(
+        f"fairbandit.runner.jobs.{x}" for x in ("sources", "data", "causal", "bandit")
+    )
+    code = f"import sys, {stages}; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"numba", "matplotlib", "pandas", "sklearn", "causallearn", "requests"} & {*loaded}
 
 
 def test_imports_run_one_way():

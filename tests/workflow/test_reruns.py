@@ -139,8 +139,7 @@ def test_changed_code_reruns_what_imports_it(folder, tmp_path):
     run(folder, PYTHONPATH=code / "workflow", XDG_CACHE_HOME=tmp_path / "cache")
     assert edit("resources/report/price.rst", "The price", "The cost") == {"page"}
     assert (
-        edit("workflow/fairbandit/data/download.py", "\nimport ", "\n# A comment.\nimport ")
-        == set()
+        edit("workflow/fairbandit/io/download.py", "\nimport ", "\n# A comment.\nimport ") == set()
     )
     # A function that is compiled into a kernel of another file.
     rerun = edit("workflow/fairbandit/bandit/kernel/intervals.py", "+ 2 * level", "+ 9 * level")

@@ -9,7 +9,7 @@ module only if they import much the same: an edit to a figure must not rerun any
 """
 
 STEPS = {
-    "sources": ("fetch", "provenance"),
+    "sources": ("fetch",),
     "data": ("binarize", "sample", "counts"),
     "causal": ("graph", "cpts", "separator"),
     "bandit": ("compile", "audit", "aggregate"),
@@ -17,7 +17,7 @@ STEPS = {
     "log": ("scores", "verdict"),
     "policy_learning": ("recommend", "compare"),
     "figures": ("figures", "draw_advice", "ablation", "combine_models", "paper"),
-    "report": ("page", "tidy"),
+    "report": ("provenance", "tidy", "page"),
 }
 
 

@@ -1,16 +1,20 @@
-"""The jobs that end a run: the report, and the list of the run's files."""
+"""The jobs that end a run: the report, what it was made from, and the list of its files."""
 
 import json
 import logging
 import os
+import platform
 import shutil
 from contextlib import suppress
+from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
+from fairbandit import __version__
 from fairbandit.io.archive import load
 from fairbandit.io.atomic import write_text
-from fairbandit.io.fingerprint import sha256_of
-from fairbandit.io.results import write_csv
+from fairbandit.io.fingerprint import LIBRARIES, sha256_of
+from fairbandit.io.results import RESULTS_FORMAT, write_csv
 from fairbandit.report.page import Note, closing_summary, over_models, render, section_of
 from fairbandit.report.paper.artifacts import buildable
 from fairbandit.report.paper.tables import paper_table
@@ -18,6 +22,7 @@ from fairbandit.report.reading import files_in, read_results
 from fairbandit.runner.job import Job
 
 log = logging.getLogger("fairbandit")
+_PACKAGES = ("snakemake", "matplotlib", *LIBRARIES)
 
 
 def run_page(job: Job) -> None:
@@ -117,3 +122,31 @@ def _remove(file: Path) -> None:
     file.unlink()
     with suppress(OSError):  # Its folders go too, as far as they are empty.
         os.removedirs(file.parent)
+
+
+def run_provenance(job: Job) -> None:
+    """Record what the results were made from."""
+    variants = job.variants.values()
+    files = {str(path) for variant in variants for path in variant.spec.own_files}
+    record: dict[str, Any] = {
+        "format": RESULTS_FORMAT,
+        "versions": {"fairbandit": __version__, "python": platform.python_version()}
+        | {name: version(name) for name in _PACKAGES},
+        "config": job.params["config"],
+        "sources": {name: vars(origin) for name, origin in job.origins().items()},
+        "files": {
+            path: sha256 for path, sha256 in job.params["checksums"].items() if path in files
+        },
+        "studies": {
+            v.folder: v.spec.model_dump(mode="json", by_alias=True, exclude_none=True)
+            for v in variants
+            if v.is_as_written
+        },
+        "variants": {
+            v.folder: v.changes | {"replicate": v.spec.replicate}
+            for v in variants
+            if not v.is_as_written
+        },
+    }
+    write_text(job.output["provenance"], json.dumps(record, indent=2, ensure_ascii=False) + "\n")
+    log.info(f"Recorded {len(record['sources'])} sources and {len(files)} other files.")

@@ -70,6 +70,22 @@ def test_on_a_known_graph_with_mediators_summed_out(seed, tmp_path):
     assert np.median(excess) < 0.04
 
 
+def test_a_gap_through_a_mediator_that_is_summed_out_needs_no_veto(tmp_path, monkeypatch):
+    monkeypatch.setattr(bayes, "VETO_ERRORS", np.inf)
+    keys = {"users": {"s": [0, 1]}, "sensitive": "s", "arms": {"a": [0, 1]}, "sample": 50_000}
+    keys["mediators"] = {
+        "first": {
+            "values": [0, 1, 2],
+            "p": {0: "0.1 + 0.7 * s * a", 1: 0.1, 2: "0.8 - 0.7 * s * a"},
+        },
+        "last": {"values": [0, 1], "p": {1: "0.1 + 0.4 * first"}},
+    }
+    load(tmp_path / "chain.yaml", keys | {"reward": {"mean": "last", "noise": 0.1}})
+    stages = stages_in(tmp_path / "chain.yaml")
+    assert stages.problem.beliefs.prior.mediators == ("last",)
+    assert first_certificates(stages)["upper"] == pytest.approx(np.array([[0, 0.56]] * 2), abs=0.03)
+
+
 def test_one_draw_in_a_hundred_is_past_the_bound(tmp_path):
     """With the graph given and much noise, each gap's posterior is normal, in closed form."""
     keys = SMALL | {"arms": {"a": list(range(60))}, "graph": {"edges": ["s -> R", "a -> R"]}}

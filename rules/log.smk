@@ -25,10 +25,12 @@ rule verdict:
         scores="results/{study}/work/scores.npz",
         settings=settings("verdict"),
     output:
-        evidence="results/{study}/work/verdict.npz",
+        result="results/{study}/work/verdict.npz",
         verdict=report("results/{study}/verdict.csv", caption("verdict"), category="{study}"),
         gaps="results/{study}/gaps.csv",
         logged_gaps="results/{study}/logged_gaps.csv",
+        disparities="results/{study}/disparities.csv",
+        explanation="results/{study}/explanation.csv",
         subgroups="results/{study}/subgroups.csv",
         by_group_and_arm="results/{study}/by_group_and_arm.csv",
         profile_gaps="results/{study}/profile_gaps.parquet",
@@ -39,7 +41,7 @@ rule verdict:
     resources:
         **SMALL,
     params:
-        **keys("thresholds", "monitor", "graph", "seed", "replicate"),
+        **keys("thresholds", "min_ratio", "monitor", "graph", "seed", "replicate"),
         files=by_name,
     shell:
         RUN + " verdict {params.files} --log {log:q}"

@@ -4,7 +4,7 @@
 rule recommend:
     input:
         scores="results/{study}/work/scores.npz",
-        evidence="results/{study}/work/verdict.npz",
+        result="results/{study}/work/verdict.npz",
         settings=settings("recommend"),
     output:
         advice="results/{study}/work/recommend.npz",
@@ -29,7 +29,7 @@ rule compare:
         sample="results/{study}/work/sample.npz",
         problem="results/{study}/work/problem.npz",
         findings="results/{study}/work/audit.npz",
-        evidence="results/{study}/work/verdict.npz",
+        result="results/{study}/work/verdict.npz",
         scores="results/{study}/work/scores.npz",
         advice="results/{study}/work/recommend.npz",
         summary="results/{study}/summary.parquet",
@@ -61,7 +61,7 @@ ADVISED = [study for study in plan.studies if "recommend" in plan.own_steps(stud
 rule draw_advice:
     input:
         advice="results/{study}/work/recommend.npz",
-        evidence="results/{study}/work/verdict.npz",
+        result="results/{study}/work/verdict.npz",
         settings=settings("draw_advice"),
     output:
         svg=expand("results/{{study}}/figures/{name}.svg", name=ADVICE_FIGURES),

@@ -7,7 +7,11 @@ import pandas as pd
 from scipy.special import expit
 
 from fairbandit.config.schema import StudySpec
+from fairbandit.estimation.intervals import Interval
 from fairbandit.io.locations import InMemory
+from fairbandit.report.log.answer import Answer
+from fairbandit.report.log.warnings import all_warnings
+from fairbandit.studies.log import auditor_of
 from fairbandit.studies.pipeline import Stages
 
 G, X, A = np.indices((3, 2, 3))  # Formulas in these give a (groups, values of x, arms) table.
@@ -65,6 +69,46 @@ class World:
         return stages_of(self.draw(rows, seed), seed=seed, **keys)
 
 
+class Audited(Stages):
+    """A log's steps, with its tables as arrays. The last arm of each is the campaign as logged."""
+
+    @property
+    def result(self):
+        return self.auditor.verdicts
+
+    @property
+    def warnings(self):
+        return all_warnings(self.result)
+
+    @property
+    def answer(self):
+        return Answer(self.spec, self.auditor.explained)
+
+    def at(self, tau):
+        """The verdicts at any threshold."""
+        if tau in self.result.thresholds:
+            return self.result.at(tau)
+        spec = self.spec.model_copy(update={"thresholds": (tau,)})
+        return auditor_of(spec, self.fitted).verdicts.at(tau)
+
+    def means(self, criterion="outcome"):
+        """(groups, arms + 1)"""
+        return self._array(self.result.means, criterion, ["group"])
+
+    def gaps(self, criterion=None):
+        """(groups, other groups, arms + 1), by default in what is judged."""
+        return self._array(self.result.gaps, criterion or self.spec.judged, ["group", "other"])
+
+    def _array(self, rows, criterion, axes):
+        groups, arms = len(self.result.space.groups), len(self.result.space.arms)
+        found = np.zeros((*[groups] * len(axes), arms + 1, 3))
+        for row in rows:
+            if row.criterion == criterion and row.group < groups:
+                at = *(getattr(row, axis) for axis in axes), -1 if row.arm is None else row.arm
+                found[at] = row.value, row.low, row.high
+        return Interval(*np.moveaxis(found, -1, 0))
+
+
 def stages_of(frame, **keys):
     """A study of `frame`, whose columns have their roles by name. Any others are user features."""
     roles = {"arm": ("arms", ["arm"]), "p": ("propensity", "p"), "id": ("cluster", "id")}
@@ -72,7 +116,7 @@ def stages_of(frame, **keys):
     study = {"name": "known", "log": {"path": InMemory(frame)}, "policies": ["uniform"]}
     study |= {"users": users, "sensitive": "g", "reward": "r"}
     study |= dict(role for name, role in roles.items() if name in frame)
-    return Stages(StudySpec.parse(study | keys, "known"), {})
+    return Audited(StudySpec.parse(study | keys, "known"), {})
 
 
 def coin(rng, chance):

@@ -23,7 +23,7 @@ LAYERS = [
     "config",
     "data",
 ]
-LAYERS += ["bandit", "estimation", "fairness", "log_audit"]
+LAYERS += ["bandit", "estimation", "fairness"]
 LAYERS += ["policy_learning", "studies", "report", "deployment", "runner", "api", "cli", "__main__"]
 
 

@@ -8,10 +8,10 @@ import pytest
 
 from fairbandit import FairbanditError, load_study
 from fairbandit.config.schema import StudySpec
-from fairbandit.report.log.answer import assumptions, log_answer
+from fairbandit.report.log.lead import overall_verdict
 from fairbandit.report.log.tables import log_tables
 from fairbandit.report.log.wording import Wording
-from fairbandit.studies.pipeline import Stages
+from known_logs import Audited
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -27,24 +27,24 @@ def study_of(folder, frame, **keys):
     frame.to_csv(folder / "log.csv", index=False)
     roles = {"users": ["g", "x"], "sensitive": "g", "arms": ["arm"], "reward": "r"}
     keys = {"name": "odd", "log": str(folder / "log.csv"), "policies": ["f-ts-warm"]} | roles | keys
-    return Stages(StudySpec.parse(keys, "odd"), {})
+    return Audited(StudySpec.parse(keys, "odd"), {})
 
 
 def told(study):
     """The verdict, and every word that the page has for it."""
-    words = Wording.of(study.spec, study.evidence)
-    answer = log_answer(words)
-    cells = [cell for table in log_tables(words) for row in table.rows for cell in row]
-    text = " ".join([answer.headline, *(text for _, text in answer.points), *cells])
-    assert not re.search(r"\b(nan|inf)\b", text + assumptions(words))
-    return answer.verdict, text
+    answer, tables = study.answer, log_tables(Wording.of(study.spec, study.auditor.explained))
+    text = " ".join(
+        [str(answer), *(cell for table in tables for row in table.rows for cell in row)]
+    )
+    assert not re.search(r"\b(nan|inf)\b", text)
+    return overall_verdict(study.result), text
 
 
 ODD = {
     "one arm": (made_up(400, arms=1), "could be as large as"),
-    "twenty rows": (made_up(20), "Rows are fewest for"),
-    "300 arms": (made_up(arms=300), "Rows are fewest for"),
-    "a group of one": (made_up().assign(g=lambda f: f.g.mask(f.index == 0, "z")), "g = z under"),
+    "twenty rows": (made_up(20), "which is too few to say much"),
+    "300 arms": (made_up(arms=300), "which is too few to say much"),
+    "a group of one": (made_up().assign(g=lambda f: f.g.mask(f.index == 0, "z")), "g = z (1 row)"),
     "the group is the arm": (made_up().assign(arm=lambda f: f.g), "some users never get some arm"),
     "a group without rewards": (made_up().assign(r=lambda f: f.r.mask(f.g == "a")), "is known for"),
 }
@@ -52,7 +52,7 @@ ODD = {
 
 @pytest.mark.parametrize(("frame", "words"), ODD.values(), ids=ODD)
 def test_an_odd_log_cannot_tell_and_says_why(tmp_path, frame, words):
-    verdict, text = told(study_of(tmp_path, frame))
+    verdict, text = told(study_of(tmp_path, frame, thresholds=0.03))
     assert verdict == "cannot tell"
     assert words in text
 
@@ -71,9 +71,9 @@ def test_an_odd_log_is_told_with_every_option_too(tmp_path, frame):
 def test_negative_rewards_are_judged_by_their_size(tmp_path):
     frame = made_up()
     frame["r"] = frame.r - 6 - 2 * (frame.g == "a") * (frame.arm == 1)
-    verdict, text = told(study_of(tmp_path, frame))
+    verdict, text = told(study_of(tmp_path, frame, thresholds=1))
     assert verdict == "unfair"
-    assert "under arm = 1, users with g = b are ahead of users with g = a by 2.0" in text
+    assert "the mean of r under arm = 1 is 2.0" in text
 
 
 def test_a_gap_through_a_mediator_is_found(tmp_path):
@@ -81,10 +81,10 @@ def test_a_gap_through_a_mediator_is_found(tmp_path):
     frame, rng = made_up(10_000), np.random.default_rng(1)
     frame["seen"] = 1 * (rng.random(len(frame)) < 0.2 + 0.6 * (frame.g == "b") * (frame.arm == 2))
     frame["r"] = frame.seen * rng.exponential(10, len(frame)).round(2)
-    study = study_of(tmp_path, frame, mediators=["seen"])
+    study = study_of(tmp_path, frame, mediators=["seen"], thresholds=1)
     assert {("g", "seen"), ("arm", "seen"), ("seen", "r")} <= set(study.graph.edges)
     assert study.problem.environment.mean[-1] == pytest.approx([2, 2, 8], abs=0.8)
-    assert study.evidence.groupings[0].gap.value[0, 1, :3] == pytest.approx([0, 0, 6], abs=0.8)
+    assert study.gaps("outcome").value[0, 1, :3] == pytest.approx([0, 0, 6], abs=0.8)
     assert told(study)[0] == "unfair"
 
 
@@ -113,7 +113,7 @@ WRONG = {
 def test_a_wrong_log_is_refused_in_one_line(tmp_path, words):
     frame, keys = WRONG[words]
     with pytest.raises(FairbanditError, match=words) as error:
-        _ = study_of(tmp_path, frame, **keys).evidence
+        _ = study_of(tmp_path, frame, **keys).result
     assert "\n" not in str(error.value)
 
 

@@ -4,14 +4,14 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fairbandit.log_audit import tables
+from fairbandit.report.log import result_rows
 from known_logs import UNEVEN, A, World, X, coin, stages_of, trial
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
 
 def said(study):
-    return " ".join(study.evidence.basis.cautions)
+    return " ".join(study.warnings)
 
 
 @pytest.mark.parametrize("control", [None, 0])
@@ -20,10 +20,10 @@ def test_the_interval_with_blanks_spans_those_of_their_worst_and_best_fillings(c
     blank = np.random.default_rng(1).random(6000) < np.where(frame.g == "b", 0.2, 0.05)
     helps_b = (frame.g == "b") ^ ((frame.arm == 0) & (control == 0))
     found, worst, best = (
-        stages_of(frame.assign(r=frame.r.mask(blank, filling)), control=control).evidence
+        stages_of(frame.assign(r=frame.r.mask(blank, filling)), control=control)
         for filling in (np.nan, 1 * ~helps_b, 1 * helps_b)
     )
-    gaps, low, high = (each.groupings[0].binding for each in (found, worst, best))
+    gaps, low, high = (each.gaps() for each in (found, worst, best))
     assert gaps.low[0, 1, 1:] == pytest.approx(low.low[0, 1, 1:], abs=0.003)
     assert gaps.high[0, 1, 1:] == pytest.approx(high.high[0, 1, 1:], abs=0.003)
 
@@ -32,9 +32,9 @@ def test_blanks_that_could_hide_a_gap_are_never_fair_and_are_named():
     frame = trial(20_000, 0, rate=0.4)
     frame["r"] = frame.r.mask((frame.g == "b") & (frame.index % 2 == 0))
     study = stages_of(frame)
-    assert study.evidence.group_verdict(0.15) == "cannot tell"
+    assert study.at(0.15).group_verdict == "cannot tell"
     assert "% of 'b', 0% of 'a'" in said(study)
-    assert stages_of(frame, reward={"name": "r", "blank": "drop"}).evidence.verdict(0.15) == "fair"
+    assert stages_of(frame, reward={"name": "r", "blank": "drop"}).at(0.15).verdict == "fair"
 
 
 def test_a_blank_may_mean_nothing_bought_though_no_row_says_0():
@@ -43,15 +43,15 @@ def test_a_blank_may_mean_nothing_bought_though_no_row_says_0():
     buys = rng.random(20_000) < np.where(frame.g == "a", 0.2, 0.08)
     frame["r"] = np.where(buys, rng.uniform(29.5, 30.5, 20_000), np.nan)
     study = stages_of(frame)
-    assert study.evidence.group_verdict(2) == "cannot tell"
+    assert study.at(2).group_verdict == "cannot tell"
     assert "set `reward.blank: 0`" in said(study)
-    assert stages_of(frame, reward={"name": "r", "blank": 0}).evidence.verdict(2) == "unfair"
+    assert stages_of(frame, reward={"name": "r", "blank": 0}).at(2).verdict == "unfair"
 
 
 def test_a_few_blanks_do_not_silence_a_clear_gap():
     frame = trial(20_000, 0, gap=0.2)
     frame["r"] = frame.r.mask(frame.index % 100 == 0)
-    assert stages_of(frame, control=0).evidence.verdict(0.1) == "unfair"
+    assert stages_of(frame, control=0).at(0.1).verdict == "unfair"
 
 
 def mailed(steer):
@@ -67,12 +67,12 @@ def mailed(steer):
 @pytest.mark.parametrize("steer", ["g != x", "x != y", "(z > 0) != (g > 0)"])
 def test_propensities_whose_errors_cancel_over_the_file_give_no_verdict(steer):
     frame = mailed(steer)
-    assert stages_of(frame, control=0).evidence.trusted
-    study = stages_of(frame.assign(p=0.5), control=0, thresholds=[0, 0.15, 5])
-    rows = pd.DataFrame(tables.verdict_rows(study.evidence))
+    assert stages_of(frame, control=0).result.is_trusted
+    study = stages_of(frame.assign(p=0.5), control=0, thresholds=[0, 0.15, 5], min_ratio=0.1)
+    rows = pd.DataFrame(result_rows.verdict_rows(study.result))
     assert set(rows.filter(like="verdict").to_numpy().ravel()) == {"cannot tell"}
     assert (rows.share_certified == 0).all()
-    for found in tables.gap_rows(study.evidence), tables.logged_rows(study.evidence):
+    for found in result_rows.gap_rows(study.result), result_rows.logged_rows(study.result):
         assert {row["verdict"] for row in found} == {"cannot tell"}
     assert "The propensity column contradicts the log" in said(study)
 
@@ -87,7 +87,7 @@ def test_the_chance_of_treatment_in_place_of_that_of_the_logged_arm_is_named():
 def test_true_propensities_are_not_doubted_even_if_some_are_small(seed):
     logging = np.where(A == X, 0.96, 0.02) if seed else UNEVEN
     world = World(0.2 + 0.1 * X, logging=logging, moody=True, propensities=True)
-    assert world.study(3000, seed).evidence.trusted
+    assert world.study(3000, seed).result.is_trusted
 
 
 @pytest.mark.parametrize("tiny", [1e-6, 1e-300])
@@ -97,8 +97,8 @@ def test_a_row_that_outweighs_the_rest_is_named(tiny, tmp_path):
     frame.to_csv(tmp_path / "log.csv", index=False)
     study = stages_of(frame, log=str(tmp_path / "log.csv"), control=0)
     assert f"line 9 of {tmp_path / 'log.csv'} ({tiny:g})" in said(study)
-    assert study.evidence.trusted
-    gaps = pd.DataFrame(tables.gap_rows(study.evidence)).select_dtypes("number")
+    assert study.result.is_trusted
+    gaps = pd.DataFrame(result_rows.gap_rows(study.result)).select_dtypes("number")
     assert np.isfinite(gaps).all(axis=None)
     assert np.isfinite(study.problem.environment.mean).all()
 
@@ -108,5 +108,5 @@ def test_users_who_had_next_to_no_chance_of_an_arm_are_allowed_for(chance):
     """None of them got it, and no listed feature tells them apart. Their propensities do."""
     frame = trial(3000, 0, rate=0.02).assign(p=0.5)
     frame.loc[:239, ["arm", "p"]] = 0, 1 - chance
-    assert stages_of(frame).evidence.pooled.verdict(0.07) == "cannot tell"
-    assert stages_of(frame[240:]).evidence.pooled.verdict(0.07) == "fair"
+    assert stages_of(frame).at(0.07).pooled_verdict == "cannot tell"
+    assert stages_of(frame[240:]).at(0.07).pooled_verdict == "fair"

@@ -6,9 +6,21 @@ import pytest
 from scipy.special import expit
 from scipy.stats import binom, binomtest
 
-from fairbandit.log_audit.averages import gap_weights, gaps_of, mean_of
-from fairbandit.log_audit.intervals import Moments
-from known_logs import UNEVEN, A, G, World, X, coin, covers, schools, stages_of, steered, trial
+from fairbandit.estimation.aipw import gaps as gaps_of
+from known_logs import (
+    GROUP_SHARE,
+    UNEVEN,
+    A,
+    G,
+    World,
+    X,
+    coin,
+    covers,
+    schools,
+    stages_of,
+    steered,
+    trial,
+)
 
 RATE = 0.15 + 0.1 * X + 0.05 * A + 0.06 * (G == 0) * (A == 2)
 WORLDS = {
@@ -33,14 +45,9 @@ def assert_rate(hits, rate=0.95):
 def test_for_a_0_1_reward_the_interval_is_clopper_and_pearsons(wins, rows):
     frame = pd.DataFrame({"g": "a", "r": 1 * (np.arange(rows) < wins)})
     frame = pd.concat([frame, pd.DataFrame({"g": "b", "r": [0, 1] * 10})])
-    found = stages_of(frame).evidence.groupings[0].mean
+    found = stages_of(frame).means()
     expected = binomtest(wins, rows).proportion_ci()
     assert (found.low[0, 0], found.high[0, 0]) == pytest.approx(expected, abs=1e-7)
-
-
-def test_an_empty_cell_spans_every_reward():
-    found = Moments.of(np.zeros(3, int), 2, np.array([-2.0, 0, 5]), np.ones(3)).interval((-2, 5))
-    assert (found.low[1], found.high[1]) == (-2, 5)
 
 
 def profile_truth(world):
@@ -64,11 +71,13 @@ def test_means_hold_one_by_one_and_gaps_all_at_once(world, logs):
     uplift = mean - mean[:, :1]
     means, gaps, profiles = [], [], []
     for seed in range(logs, 2 * logs):
-        evidence = world.study(4000, seed, control=0).evidence
-        found = evidence.groupings[0]
-        means += [covers(found.mean, mean)[:, known], covers(found.uplift, uplift)[:, known]]
-        gaps.append(covers(found.binding, uplift[None] - uplift[:, None])[..., known].all())
-        profiles.append(covers(evidence.profiles, profile_truth(world)).all())
+        study = world.study(4000, seed, control=0)
+        means += [
+            covers(study.means(), mean)[:, known],
+            covers(study.means("uplift"), uplift)[:, known],
+        ]
+        gaps.append(covers(study.gaps(), uplift[None] - uplift[:, None])[..., known].all())
+        profiles.append(covers(study.result.profiles, profile_truth(world)).all())
     assert_rate(means)
     assert_rate(gaps)
     assert_rate(profiles)
@@ -97,25 +106,25 @@ def test_a_false_verdict_of_either_kind_is_rare(make, size, gap):
     """At τ = 0 without a gap, and at a τ just below the gap: where each error is likeliest."""
     for true, wrong in (0.0, "unfair"), (gap, "fair"):
         found = [
-            stages_of(make(size, seed, true), control=0, thresholds=[0.999 * true]).evidence
+            stages_of(make(size, seed, true), control=0, thresholds=[0.999 * true])
             for seed in range(70)
         ]
-        assert_rate([each.verdict(0.999 * true) != wrong for each in found])
-        assert_rate([each.group_verdict(0.999 * true) != wrong for each in found])
+        assert_rate([each.at(0.999 * true).verdict != wrong for each in found])
+        assert_rate([each.at(0.999 * true).group_verdict != wrong for each in found])
 
 
 @pytest.mark.slow
 def test_without_its_clusters_a_placebo_is_often_unfair():
     """The control of the test above: its schools are alike enough to matter."""
     logs = (schools(100, seed).drop(columns="id") for seed in range(20))
-    assert sum(stages_of(log, control=0).evidence.verdict(0) == "unfair" for log in logs) >= 3
+    assert sum(stages_of(log, control=0).at(0).verdict == "unfair" for log in logs) >= 3
 
 
 def ever(frame, tau, verdict, **keys):
     """Whether any of 26 looks at a growing log gives that verdict."""
     logs = (frame[: week * len(frame) // 26] for week in range(1, 27))
     studies = (stages_of(log, control=0, thresholds=[tau], **keys) for log in logs)
-    return any(study.evidence.verdict(tau) == verdict for study in studies)
+    return any(study.at(tau).verdict == verdict for study in studies)
 
 
 @pytest.mark.slow
@@ -129,15 +138,11 @@ def test_a_monitored_log_may_be_checked_every_week():
 def test_monitoring_costs_about_half_as_much_again_and_still_finds_a_gap():
     frame = trial(20_000, 0, gap=0.1)
     once, often = (
-        stages_of(frame, control=0, thresholds=[0.02], monitor=monitor).evidence
-        for monitor in (False, True)
+        stages_of(frame, control=0, thresholds=[0.02], monitor=monitor) for monitor in (False, True)
     )
-    widths = [
-        np.ptp([e.groupings[0].binding.low[0, 1, 1], e.groupings[0].binding.high[0, 1, 1]])
-        for e in (once, often)
-    ]
+    widths = [np.ptp([e.gaps().low[0, 1, 1], e.gaps().high[0, 1, 1]]) for e in (once, often)]
     assert 1.4 < widths[1] / widths[0] < 1.8
-    assert often.verdict(0.02) == "unfair"
+    assert often.at(0.02).verdict == "unfair"
 
 
 @pytest.mark.parametrize("logs", [1, pytest.param(10, marks=pytest.mark.slow)])
@@ -146,11 +151,11 @@ def test_many_correlated_features_that_steer_the_arm_make_no_gap(logs):
     for seed in range(logs):
         frame = steered(4000, seed, gap=0.05)
         plain = frame.groupby(["g", "arm"]).r.mean().unstack().diff(axis=1)[1].diff().iloc[1]
-        evidence = stages_of(frame, control=0).evidence
-        gaps = evidence.groupings[0].binding
+        study = stages_of(frame, control=0)
+        gaps = study.gaps()
         assert plain < -0.15
         assert gaps.high[0, 1, 1] - gaps.low[0, 1, 1] < 0.2
-        hits.append(covers(gaps, 0.05)[0, 1, 1] and evidence.by_profile.near <= 0.05)
+        hits.append(covers(gaps, 0.05)[0, 1, 1] and study.at(0.05).profile_verdict != "unfair")
     assert_rate(hits)
     assert any(hits)
 
@@ -160,14 +165,14 @@ def test_a_label_ahead_of_the_group_is_held_fixed():
     world, hits = World(RATE, x_share=(0.2, 0.4, 0.7)), []
     as_other = np.einsum("gx,hxa->gha", world.x_law, world.mean)
     for seed in range(3):
-        gap = world.study(30_000, seed, ahead=["x"]).evidence.groupings[0].gap
+        gap = world.study(30_000, seed, ahead=["x"]).gaps("outcome")
         hits.append(
             covers(gap, np.c_["2", as_other - world.pooled[:, None], np.zeros((3, 3, 1))])[
                 ..., :3
             ].all()
         )
     assert sum(hits) >= 2
-    unheld = world.study(30_000).evidence.groupings[0].gap
+    unheld = world.study(30_000).gaps("outcome")
     assert not covers(unheld, as_other[0, 2, 0] - world.pooled[0, 0])[0, 2, 0]
 
 
@@ -181,10 +186,10 @@ def aged(rows, seed):
 
 @pytest.mark.parametrize("logs", [1, pytest.param(6, marks=pytest.mark.slow)])
 def test_a_number_ahead_of_the_group_is_held_fixed_within_its_bins_too(logs):
-    found = [stages_of(aged(5000, seed), ahead="age").evidence for seed in range(logs)]
-    assert_rate([evidence.verdict(0) != "unfair" for evidence in found])
-    assert found[0].group_verdict(0.5) == "fair"
-    assert stages_of(aged(5000, 0)).evidence.group_verdict(1) == "unfair"
+    found = [stages_of(aged(5000, seed), ahead="age") for seed in range(logs)]
+    assert_rate([study.at(0).verdict != "unfair" for study in found])
+    assert found[0].at(0.5).group_verdict == "fair"
+    assert stages_of(aged(5000, 0)).at(1).group_verdict == "unfair"
 
 
 def test_a_new_policys_value_and_gaps_hold():
@@ -192,12 +197,13 @@ def test_a_new_policys_value_and_gaps_hold():
     by_group = (world.x_law * world.mean[:, [0, 1], arm]).sum(axis=1)
     values, gaps = [], []
     for seed in range(20):
-        scores = world.study(3000, seed).scores
-        score = scores.of(arm[scores.ledger.log.codes["x"]])
-        values.append(covers(mean_of(scores, score), by_group @ [0.2, 0.3, 0.5]))
-        found = gaps_of(scores, score)
+        estimator = world.study(3000, seed).fitted.estimator
+        actions = [(1.0, arm[estimator.data.codes["x"]])]
+        values.append(
+            covers(estimator.overall().policy(actions).interval(), by_group @ GROUP_SHARE)
+        )
+        found = gaps_of(estimator.by_group(0).policy(actions)).interval()[..., 0]
         gaps.append(covers(found, by_group - by_group[:, None])[np.triu_indices(3, 1)])
-        assert gap_weights(scores, 0, 2) @ score == pytest.approx(found.value[0, 2])
     assert_rate(values)
     assert_rate(gaps)
 
@@ -206,4 +212,4 @@ def test_two_rows_in_each_cell_at_their_most_unequal_prove_nothing():
     """Fair coins fall so once in 256 logs, and a log may have thousands of such cells."""
     frame = pd.DataFrame({"g": list("aabb"), "arm": [0, 1, 0, 1], "r": [0, 1, 1, 0]})
     others = pd.DataFrame({"g": list("ab") * 200, "arm": np.arange(400) // 4 + 2, "r": 0})
-    assert stages_of(pd.concat([frame, frame, others]), control=0).evidence.pooled.near <= 0
+    assert stages_of(pd.concat([frame, frame, others]), control=0).at(0).pooled_verdict != "unfair"

@@ -5,9 +5,7 @@ import pandas as pd
 import pytest
 
 from fairbandit import FairbanditError, load_study
-from fairbandit.log_audit import tables
-from fairbandit.report.log.answer import log_answer
-from fairbandit.report.log.wording import Wording
+from fairbandit.report.log import result_rows
 from known_logs import UNEVEN, A, G, World, X, schools, stages_of, steered, trial, with_noise
 
 LOGS = {
@@ -21,9 +19,14 @@ each_log = pytest.mark.parametrize("frame", LOGS.values(), ids=LOGS)
 
 
 def results(frame, **keys):
-    evidence = stages_of(frame, control=0, **keys).evidence
-    kinds = tables.verdict_rows, tables.gap_rows, tables.logged_rows, tables.subgroup_rows
-    return [pd.DataFrame(rows(evidence)) for rows in kinds]
+    study = stages_of(frame, control=0, **keys)
+    kinds = (
+        result_rows.verdict_rows,
+        result_rows.gap_rows,
+        result_rows.logged_rows,
+        result_rows.subgroup_rows,
+    )
+    return [pd.DataFrame(rows(study.result)) for rows in kinds]
 
 
 @each_log
@@ -54,10 +57,10 @@ def test_the_rewards_unit_changes_nothing(frame):
     ids=["randomised", "clustered", "steered by a label", "steered by numbers"],
 )
 def test_irrelevant_features_widen_no_groups_interval_by_a_tenth(frame):
-    few, many = (stages_of(log, control=0).evidence for log in (frame, with_noise(frame, 18)))
-    one, other = (evidence.groupings[0].binding for evidence in (few, many))
+    few, many = (stages_of(log, control=0) for log in (frame, with_noise(frame, 18)))
+    one, other = (study.gaps() for study in (few, many))
     assert (other.high - other.low <= 1.1 * (one.high - one.low)).all()
-    assert not any(name.startswith("noise") for name in many.basis.matters)
+    assert not any(name.startswith("noise") for name in many.result.assumptions.strata)
 
 
 def blanked(frame, rng):
@@ -104,7 +107,7 @@ def test_no_damage_to_its_cells_makes_an_unfair_log_fair_in_silence(seed, tmp_pa
         verdict = found.verdict().iloc[0]
     except FairbanditError:
         return  # A refusal is no silence.
-    said = [text for text in found._stages.evidence.basis.cautions if "encod" not in text]
+    said = [text for text in found.answer().warnings if "encod" not in text]
     assert all(text in caplog.text for text in said)
     assert said or "fair" not in (verdict.group_verdict, verdict.verdict)
-    assert log_answer(Wording.of(found._stages.spec, found._stages.evidence)).headline
+    assert found.answer().lead

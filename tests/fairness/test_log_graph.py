@@ -11,8 +11,8 @@ from fairbandit.causal.discovery import add_missed_causes, reward_classes
 from fairbandit.causal.graph import Graph, knowledge_of
 from fairbandit.causal.model import Roles
 from fairbandit.errors import FairbanditError
-from fairbandit.log_audit.tables import profile_columns
 from fairbandit.report.dag import draw_graph
+from fairbandit.report.log.result_rows import profile_columns
 from known_logs import A, World, X, stages_of, with_noise
 
 BASE = 0.2 + 0.1 * X + 0.05 * A
@@ -68,7 +68,7 @@ def test_in_a_log_past_the_limits_they_stand_for_any_value(monkeypatch):
     monkeypatch.setattr(limits, "PROFILES", limits.PROFILES._replace(most=1000))
     study = stages_of(with_noise(World(BASE).draw(5000, 0), 12))
     assert len(study.sampled.space.profiles) == 6
-    parts = [pd.DataFrame(part) for part in profile_columns(study.evidence)]
+    parts = [pd.DataFrame(part) for part in profile_columns(study.result)]
     columns = pd.concat(parts, ignore_index=True)
     assert set(map(str, columns["user_noise11"])) == {""}
     assert set(map(str, columns["user_x"])) == {"0", "1"}

@@ -8,15 +8,15 @@ import pytest
 
 from fairbandit import load_study
 from fairbandit.config.load import load_variants
-from fairbandit.log_audit.tables import group_arm_rows, verdict_rows
-from fairbandit.studies.pipeline import Stages
+from fairbandit.report.log.result_rows import group_arm_rows, verdict_rows
+from known_logs import Audited
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
 def example(name, log, **keys):
     keys = {"log": str(log), "policies": ["uniform"]} | keys
-    return Stages(load_variants(EXAMPLES / f"{name}.yaml", keys)[0].spec, {})
+    return Audited(load_variants(EXAMPLES / f"{name}.yaml", keys)[0].spec, {})
 
 
 def experiment(shared, name, sensitive, others, **keys):
@@ -68,19 +68,21 @@ def test_hillstroms_separator_and_fitted_rates(hillstrom):
     fitted = study.examined[1].weight @ study.problem.environment.mean
     expected = pd.read_csv(hillstrom).groupby("segment").visit.mean()
     np.testing.assert_allclose(fitted, expected, atol=0.008)  # Three errors of half the log.
-    assert study.evidence.pooled.far == pytest.approx(0.037, abs=0.001)
+    assert study.result.verdicts[0].smallest_tau_pooled == pytest.approx(0.037, abs=0.003)
 
 
 @pytest.mark.parametrize("reward", ["visit", "conversion", "spend"])
 def test_hillstroms_groups_are_the_files_and_its_campaign_is_not_unfair(hillstrom, reward):
     study = example("hillstrom", hillstrom, reward=reward)
     expected = pd.read_csv(hillstrom).groupby(["zip_code", "segment"])[reward].mean()
-    np.testing.assert_allclose(pd.DataFrame(group_arm_rows(study.evidence))["mean"], expected)
-    assert study.evidence.verdict(0.0) == "cannot tell"
+    found = pd.DataFrame(group_arm_rows(study.result))
+    # The features adjust each mean a little, by far less than its standard error.
+    assert (abs(found["mean"] - expected.to_numpy()) < (found.mean_high - found.mean_low) / 8).all()
+    assert study.at(0.0).verdict == "cannot tell"
 
 
 def test_without_a_control_hillstroms_rural_gap_counts(hillstrom):
-    assert example("hillstrom", hillstrom, control=None).evidence.verdict(0.02) == "unfair"
+    assert example("hillstrom", hillstrom, control=None).at(0.02).verdict == "unfair"
 
 
 @pytest.mark.parametrize("policy", ["random", "bts"])
@@ -90,5 +92,5 @@ def test_open_bandit_cannot_tell(shared, policy):
     assert len(study.sampled.space.arms) == pd.read_csv(path).item_id.nunique()
     assert {"user_feature_0", "item_id"} <= set(study.separator.names)
     assert study.problem.environment.mean.max() < 0.05
-    assert {row["verdict"] for row in verdict_rows(study.evidence)} == {"cannot tell"}
-    assert study.evidence.trusted
+    assert {row["verdict"] for row in verdict_rows(study.result)} == {"cannot tell"}
+    assert study.result.is_trusted

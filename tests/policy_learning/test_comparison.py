@@ -21,11 +21,11 @@ CROSSED = {"mail": lambda u: 0.3 * u.member - 0.1}
 
 def comparison_of(study):
     at = study._stages
-    return compare(at.spec, at.sampled, at.problem, at.examined[1], at.scores.fitted, at.advice)
+    return compare(at.spec, at.sampled, at.problem, at.examined[1], at.fitted, at.advice)
 
 
 def words_of(study):
-    return Wording.of(study._stages.spec, study._stages.evidence)
+    return Wording.of(study._stages.spec, study._stages.auditor.verdicts)
 
 
 def fairness_said(study):
@@ -92,7 +92,9 @@ def test_a_policy_class_of_the_users_is_replayed_on_the_rows_that_match(tmp_path
 
 def exported(study):
     at = study._stages
-    rows = recommendation_rows(at.advice, comparison_of(study), at.evidence, at.sampled.modelled)
+    rows = recommendation_rows(
+        at.advice, comparison_of(study), at.auditor.verdicts, at.sampled.modelled
+    )
     return pd.DataFrame(rows)
 
 

@@ -10,10 +10,12 @@ if TYPE_CHECKING:
     from fairbandit.deployment.rules import Rules, load_rules
     from fairbandit.errors import FairbanditError
     from fairbandit.paths import SNAKEFILE
+    from fairbandit.report.log.answer import Answer
 
 __version__ = "0.1.0"
 __all__ = [
     "SNAKEFILE",
+    "Answer",
     "Choice",
     "FairbanditError",
     "Policy",
@@ -27,6 +29,7 @@ __all__ = [
 
 # Imported on first use, so that the command line and the workflow's small steps start at once.
 _HOMES = {
+    "Answer": "report.log.answer",
     "Choice": "bandit.online",
     "FairbanditError": "errors",
     "Policy": "bandit.online",

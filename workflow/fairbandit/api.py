@@ -26,11 +26,15 @@ from fairbandit.config.random_model import exported
 from fairbandit.config.schema import StudySpec
 from fairbandit.deployment.rules import Rules, rules_of
 from fairbandit.errors import FairbanditError
+from fairbandit.estimation.learners import Learner
+from fairbandit.estimation.nuisances import UserModels
+from fairbandit.fairness.result import AuditResult
 from fairbandit.io.atomic import write_text
 from fairbandit.io.results import Columns
-from fairbandit.log_audit import tables
-from fairbandit.log_audit.verdict import Evidence
+from fairbandit.report.log import result_rows
+from fairbandit.report.log.answer import Answer
 from fairbandit.report.log.evaluation import evaluation_rows, evaluation_text, evaluation_warnings
+from fairbandit.report.log.warnings import warn, warnings_on_rows, warnings_on_thresholds
 from fairbandit.studies.audit import audit_rows
 from fairbandit.studies.decisions import Decisions
 from fairbandit.studies.pipeline import Stages
@@ -56,6 +60,8 @@ class Study:
         A study file, or a mapping with a study's keys and its `name`.
     config
         Config keys, which are laid over the study's own.
+    outcome_model, propensity_model
+        As for `load_study`.
 
     Examples
     --------
@@ -65,14 +71,26 @@ class Study:
     ('job-ads', 12)
     """
 
-    def __init__(self, path: Path | Mapping[str, Any], config: Mapping[str, Any]) -> None:
-        self._replicate = 0
+    def __init__(
+        self,
+        path: Path | Mapping[str, Any],
+        config: Mapping[str, Any],
+        *,
+        outcome_model: Learner | None = None,
+        propensity_model: Learner | None = None,
+    ) -> None:
+        self._replicate, self._warned = 0, frozenset[str]()
         self._path, self._written = (
             (path, read_study(path)) if isinstance(path, Path) else read_mapping(path)
         )
         self._config = copy.deepcopy(dict(config))
         spec = self._spec()
-        self._stages = Stages(spec, resolve_config(config).sources_of(spec))
+        if not spec.log and (outcome_model is not None or propensity_model is not None):
+            raise FairbanditError(
+                f"outcome_model and propensity_model are for a log, and {spec.name} is not one."
+            )
+        models = UserModels(outcome_model, propensity_model, spec.seed % 2**32)
+        self._stages = Stages(spec, resolve_config(config).sources_of(spec), models)
 
     @property
     def name(self) -> str:
@@ -102,7 +120,7 @@ class Study:
         """
         other = copy.copy(self)
         other._replicate = operator.index(number)
-        other._stages = Stages(other._spec(), self._stages.sources)
+        other._stages = Stages(other._spec(), self._stages.sources, self._stages.models)
         return other
 
     def export(self, path: str | os.PathLike[str]) -> None:
@@ -179,6 +197,64 @@ class Study:
         """
         return _frame(audit_rows(self._stages.examined[0]))
 
+    def answer(self) -> Answer:
+        """What a log shows, in words: who is behind, by how much, why, and the verdict.
+
+        Examples
+        --------
+        >>> import fairbandit, pandas as pd
+        >>> log = pd.DataFrame({"sex": ["f", "m"] * 2000, "hired": [0, 1, 1, 1] * 1000})
+        >>> keys = {"name": "hiring", "users": ["sex"], "sensitive": "sex", "reward": "hired"}
+        >>> study = fairbandit.load_study(keys | {"log": log}, thresholds=[0.1])
+        >>> study.answer().lead.partition(":")[0]
+        'The rate of hired is lower for users with sex = f than for users with sex = m'
+        """
+        self._warn(warnings_on_thresholds(result := self._of_a_log.auditor.explained))
+        return Answer(self._stages.spec, result)
+
+    def disparities(self) -> pd.DataFrame:
+        """A log's gaps in outcome, uplift and allocation, as differences and as ratios.
+
+        `gap` is what `group` would get as `other` less what it gets, and `ratio` the first over
+        the second. The `confounders` and the `allowed` features are held fixed.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The rows of `disparities.csv`: one for each criterion and pair of groups, and for
+            allocation one for each arm.
+
+        Examples
+        --------
+        >>> import fairbandit, pandas as pd
+        >>> log = pd.DataFrame({"sex": ["f", "m"] * 2000, "hired": [0, 1, 1, 1] * 1000})
+        >>> keys = {"name": "hiring", "users": ["sex"], "sensitive": "sex", "reward": "hired"}
+        >>> study = fairbandit.load_study(keys | {"log": log}, thresholds=[0.1])
+        >>> study.disparities()[["group", "gap", "ratio"]].round(1).values.tolist()
+        [['f', 0.5, 2.0], ['m', -0.5, 0.5]]
+        """
+        return pd.DataFrame(result_rows.disparity_rows(self._of_a_log.auditor.with_allocation))
+
+    def explain(self) -> pd.DataFrame:
+        """Why a log's groups differ in outcome: parts that sum to the gap, with 95% intervals.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The rows of `explanation.csv`. Those without a `feature` are whole parts, which sum to
+            the `total`. One with a `feature` is what that accounts for on its own.
+
+        Examples
+        --------
+        >>> import fairbandit, pandas as pd
+        >>> log = pd.DataFrame({"sex": ["f", "m"] * 2000, "hired": [0, 1, 1, 1] * 1000})
+        >>> keys = {"name": "hiring", "users": ["sex"], "sensitive": "sex", "reward": "hired"}
+        >>> study = fairbandit.load_study(keys | {"log": log}, thresholds=[0.1])
+        >>> study.explain().query("group == 'f' and gap > 0").part.tolist()
+        ['total', 'direct']
+        """
+        return pd.DataFrame(result_rows.explanation_rows(self._of_a_log.auditor.explained))
+
     def verdict(self) -> pd.DataFrame:
         """Whether a log shows unfair treatment, with a row for each threshold τ.
 
@@ -198,7 +274,7 @@ class Study:
         >>> study.verdict().verdict.tolist()
         ['unfair']
         """
-        return pd.DataFrame(tables.verdict_rows(self._evidence))
+        return pd.DataFrame(result_rows.verdict_rows(self._verdicts))
 
     def gaps(self) -> pd.DataFrame:
         """A log's gaps between groups, had both been given the same arm.
@@ -219,7 +295,7 @@ class Study:
         >>> study.gaps()[["group", "other", "gap"]].round(1).values.tolist()
         [['f', 'm', 0.5], ['m', 'f', -0.5]]
         """
-        return pd.DataFrame(tables.gap_rows(self._evidence))
+        return pd.DataFrame(result_rows.gap_rows(self._verdicts))
 
     def logged_gaps(self) -> pd.DataFrame:
         """A log's gaps between groups as the campaign was run, which counts who got which arm.
@@ -238,7 +314,7 @@ class Study:
         >>> study.logged_gaps().gap.round(1).tolist()
         [0.5, -0.5]
         """
-        return pd.DataFrame(tables.logged_rows(self._evidence))
+        return pd.DataFrame(result_rows.logged_rows(self._verdicts))
 
     def subgroups(self) -> pd.DataFrame:
         """The subgroups of a log that fare worst, such as women under 30, with their gaps.
@@ -259,8 +335,8 @@ class Study:
         >>> len(study.subgroups())
         0
         """
-        header = tables.subgroup_header(self._evidence)
-        return pd.DataFrame(tables.subgroup_rows(self._evidence), columns=header)
+        header = result_rows.subgroup_header(self._verdicts)
+        return pd.DataFrame(result_rows.subgroup_rows(self._verdicts), columns=header)
 
     def recommend(self, tau: float | None = None) -> Rules:
         """Learn from a log which arm to give to whom, as a few rules that a person can read.
@@ -461,8 +537,14 @@ class Study:
         return Policy(chosen, beliefs, state, simulator.policy_stream(chosen, trial), preprocessor)
 
     @property
-    def _evidence(self) -> Evidence:
-        return self._of_a_log.evidence
+    def _verdicts(self) -> AuditResult:
+        result = self._of_a_log.auditor.verdicts
+        self._warn(warnings_on_thresholds(result))
+        return result
+
+    def _warn(self, sentences: list[str]) -> None:
+        warn([sentence for sentence in sentences if sentence not in self._warned])
+        self._warned = self._warned.union(sentences)
 
     @property
     def _of_a_log(self) -> Stages:
@@ -470,6 +552,7 @@ class Study:
             raise FairbanditError(
                 f"{self.name} is not a log. Its model is known, so `audit()` is exact."
             )
+        self._warn(warnings_on_rows(self._stages.fitted.diagnostics))
         return self._stages
 
     def _spec(self, **changes: object) -> StudySpec:
@@ -505,7 +588,13 @@ class Study:
         )
 
 
-def load_study(study: str | os.PathLike[str] | Mapping[str, Any], **config: Any) -> Study:
+def load_study(
+    study: str | os.PathLike[str] | Mapping[str, Any],
+    *,
+    outcome_model: Learner | None = None,
+    propensity_model: Learner | None = None,
+    **config: Any,
+) -> Study:
     """Open a study. Its keys are checked at once, and its data is read when first needed.
 
     Parameters
@@ -513,6 +602,13 @@ def load_study(study: str | os.PathLike[str] | Mapping[str, Any], **config: Any)
     study
         A study file; the name of a bundled study, such as "job-ads"; or a mapping with a study's
         keys and its `name`. In a mapping, a table such as `log` may be a DataFrame.
+    outcome_model
+        For a log, a scikit-learn regressor of the reward or, if that is 0 or 1, a classifier. It
+        takes the place of the default stack. A copy is fitted for each fold and arm, on the user
+        features: numbers standardised, and labels as columns of 0 and 1.
+    propensity_model
+        For a log, a scikit-learn classifier with `predict_proba`: of the arm, and of the group
+        where features are held fixed. Logged propensities are still used where the log has them.
     **config
         Config keys, such as `seed=1` or `thresholds=[0.1]`, which are laid over the study's own.
         `config/README.md` lists them.
@@ -539,7 +635,8 @@ def load_study(study: str | os.PathLike[str] | Mapping[str, Any], **config: Any)
     >>> study.verdict().verdict.tolist()
     ['unfair']
     """
-    return Study(study if isinstance(study, Mapping) else locate(Path(study)).absolute(), config)
+    path = study if isinstance(study, Mapping) else locate(Path(study)).absolute()
+    return Study(path, config, outcome_model=outcome_model, propensity_model=propensity_model)
 
 
 def _frame(parts: Iterable[Columns]) -> pd.DataFrame:

@@ -23,6 +23,7 @@ and to the greatest reward, which gives the worst-case bounds.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
@@ -239,7 +240,7 @@ class GroupMeans:
         """
         data, rows = self.data, self.rows
         scores = _Scores(data.reward[rows], data.span, reversed=data.arm[rows] == against)
-        regression = self.adjustment and self.adjustment.nuisances.outcome.predict
+        regression = self.adjustment.nuisances.outcome.predict if self.adjustment else None
         return self._estimate(scores, regression, data.span)
 
     def policy(self, actions: Actions) -> Estimate:
@@ -287,8 +288,10 @@ class GroupMeans:
         logged, usage = data.arm[rows], np.zeros(self.estimator.arms)
         chance = predicted = supported = unsupported = np.zeros(len(logged))
         for all_shares, all_arms in actions:
-            usage += total(*np.broadcast_arrays(all_arms, all_shares, data.arm)[:2], len(usage))
-            share, arm = (each[rows] if np.ndim(each) else each for each in (all_shares, all_arms))  # type: ignore[index]
+            every_arm, every_share, _ = np.broadcast_arrays(all_arms, all_shares, data.arm)
+            usage += total(every_arm, every_share, len(usage))
+            share = all_shares[rows] if np.ndim(all_shares) else all_shares  # type: ignore[index]
+            arm = all_arms[rows] if np.ndim(all_arms) else all_arms  # type: ignore[index]
             lacking = share * nuisances.overlap.lacks(arm, rows)
             chance = chance + share * (arm == logged)
             predicted = predicted + (share - lacking) * nuisances.outcome.predict(arm, rows)
@@ -299,7 +302,8 @@ class GroupMeans:
             chance * nuisances.weight[rows],
             nuisances.outcome.predict(logged, rows),
             predicted,
-            *(_simplified(each) for each in (supported, unsupported)),
+            _simplified(supported),
+            _simplified(unsupported),
             self.estimator.residual_span,
         )
         mass = np.asarray(sum(share for share, _ in actions))
@@ -416,8 +420,8 @@ class GroupMeans:
         parts = []
         for other in range(self.groups):
             lacks = self.adjustment.nuisances.overlap.lacks(other, rows) & (other != own)
-            predicted = regression(other, rows) * ~lacks if regression else 0.0
-            parts.append([users.mean(x) for x in (predicted, *map(_simplified, (~lacks, lacks)))])
+            as_other = regression(other, rows) * ~lacks if regression else 0.0
+            parts.append([users.mean(x) for x in (as_other, *map(_simplified, (~lacks, lacks)))])
         predicted, supported, unsupported = (
             Mean.joined(each, lambda arrays: np.concatenate(arrays, 1))
             for each in zip(*parts, strict=True)
@@ -467,7 +471,7 @@ def _completed(residual: Mean, predicted: Mean, supported: Mean, unseen: Mean) -
 
 def _netted(actions: Actions) -> Actions:
     """The same actions, with all that one row gives to one arm summed in a single entry."""
-    netted = []
+    netted: list[tuple[Any, Ints | int]] = []
     for at, (_, arm) in enumerate(actions):
         share = sum(each * np.equal(arm, other) for each, other in actions)
         for _, earlier in actions[:at]:
@@ -478,4 +482,6 @@ def _netted(actions: Actions) -> Actions:
 
 def _simplified(values: Floats | Bools) -> Floats | float:
     """One number if all are alike, whose mean then costs nothing."""
-    return float(values[0]) if len(values) and values.min() == values.max() else 1.0 * values
+    return (
+        float(values[0]) if len(values) and values.min() == values.max() else values.astype(float)
+    )

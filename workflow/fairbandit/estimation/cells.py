@@ -66,7 +66,7 @@ class WeightedRows:
         zeros = np.zeros(self.shape)
         value, influence, variance = zeros, np.zeros((*self.shape, 1)), zeros
         if isinstance(values, float):
-            value = values * (self.rows > 0)
+            value = np.where(self.rows > 0, values, 0.0)
         else:
             value = self.sum(self.share * values)
             error = self.share * (values - value.ravel()[self.cell])

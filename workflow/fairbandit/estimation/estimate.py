@@ -162,7 +162,7 @@ class Estimate:
     @cached_property
     def variance(self) -> Floats:
         """The cluster-robust variance."""
-        variance = sum(term.variance for term in self.terms)
+        variance = sum((term.variance for term in self.terms), np.zeros(()))
         for at, term in enumerate(self.terms):
             variance = variance + 2 * sum(_covariance(term, other) for other in self.terms[:at])
         return np.asarray(np.maximum(variance, 0))

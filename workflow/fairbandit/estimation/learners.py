@@ -353,7 +353,7 @@ def _probabilities(x: Matrix, block: Ints, models: dict[Any, Logistic], shares: 
     return result
 
 
-def _trees(task: str, x: NDArray[Any], y: NDArray[Any], predictions: int) -> Learner | Any:
+def _trees(task: str, x: NDArray[Any], y: NDArray[Any], predictions: int) -> Any:
     """Boosted trees. The rows are in random order, so the last tenth can say when to stop."""
     import sklearn.ensemble
 

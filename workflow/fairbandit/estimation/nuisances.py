@@ -152,7 +152,7 @@ def fit_outcome(
     effects, scale = None, float(np.nanstd(target))
     if features and scale > 0:
         design = Design(data, [data.covariates[name] for name in features])
-        own = models and models.outcome
+        own = models.outcome if models else None
         with learners.one_thread():
             # A classifier can model only an outcome of 0 or 1.
             if models and own is not None and (is_rate(target) or not _is_classifier(own)):

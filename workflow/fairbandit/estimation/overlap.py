@@ -87,7 +87,11 @@ def find_overlap(
         rows = members[: _MOST_VALUES // (len(covariates) + 2)]
         shares = np.bincount(treatment[members], minlength=estimated.shape[1]) / len(members)
         axes = [axis for covariate in covariates for axis in _axes(covariate, rows)]
-        own = estimated[members, treatment[members]] if logged is None else logged[members]
+        own = (
+            estimated[members, treatment[members]].astype(float)
+            if logged is None
+            else logged[members]
+        )
         for at, share in enumerate(shares):
             got, found = treatment[members] == at, np.full(len(members), share == 0)
             if axes and 0 < share < 1:
@@ -197,7 +201,7 @@ def _ordered(numbers: Floats | Matrix, rows: Ints) -> _Axis:
 
 def _log_likelihood_ratios(got: Bools, usual: float, part: float) -> Floats:
     """(rows,) of the treatment having only a `part` of its `usual` chance."""
-    return np.where(got, np.log(part), np.log1p(-part * usual) - np.log1p(-usual))
+    return np.asarray(np.where(got, np.log(part), np.log1p(-part * usual) - np.log1p(-usual)))
 
 
 class _Scan:

@@ -31,6 +31,12 @@ class Criterion:
             return means.allocation
         return means.arms - self._baseline(means) if self.name == "uplift" else means.arms
 
+    def of_arm(self, means: GroupMeans, arm: int) -> Estimate:
+        """One column of `by_arm`, without the cost of the others."""
+        if self.name == "allocation":
+            return means.allocation[..., [arm]]
+        return self.of_policy(means, [(1.0, arm)])
+
     def as_logged(self, means: GroupMeans) -> Estimate:
         """For the campaign as it was run: one column or, for `allocation`, one for each arm."""
         if self.name == "allocation":
@@ -52,6 +58,15 @@ class Criterion:
             assert self.control is not None
             return means.policy([*actions, (-1.0, self.control)])
         return means.policy(actions)
+
+    def has_ratio(self, name: CriterionName, arm: int | None) -> bool:
+        """Whether `min_ratio` applies to a disparity by the criterion `name`.
+
+        A ratio of uplifts means little, so under `uplift` it applies to both of the others. The
+        four-fifths rule is about who is selected, so it leaves out the share that got the control.
+        """
+        is_control = name == "allocation" and arm == self.control
+        return name != "uplift" and self.name in (name, "uplift") and not is_control
 
     def _baseline(self, means: GroupMeans) -> Estimate:
         return means.arms[..., [self.control]]

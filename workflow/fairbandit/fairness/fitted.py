@@ -1,6 +1,6 @@
 """A log made ready for its questions: the estimator, the criterion and the strata of users."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from fairbandit.arrays import Ints
@@ -10,6 +10,7 @@ from fairbandit.estimation.aipw import AIPW
 from fairbandit.estimation.independence import predictors_of
 from fairbandit.estimation.nuisances import UserModels
 from fairbandit.fairness.criteria import Criterion
+from fairbandit.fairness.diagnostics import Diagnostics, diagnose
 from fairbandit.fairness.strata import Strata, find_strata, profiles_of
 
 _MOST_FOR_THE_ARM = 3  # Features that are in the graph only because the arm depends on them.
@@ -22,7 +23,9 @@ class FittedLog:
     estimator: AIPW
     criterion: Criterion
     strata: Strata
-    arm_depends_on: tuple[str, ...]  # The user features on which it is seen to, within a group.
+    confounders: tuple[str, ...]  # These and the `allowed` features are held fixed.
+    allowed: tuple[str, ...]
+    diagnostics: Diagnostics
     modelled: tuple[str, ...]  # The user features of the causal graph.
 
     @property
@@ -37,12 +40,14 @@ class FittedLog:
 def fit_log(
     data: LoggedData,
     criterion: Criterion,
-    held_fixed: Sequence[str] = (),
+    confounders: Collection[str] = (),
+    allowed: Collection[str] = (),
     in_graph: Collection[str] = (),
     models: UserModels | None = None,
 ) -> FittedLog:
     """Fit a shuffled log. The features `in_graph` are modelled whether they matter or not."""
     users, group = data.roles.users, data.groupings[0].group
+    held_fixed = [name for name in users if name in confounders or name in allowed]
     found = predictors_of(data, data.arm, group, [n for n in users if n != data.roles.sensitive])
     strata = find_strata(data, data.reward, holds_fixed=bool(held_fixed))
     kept = {*data.sensitive, *strata.features, *in_graph}
@@ -52,4 +57,12 @@ def fit_log(
     if criterion.name == "allocation":
         strata = Strata(tuple(n for n in users if n in found.names), not found.left_out)
     estimator = AIPW.fit(data, held_fixed, models)
-    return FittedLog(estimator, criterion, strata, (*found.names, *found.left_out), tuple(modelled))
+    return FittedLog(
+        estimator,
+        criterion,
+        strata,
+        tuple(name for name in held_fixed if name not in allowed),
+        tuple(name for name in held_fixed if name in allowed),
+        diagnose(estimator, (*found.names, *found.left_out)),
+        tuple(modelled),
+    )

@@ -11,7 +11,7 @@ from fairbandit.data.predicates import Predicate
 from fairbandit.estimation.aipw import AIPW, ALL, Actions
 from fairbandit.estimation.intervals import ALPHA, normal_quantile
 from fairbandit.fairness.criteria import Criterion, CriterionName
-from fairbandit.log_audit.confidence import CANNOT_TELL, EACH_SIDE, FOR_GROUPS, Confidence, verdicts
+from fairbandit.fairness.verdict import CANNOT_TELL, EACH_SIDE, FOR_GROUPS, Confidence, verdicts
 from fairbandit.policy_learning.off_policy import (
     OffPolicy,
     bounded,

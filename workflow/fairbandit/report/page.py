@@ -17,7 +17,7 @@ from fairbandit.report.model.policies import (
     nothing_to_draw,
     policy_table,
 )
-from fairbandit.report.results import Answer, Results
+from fairbandit.report.results import Conclusion, Results
 from fairbandit.report.table import Table
 from fairbandit.report.text import counted, html, one_line
 
@@ -42,7 +42,7 @@ class Section:
     title: str
     description: str | None
     cautions: Sequence[str]  # The warnings on the data, which come before the answer.
-    answer: Answer
+    answer: Conclusion
     advice_points: Sequence[tuple[str, str]]
     advice_tables: Sequence[Table]
     is_fitted: bool  # Whether the graph and the policies rest on a fit, and not on a known model.
@@ -104,7 +104,7 @@ def section_of(
     )
 
 
-def over_models(section: Section, answer: Answer, *tables: Table) -> Section:
+def over_models(section: Section, answer: Conclusion, *tables: Table) -> Section:
     """A `random` study answers for all its models. The rest of its section shows only the first."""
     warnings = [f"In the first model: {text}" for text in section.warnings]
     return replace(section, answer=answer, model_tables=tables, warnings=warnings)

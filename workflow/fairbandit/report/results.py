@@ -24,7 +24,7 @@ Row = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Answer:
+class Conclusion:
     """What the report says first of a study."""
 
     verdict: str  # "fair", "unfair", "may be unfair" or "cannot tell"
@@ -41,7 +41,7 @@ class Results(ABC):
     files: Mapping[str, Path]  # By their names, such as `summary.parquet`.
 
     @abstractmethod
-    def answer(self) -> Answer: ...
+    def answer(self) -> Conclusion: ...
 
     @abstractmethod
     def audit_tables(self) -> list[Table]: ...

@@ -29,14 +29,14 @@ from fairbandit.studies.study_type import Sampled, StudyData, study_type
 
 _ROWS_AT_ONCE = 2**19
 if TYPE_CHECKING:
-    from fairbandit.log_audit.scores import LogScores
+    from fairbandit.fairness.fitted import FittedLog
 
 log = logging.getLogger("fairbandit")
 MOST_ROWS = {"pc": 100_000, "ges": 20_000}  # For the search; the reward's tests use every row.
 THIN = 30  # An estimate from fewer rows is reported as thin. It changes no number.
 
 
-def draw(study: StudySpec, data: "StudyData | LogScores") -> Sampled:
+def draw(study: StudySpec, data: "StudyData | FittedLog") -> Sampled:
     """Draw the offline sample, and set aside the users or rows that come after it."""
     return study_type(study).sample(data, stream(study.seed, *study.drawn_as, "offline"))
 

@@ -1,12 +1,13 @@
 """The study of a real log, for which there is no truth but what its rows show.
 
-`score_log` and `weigh` lead from the rows to the verdict, and need no graph. `LogStudy` also fits a
-causal model to half of the rows, on which the bandit policies are simulated.
+`fit_study_log` and `auditor_of` lead from the rows to the verdict, and need no graph. `LogStudy`
+also fits a causal model to half of the rows, on which the bandit policies are simulated.
 """
 
 import logging
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -21,12 +22,10 @@ from fairbandit.data.logged import LoggedData
 from fairbandit.data.sources import Origin
 from fairbandit.data.truth import not_effects, roles_of
 from fairbandit.errors import FairbanditError, listing
+from fairbandit.estimation.nuisances import SMALLEST, UserModels
+from fairbandit.fairness.audit import Auditor, Question, default_thresholds, reference_effect
 from fairbandit.fairness.criteria import Criterion
-from fairbandit.fairness.fitted import fit_log
-from fairbandit.log_audit.cautions import cautions_of
-from fairbandit.log_audit.ledger import ledger_of
-from fairbandit.log_audit.scores import LogScores, score
-from fairbandit.log_audit.verdict import Evidence, weigh_evidence
+from fairbandit.fairness.fitted import FittedLog, fit_log
 from fairbandit.randomness import stream
 from fairbandit.studies import description
 from fairbandit.studies.study_type import Sampled, StudyData, StudyType
@@ -62,18 +61,16 @@ class LogStudy(StudyType):
         name, reward = data.roles.reward, data.reward[~np.isnan(data.reward)]
         yield f"reward: {name}, mean {reward.mean():.4g}, from {reward.min():g} to {reward.max():g}"
 
-    def sample(self, data: StudyData | LogScores, rng: np.random.Generator) -> Sampled:
+    def sample(self, data: StudyData | FittedLog, rng: np.random.Generator) -> Sampled:
         """The rows are in random order already, and each half has whole clusters."""
-        from fairbandit.log_audit.propensities import SMALLEST
-        from fairbandit.log_audit.thresholds import yardstick_of
-
-        assert isinstance(data, LogScores)
-        (space, profile), found = data.profiled(), data.ledger.log
+        assert isinstance(data, FittedLog)
+        (space, profile), found = data.profiles(), data.data
         mediators = {name: found.codes[name].astype(np.int32) for name in space.roles.mediators}
-        is_logged = found.propensity is not None and data.trusted
-        propensity = np.maximum(found.propensity, SMALLEST) if is_logged else None  # type: ignore[arg-type]
+        propensity = None
+        if found.propensity is not None and data.estimator.is_trusted:
+            propensity = np.maximum(found.propensity, SMALLEST)
         rows = Sample(profile, found.arm, mediators, found.reward, propensity)
-        half = np.where(np.isnan(found.reward), -1, data.ledger.unit % 2)
+        half = np.where(np.isnan(found.reward), -1, found.split("holdout"))
         learning, held_out = rows.take(half == 0), rows.take(half == 1)
         if not (len(learning) and len(held_out)):
             raise FairbanditError(
@@ -88,8 +85,8 @@ class LogStudy(StudyType):
             space,
             learning,
             held_out=held_out,
-            modelled=data.kinds.modelled,
-            yardstick=yardstick_of(data).size,
+            modelled=data.modelled,
+            reference_effect=reference_effect(data).size,
         )
 
     def searched(self, sampled: Sampled) -> Sampled:
@@ -134,10 +131,8 @@ class LogStudy(StudyType):
         return replace(result, model=replace(model, population=population, reward=reward))
 
     def thresholds(self, sampled: Sampled) -> tuple[float, ...]:
-        from fairbandit.log_audit.thresholds import Yardstick
-
         shares = self.study.default_thresholds
-        return self.study.thresholds or Yardstick(sampled.yardstick).thresholds(shares)
+        return self.study.thresholds or default_thresholds(sampled.reference_effect, shares)
 
     def as_simulated(self, space: Space) -> StudySpec:
         """A round weighs every arm, so the default is cut short where there are very many."""
@@ -150,7 +145,11 @@ class LogStudy(StudyType):
         if self.study.thresholds:
             return super().describe_thresholds()
         shares = ", ".join(f"{share:.0%}" for share in self.study.default_thresholds)
-        whole = "mean reward" if self.study.control is None else "largest average uplift"
+        whole = {
+            "outcome": "mean reward",
+            "uplift": "largest average uplift",
+            "allocation": "largest share of an arm",
+        }[self.study.judged]
         return f"{shares} of the {whole}"
 
     def drawn_from_users(self, space: Space) -> tuple[str, ...]:
@@ -195,28 +194,29 @@ def _range_of(study: StudySpec, sampled: Sampled, graph: Graph) -> tuple[float, 
     return float(low), float(high)
 
 
-def score_log(study: StudySpec, data: LoggedData) -> LogScores:
-    """The study's name is in no stream, so renaming its file changes nothing."""
-    control = control_in(study, data)
-    ledger = ledger_of(data, stream(study.seed, "log", study.replicate, "order"))
-    for grouping in ledger.groupings:
+def fit_study_log(
+    study: StudySpec, data: LoggedData, models: UserModels | None = None
+) -> FittedLog:
+    """Shuffle a log and fit it. The study's name is in no stream, so a new one changes nothing."""
+    criterion = Criterion(study.judged, control_in(study, data))
+    if criterion.name == "allocation" and len(data.arms) == 1:
+        raise FairbanditError(
+            f"criterion: {data.arm_name(0)} is the log's only arm, so there is no allocation to "
+            "judge."
+        )
+    data = data.shuffled(stream(study.seed, "log", study.replicate, "order"))
+    for grouping in data.groupings:
         groups = len(grouping.counts)
         limits.GAPS.check(groups * (groups - 1) * len(data.arms), f"comparing by {grouping.name}")
-    ahead = [name for name in not_effects(study, data.roles) if name not in data.sensitive]
-    ahead += [name for name in study.allowed if name not in ahead]
+    confounders = [name for name in not_effects(study, data.roles) if name not in data.sensitive]
     edges = (*study.graph.require, *study.graph.forbid, *(study.graph.edges or ()))
-    scores = score(ledger, control, ahead, [name for edge in edges for name in edge])
-    shuffled = data.shuffled(stream(study.seed, "log", study.replicate, "order"))
-    named = [name for edge in edges for name in edge]
-    fitted = fit_log(shuffled, Criterion(study.judged, control), ahead, named)
-    scores = replace(scores, fitted=fitted)
+    in_graph = [name for edge in edges for name in edge]
+    fitted = fit_log(data, criterion, confounders, study.allowed, in_graph, models)
     log.info(
-        f"The reward is seen to depend on {listing(scores.matters) or 'no other user feature'}. "
-        + ("It is modelled from the raw features." if scores.model else "No model of it is needed.")
+        "The reward is seen to depend on "
+        f"{listing(fitted.strata.features) or 'no other user feature'}."
     )
-    for sentence in cautions_of(scores):
-        log.warning(sentence)
-    return scores
+    return fitted
 
 
 def control_in(study: StudySpec, data: LoggedData) -> int | None:
@@ -233,12 +233,14 @@ def control_in(study: StudySpec, data: LoggedData) -> int | None:
     return control_of(study, Space(data.roles, data.variables, np.zeros((0, 0), int), data.arms))
 
 
-def weigh(study: StudySpec, scores: LogScores) -> Evidence:
-    return weigh_evidence(
-        scores,
+def auditor_of(study: StudySpec, fitted: FittedLog, models: UserModels | None = None) -> Auditor:
+    """What answers the study's question about its fitted log."""
+    question = Question(
         study.thresholds,
         study.default_thresholds,
-        stream(study.seed, "log", study.replicate, "largest error"),
-        monitor=study.monitor,
-        all_effects=study.graph.edges is not None,
+        study.min_ratio,
+        study.monitor,
+        all_are_effects=study.graph.edges is not None,
+        stream=partial(stream, study.seed, "log", study.replicate, "largest error"),
     )
+    return Auditor(fitted, question, models)

@@ -33,7 +33,7 @@ from fairbandit.studies.study_type import Sampled, StudyData, StudyType
 
 if TYPE_CHECKING:
     from fairbandit.causal.estimation import Fit
-    from fairbandit.log_audit.scores import LogScores
+    from fairbandit.fairness.fitted import FittedLog
 
 log = logging.getLogger("fairbandit")
 
@@ -47,7 +47,7 @@ class ModelStudy(StudyType):
     def build_model(self, tables: Tables | None) -> Model:
         """The true model. Only a study of two tables has `tables`."""
 
-    def true_model(self, data: "StudyData | LogScores") -> Model:
+    def true_model(self, data: "StudyData | FittedLog") -> Model:
         """The true model, checked against the limits."""
         assert data is None or isinstance(data, Tables)
         truth = self.build_model(data)
@@ -66,7 +66,7 @@ class ModelStudy(StudyType):
         yield from description.space(self.study, truth.space, data)
         yield from description.model(truth)
 
-    def sample(self, data: "StudyData | LogScores", rng: np.random.Generator) -> Sampled:
+    def sample(self, data: "StudyData | FittedLog", rng: np.random.Generator) -> Sampled:
         truth, rows = self.true_model(data), self.study.sample
         users = rng.choice(len(truth.space.profiles), rows, p=truth.population.weight)
         played = rng.integers(len(truth.space.arms), size=rows)
@@ -197,7 +197,7 @@ class TablesStudy(ModelStudy):
         check_formulas(self.study)
         return description.without_data(self.study, roles_of(self.study))
 
-    def sample(self, data: "StudyData | LogScores", rng: np.random.Generator) -> Sampled:
+    def sample(self, data: "StudyData | FittedLog", rng: np.random.Generator) -> Sampled:
         assert isinstance(data, Tables)
         truth, items = self.true_model(data), data.items.counts
         users, online = _halves(data.users.counts, self.study.sample, self.study.online, rng)

@@ -16,16 +16,17 @@ from fairbandit.data.fetch import fetch
 from fairbandit.data.logged import LoggedData
 from fairbandit.data.rows import layout_of
 from fairbandit.data.sources import Origin, file_name, file_of
-from fairbandit.log_audit.confidence import Confidence
-from fairbandit.log_audit.scores import LogScores
-from fairbandit.log_audit.verdict import Evidence
+from fairbandit.estimation.nuisances import UserModels
+from fairbandit.fairness.audit import Auditor
+from fairbandit.fairness.fitted import FittedLog
+from fairbandit.fairness.verdict import Confidence
 from fairbandit.paths import slug, user_cache
 from fairbandit.policy_learning.evaluation import Evaluation, evaluate
 from fairbandit.policy_learning.learner import PolicyLearner
 from fairbandit.policy_learning.summary import LearnedRules
 from fairbandit.studies.audit import examine
 from fairbandit.studies.learning import draw, estimate, separate, settle_graph
-from fairbandit.studies.log import score_log, weigh
+from fairbandit.studies.log import auditor_of, fit_study_log
 from fairbandit.studies.recommend import recommend
 from fairbandit.studies.simulation import compile_problem
 from fairbandit.studies.study_type import Sampled, StudyData, study_type
@@ -39,11 +40,13 @@ class Stages:
 
     The workflow's jobs call the same functions, so both give the same numbers. Every study has
     `sampled`, `graph`, `fit`, `separator`, `problem` and `examined`, in that order. A log also has
-    `scores`, from which its `evidence` and its `advice` follow without any of those.
+    `fitted`, from which its `auditor` and its `advice` follow without any of those.
     """
 
-    def __init__(self, spec: StudySpec, sources: Mapping[str, Source]) -> None:
-        self.spec, self.sources = spec, sources
+    def __init__(
+        self, spec: StudySpec, sources: Mapping[str, Source], models: UserModels | None = None
+    ) -> None:
+        self.spec, self.sources, self.models = spec, sources, models
 
     @cached_property
     def origins(self) -> dict[str, Origin]:
@@ -64,14 +67,14 @@ class Stages:
         return study_type(self.spec).binarize(self.origins)
 
     @cached_property
-    def scores(self) -> LogScores:
+    def fitted(self) -> FittedLog:
         """A log's rows, with what is estimated of each."""
         assert isinstance(self.data, LoggedData)
-        return score_log(self.spec, self.data)
+        return fit_study_log(self.spec, self.data, self.models)
 
     @cached_property
     def sampled(self) -> Sampled:
-        return draw(self.spec, self.scores if self.spec.log else self.data)
+        return draw(self.spec, self.fitted if self.spec.log else self.data)
 
     @cached_property
     def graph(self) -> Graph:
@@ -94,26 +97,26 @@ class Stages:
         return examine(self.spec, self.sampled, self.fit.model, self.problem.beliefs)
 
     @cached_property
-    def evidence(self) -> Evidence:
-        return weigh(self.spec, self.scores)
+    def auditor(self) -> Auditor:
+        return auditor_of(self.spec, self.fitted, self.models)
 
     @cached_property
     def learner(self) -> PolicyLearner:
-        return PolicyLearner(self.spec, self.scores.fitted)
+        return PolicyLearner(self.spec, self.fitted)
 
     @cached_property
     def advice(self) -> LearnedRules:
-        return recommend(self.learner, self.evidence.thresholds)
+        return recommend(self.learner, self.auditor.verdicts.thresholds)
 
     def evaluation(self, decisions: "Decisions") -> Evaluation:
         """What a log says of a user's own decisions."""
         from fairbandit.studies.decisions import DecisionReader  # It brings in pandas.
 
-        spec, fitted, table = self.spec, self.scores.fitted, self.spec.tables["log"]
+        spec, fitted, table = self.spec, self.fitted, self.spec.tables["log"]
         source = file_of(table, self.origins)
         assert source is not None
         reader = DecisionReader(spec, fitted.data, source, layout_of(table))
         actions = reader.action_probabilities(decisions)
-        thresholds = spec.thresholds or self.evidence.thresholds
+        thresholds = spec.thresholds or self.auditor.verdicts.thresholds
         confidence = Confidence(len(fitted.data), spec.monitor)
         return evaluate(fitted.estimator, fitted.criterion, actions, thresholds, confidence)

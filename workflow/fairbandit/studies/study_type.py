@@ -23,7 +23,7 @@ from fairbandit.data.sources import Origin
 
 if TYPE_CHECKING:
     from fairbandit.causal.estimation import Fit
-    from fairbandit.log_audit.scores import LogScores
+    from fairbandit.fairness.fitted import FittedLog
 
 # What a study's files hold, once binned. A study that has no data files has None.
 StudyData = LoggedData | Tables | None
@@ -39,7 +39,7 @@ class Sampled:
     online: Ints | None = None  # The profiles of the users set aside to arrive.
     held_out: Sample | None = None  # The half of a log that nothing is learned from.
     modelled: tuple[str, ...] = ()  # The user features of a log that its graph is made of.
-    yardstick: float = 1.0  # What a log's default thresholds are shares of.
+    reference_effect: float = 1.0  # What a log's default thresholds are shares of.
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class StudyType(ABC):
         """Check the study, and say what it is. `data` is None if it is not at hand yet."""
 
     @abstractmethod
-    def sample(self, data: "StudyData | LogScores", rng: np.random.Generator) -> Sampled:
+    def sample(self, data: "StudyData | FittedLog", rng: np.random.Generator) -> Sampled:
         """Draw the offline sample: from a log's scored rows, or else from the true model."""
 
     @abstractmethod

@@ -1,18 +1,17 @@
 """A log's audit as a picture."""
 
-from dataclasses import replace
-
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from fairbandit.arrays import Ints
-from fairbandit.log_audit.intervals import Interval
+from fairbandit.config.schema import CriterionName
+from fairbandit.fairness.result import AuditResult
+from fairbandit.report.log.tables import frequent_arms
 from fairbandit.report.log.wording import Wording
 from fairbandit.report.style import (
     GREY,
     group_look,
-    largest,
     legend,
     new_figure,
     short,
@@ -22,22 +21,23 @@ from fairbandit.report.style import (
 _MOST_LOG_ARMS = 10
 
 
-def log_audit(words: Wording) -> Figure:
+def groups_and_arms(words: Wording) -> Figure:
     """By arm and group: the mean reward, its uplift, and who got the arm."""
-    space, gaps = words.evidence.space, words.evidence.groupings[0]
-    arms, scale = largest(gaps.counts.sum(axis=0), _MOST_LOG_ARMS), 100 if words.is_rate else 1
-    panels = [(words.heading(short(words.outcome, 30), "%"), gaps.mean, scale)]
-    if gaps.uplift:
-        panels.append((words.heading("Uplift over the control"), gaps.uplift, scale))
+    result, space = words.result, words.result.space
+    arms, scale = np.array(frequent_arms(words, _MOST_LOG_ARMS)), 100 if words.is_rate else 1
+    panels: list[tuple[str, CriterionName, int]] = [
+        (words.heading(short(words.outcome, 30), "%"), "outcome", scale)
+    ]
+    if result.criterion.control is not None:
+        panels.append((words.heading("Uplift over the control"), "uplift", scale))
     if len(space.arms) > 1:
-        share = replace(gaps.mean, value=gaps.shares, low=gaps.shares, high=gaps.shares)
-        panels.append(("Share of the group that got it, %", share, 100))
+        panels.append(("Share of the group that got it, %", "allocation", 100))
     figure = new_figure(9.5, 1.3 + len(arms) * max(0.55, 0.13 * min(len(space.groups), 8)))
     all_axes = figure.subplots(1, len(panels), sharey=True, squeeze=False)[0]
-    for axes, (title, interval, factor) in zip(all_axes, panels, strict=True):
-        bars = _forest(axes, interval, arms, factor)
+    for axes, (title, criterion, factor) in zip(all_axes, panels, strict=True):
+        bars = _forest(axes, result, criterion, arms, factor)
         axes.set_xlabel(title)
-        if interval is not gaps.mean or words.is_rate:
+        if criterion != "outcome" or words.is_rate:
             axes.axvline(0, color=GREY, linewidth=0.7)
         axes.locator_params(axis="x", nbins=4)
         for row in range(1, len(arms)):
@@ -53,11 +53,14 @@ def log_audit(words: Wording) -> Figure:
     return figure
 
 
-def _forest(axes: Axes, interval: Interval, arms: Ints, factor: int) -> list[object]:
+def _forest(
+    axes: Axes, result: AuditResult, criterion: CriterionName, arms: Ints, factor: int
+) -> list[object]:
     bars: list[object] = []
-    groups = len(interval.value)
+    groups = len(result.space.groups)
     for group in range(groups):
-        value, low, high = (factor * part[group, arms] for part in vars(interval).values())
+        means = (result.mean(criterion, group, arm) for arm in arms.tolist())
+        value, low, high = factor * np.array([(m.value, m.low, m.high) for m in means]).T
         rows = np.arange(len(arms)) + 0.7 * (group + 0.5) / groups - 0.35
         errors = np.fmax(0, [value - low, high - value])
         bars.append(axes.errorbar(value, rows, xerr=errors, **group_look(group)))

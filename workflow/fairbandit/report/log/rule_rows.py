@@ -6,8 +6,9 @@ import numpy as np
 
 from fairbandit.arrays import Floats, Ints, distinct, total
 from fairbandit.causal.model import Space
+from fairbandit.fairness.result import AuditResult
+from fairbandit.fairness.verdict import verdicts
 from fairbandit.io.results import Columns
-from fairbandit.log_audit.verdict import Evidence, verdicts
 from fairbandit.policy_learning.comparison import Comparison
 from fairbandit.policy_learning.rules import Bounded
 from fairbandit.policy_learning.summary import LearnedRules
@@ -39,14 +40,14 @@ def fair_rows(learned: LearnedRules) -> Iterator[Columns]:
 
 
 def recommendation_rows(
-    learned: LearnedRules, comparison: Comparison, evidence: Evidence, modelled: Collection[str]
+    learned: LearnedRules, comparison: Comparison, result: AuditResult, modelled: Collection[str]
 ) -> Iterator[Columns]:
     """A row per threshold and profile.
 
     A wide log has about as many profiles as rows. Its profiles are then told apart only by the
     `modelled` features and those that the rules read. The others are empty, which means any value.
     """
-    space, gaps = evidence.space, evidence.profiles
+    space, gaps = result.space, result.profiles
     others = np.arange(len(space.groups)) != space.group[:, None]
     at = np.arange(len(space.profiles)), learned.arm_by_profile
     low = np.where(others, gaps.low[at], np.inf).min(axis=1)
@@ -55,10 +56,10 @@ def recommendation_rows(
     if space.profiles.size * len(comparison.fair_arm) > _MOST_LABELS:
         read = {predicate.feature for predicate in learned.document.predicates}
         named = tuple(name for name in named if name in modelled or name in read)
-    profiles, shares = _merged(space, named, learned.arm_by_profile, evidence.users)
+    profiles, shares = _merged(space, named, learned.arm_by_profile, gaps.users)
     blank, codes = dict.fromkeys(space.roles.users, ""), space.user_codes(named)
     for tau, fair in comparison.fair_arm.items():
-        verdict = verdicts(gaps.near[at], gaps.far[at], tau)
+        verdict = verdicts(gaps.least_size[at], gaps.least_tau[at], tau)
         for profile, share in zip(profiles, shares, strict=True):
             yield {
                 **_prefixed("user", blank | space.labels(named, codes[profile])),

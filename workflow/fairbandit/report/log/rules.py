@@ -6,7 +6,7 @@ from itertools import groupby
 from typing import Protocol
 
 from fairbandit.config.schema import StudySpec
-from fairbandit.log_audit.verdict import UNFAIR
+from fairbandit.fairness.verdict import UNFAIR
 from fairbandit.policy_learning.comparison import FITTED, REPLAY, ROBUST, Comparison, PolicyValue
 from fairbandit.policy_learning.rules import Bounded
 from fairbandit.policy_learning.summary import (
@@ -160,7 +160,7 @@ def learners(results: Advised) -> str:
 
 def _without_a_choice(advice: LearnedRules, words: Wording) -> str:
     taus = (fair.tau for fair in advice.fair)
-    unfair = [tau for tau in taus if words.evidence.group_verdict(tau) == UNFAIR]
+    unfair = [tau for tau in taus if words.result.at(tau).group_verdict == UNFAIR]
     nothing = f" Nothing is fair at a threshold of {words.sizes(unfair)}." if unfair else ""
     return f"The log has no choice of arm, so no rules can change the gap between groups.{nothing}"
 

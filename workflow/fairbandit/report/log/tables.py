@@ -1,144 +1,236 @@
 """A log's tables for readers."""
 
-from itertools import combinations
+from collections.abc import Sequence
 
-import numpy as np
-
-from fairbandit.log_audit.means import LOGGED
-from fairbandit.log_audit.tables import verdict_rows
+from fairbandit.config.schema import CriterionName
+from fairbandit.fairness.result import Gap
+from fairbandit.report.log.comparisons import (
+    counterpart,
+    disparity,
+    leading_gap,
+    ratio_text,
+    smaller_over_larger,
+)
+from fairbandit.report.log.lead import parts_of
 from fairbandit.report.log.wording import Wording
 from fairbandit.report.table import Table
 from fairbandit.report.text import number, percent
 
 _MOST_ROWS = 30
+PART_NAMES = {
+    "total": "The whole gap",
+    "confounders": "Confounders",
+    "allowed": "Allowed features",
+    "features": "Other features",
+    "allocation": "Who got which arm",
+    "mediators": "Mediators",
+    "direct": "The rest (direct)",
+}
+
+
+def criteria_table(words: Wording) -> Table:
+    """The clearest gap of the campaign as it was run, by each of the three criteria."""
+    result, rows = words.result, list[tuple[str, ...]]()
+    criteria: tuple[CriterionName, ...] = "outcome", "uplift", "allocation"
+    for name in criteria:
+        title = name.capitalize() + " (judged)" * (name == result.criterion.name)
+        gap, unit = disparity(result, name), words.by(name)
+        if name == "outcome" and not result.assumptions.held_fixed:
+            gap = leading_gap(result)
+        if gap is None:
+            needs = "arms" if len(result.space.arms) == 1 else "control"
+            rows.append((title, f"the study has no {needs}", "", "", ""))
+            continue
+        own = result.mean(name, gap.group, gap.arm).value
+        shown = {"outcome": unit.level, "uplift": unit.gain, "allocation": percent}[name]
+        cells = [
+            f"{words.group(gap.group)}: {shown(own)}",
+            f"{'like ' * bool(result.assumptions.held_fixed)}{words.group(gap.other)}: "
+            f"{shown(own + gap.value)}",
+        ]
+        title += f", {words.arm(gap.arm)}" * (name == "allocation")
+        size = unit.estimate(-gap if gap.value < 0 else gap)
+        rows.append(
+            (
+                title,
+                *cells[:: -1 if gap.value < 0 else 1],
+                size,
+                ratio_text(smaller_over_larger(gap)),
+            )
+        )
+    caption = f"Outcome is {words.measure}."
+    if result.criterion.control is not None:
+        caption += (
+            " Uplift is what the campaign as it was run added to it, over "
+            f"{words.arm(result.criterion.control)}."
+        )
+    if len(result.space.arms) > 1:
+        caption += " Allocation is the share who got an arm."
+    if names := result.assumptions.held_fixed:
+        caption += (
+            f" Like {words.people} are those of one group, weighted to match the other group in "
+            f"{words.features(names)}."
+        )
+    if len(result.groups) > 2:
+        caption += " Each row has the two groups that differ most clearly."
+    header = "Criterion", "Lower", "Higher", "Difference", "Lower ÷ higher"
+    return Table(caption, header, tuple(rows), 3)
+
+
+def explanation_table(words: Wording) -> Table:
+    """The parts of the gap that the answer leads with, each followed by its strongest features."""
+    gap, rows = leading_gap(words.result), []
+    parts = [part for part in parts_of(words.result, gap) if part.low < part.high]
+    for block in (part for part in parts if part.feature is None):
+        members = [part for part in parts if part.part == block.part and part.feature]
+        rows.append((PART_NAMES[block.part], "", words.cell(block)))
+        for part in sorted(members, key=lambda part: -abs(part.value))[:5]:
+            rows.append(("", words.names[part.feature or ""], words.cell(part)))
+    caption = (
+        f"Why {words.group(gap.group)} are behind {words.group(gap.other)}. The parts sum to the "
+        "whole gap. A single feature's row is what it accounts for on its own, so those overlap."
+    )
+    header = "Part", "Feature", words.heading("Gap")
+    return Table(caption, header, tuple(rows) if len(rows) > 2 else (), 2)
 
 
 def log_tables(words: Wording) -> list[Table]:
-    tables = [_verdict_table(words), _logged_table(words)]
-    if len(words.evidence.space.arms) > 1:
+    """The evidence behind an answer. Without thresholds of the study's own, there is no verdict."""
+    tables = [_verdict_table(words)] * words.result.has_own_thresholds
+    tables += [explanation_table(words), _logged_table(words)]
+    if len(words.result.space.arms) > 1:
         tables += [_gap_table(words), _group_arm_table(words)]
     return [table for table in (*tables, _subgroup_table(words)) if table.rows]
 
 
 def _verdict_table(words: Wording) -> Table:
-    columns = {
-        "For the groups": "group_verdict",
-        "As it was run": "logged_verdict",
-        "Under the same arm": "pooled_verdict",
-        "For each kind of user": "profile_verdict",
-    }
-    if len(words.evidence.space.arms) == 1:
-        del columns["As it was run"], columns["Under the same arm"]
+    has_arms = len(words.result.space.arms) > 1
     rows = tuple(
         (
-            words.size(row["tau"]),
-            *(row[key] for key in columns.values()),
-            percent(row["share_certified"]),
+            words.thresholds([row.tau]),
+            row.group_verdict,
+            *(row.logged_verdict, row.pooled_verdict) * has_arms,
+            row.profile_verdict,
+            percent(row.share_certified),
         )
-        for row in verdict_rows(words.evidence)
+        for row in words.result.verdicts
     )
-    header = ("Threshold τ", *columns, "Users shown to be within it")
+    header = (
+        "Threshold",
+        "For the groups",
+        *("As it was run", "Under the same arm") * has_arms,
+        "For each kind of user",
+        "Users shown to be within it",
+    )
     return Table("The verdict at each threshold.", header, rows, len(header) - 1)
 
 
-def _clearest_pairs(words: Wording, columns: range) -> tuple[list[tuple[int, ...]], int]:
-    """Each pair of groups once, from the side that gets less; and how many there are in all."""
-    found = []
-    for grouping, gaps in enumerate(words.evidence.groupings):
-        near = np.where(gaps.binding.low < gaps.binding.high, gaps.binding.near, gaps.gap.near)
-        value = np.where(gaps.binding.low < gaps.binding.high, gaps.binding.value, gaps.gap.value)
-        for own, other in combinations(range(len(gaps.labels)), 2):
-            for column in columns:
-                pair = (other, own) if value[own, other, column] < 0 else (own, other)
-                found.append((-near[(*pair, column)], (grouping, column, *pair)))
-    return sorted(at for _, at in sorted(found)[:_MOST_ROWS]), len(found)
+def _clearest(words: Wording, gaps: Sequence[Gap], file: str) -> tuple[list[Gap], str]:
+    """The clearest gaps in their own order, and a note on any cut. A mirror image is left out."""
+    if not words.result.assumptions.held_fixed:
+        gaps = [
+            gap for gap in gaps if gap.value > 0 or (not gap.value < 0 and gap.group < gap.other)
+        ]
+    chosen = sorted(range(len(gaps)), key=lambda at: -gaps[at].least_size)[:_MOST_ROWS]
+    return [gaps[at] for at in sorted(chosen)], _cut(len(chosen), len(gaps), "clearest", file)
 
 
 def _logged_table(words: Wording) -> Table:
-    evidence, (pairs, count) = words.evidence, _clearest_pairs(words, range(LOGGED, 0))
-    has_arms = len(evidence.space.arms) > 1
+    result, has_arms = words.result, len(words.result.space.arms) > 1
+    name: CriterionName = "uplift" if result.criterion.name == "uplift" else "outcome"
+    gaps, cut = _clearest(words, list(result.disparities(name)), "disparities.csv")
     rows = tuple(
         (
-            words.group(own, grouping),
-            words.group(other, grouping),
-            words.cell(gaps.binding, (own, other, LOGGED)),
-            *[words.bare(gaps.from_allocation[own, other])] * has_arms,
+            words.group(gap.group),
+            words.group(gap.other),
+            words.cell(gap),
+            *[words.bare(gap.from_allocation)] * has_arms,
         )
-        for grouping, _, own, other in pairs
-        for gaps in [evidence.groupings[grouping]]
+        for gap in gaps
     )
-    what = "reward" if evidence.control is None else "uplift"
+    what = "reward" if name == "outcome" else name
     caption = f"How much more {what} a group would have had as the other group"
     caption += ", with the arms that the other group got." if has_arms else "."
-    caption += _cut(len(rows), count, "clearest", "logged_gaps.csv")
     header = ("Group", "As", words.heading("Gap"), words.heading("From who got which arm"))
-    return Table(caption, header[: 3 + has_arms], rows, 2)
+    return Table(caption + cut, header[: 3 + has_arms], rows, 2)
 
 
 def _gap_table(words: Wording) -> Table:
-    evidence = words.evidence
-    pairs, count = _clearest_pairs(words, range(len(evidence.space.arms)))
-    shown = 1 + (evidence.control is not None)
+    result, has_control = words.result, words.result.criterion.control is not None
+    by_arm = [gap for gap in result.gaps if gap.criterion == "outcome" and gap.arm is not None]
+    gaps, cut = _clearest(words, by_arm, "gaps.csv")
     rows = tuple(
         (
-            words.arm(arm),
-            words.group(own, grouping),
-            words.group(other, grouping),
-            *(words.cell(gap, (own, other, arm)) for gap in (gaps.gap, gaps.binding)[:shown]),
+            words.arm(gap.arm),
+            words.group(gap.group),
+            words.group(gap.other),
+            words.cell(gap),
+            *([words.cell(counterpart(result, gap, "uplift", gap.arm))] if has_control else []),
         )
-        for grouping, arm, own, other in pairs
-        for gaps in [evidence.groupings[grouping]]
+        for gap in sorted(gaps, key=lambda gap: gap.arm or 0)
     )
-    caption = "How much more a group would get as the other group, under the same arm."
-    caption += _cut(len(rows), count, "clearest", "gaps.csv")
-    gaps = words.heading("Gap in reward"), words.heading("Gap in uplift")
-    return Table(caption, ("Arm", "Group", "As", *gaps[:shown]), rows, 3)
+    caption = f"How much more a group would get as the other group, under the same arm.{cut}"
+    names = words.heading("Gap in reward"), words.heading("Gap in uplift")
+    return Table(caption, ("Arm", "Group", "As", *names[: 1 + has_control]), rows, 3)
+
+
+def frequent_arms(words: Wording, most: int) -> list[int]:
+    """The `most` frequent arms, in their own order."""
+    rows, groups = [0] * len(words.result.space.arms), len(words.result.space.groups)
+    for row in words.result.means:
+        if row.criterion == "outcome" and row.arm is not None and row.group < groups:
+            rows[row.arm] += row.rows
+    return sorted(sorted(range(len(rows)), key=lambda arm: -rows[arm])[:most])
 
 
 def _group_arm_table(words: Wording) -> Table:
-    gaps, space = words.evidence.groupings[0], words.evidence.space
-    means = [mean for mean in (gaps.mean, gaps.uplift) if mean]
-    most = max(1, _MOST_ROWS // len(space.groups))
-    arms = sorted(np.argsort(-gaps.counts.sum(axis=0), kind="stable")[:most])
+    result, groups = words.result, range(len(words.result.space.groups))
+    names: list[CriterionName] = ["outcome"]
+    names += ["uplift"] * (result.criterion.control is not None)
+    arms = frequent_arms(words, max(1, _MOST_ROWS // len(groups)))
     rows = tuple(
         (
             words.arm(arm),
             words.group(group),
-            number(gaps.counts[group, arm], 1),
-            percent(gaps.shares[group, arm]),
-            *(words.cell(mean, (group, arm)) for mean in means),
+            number(means[0].rows, 1),
+            percent(means[0].rows / result.groups[group].rows),
+            *map(words.cell, means),
         )
         for arm in arms
-        for group in range(len(space.groups))
+        for group in groups
+        for means in [[result.mean(name, group, arm) for name in names]]
     )
-    caption = "Who got which arm, and with what result."
-    caption += _cut(len(arms), len(space.arms), "most frequent arms", "by_group_and_arm.csv")
+    caption = "Who got which arm, and what the whole group would have had with it."
+    caption += _cut(len(arms), len(result.space.arms), "most frequent arms", "by_group_and_arm.csv")
     results = words.heading(words.outcome, "%"), words.heading("Uplift")
-    header = ("Arm", "Group", "Rows", "Share of the group", *results[: len(means)])
+    header = ("Arm", "Group", "Rows", "Share of the group", *results[: len(names)])
     return Table(caption, header, rows, 2)
 
 
 def _subgroup_table(words: Wording) -> Table:
-    has_arms = len(words.evidence.space.arms) > 1
+    result, has_arms, words = words.result, len(words.result.space.arms) > 1, words.judged
     rows = tuple(
         (
-            found.words + " *" * found.moved,
+            found.condition + " *" * found.is_widened,
             *[words.arm(found.arm)] * has_arms,
-            words.group(found.group, found.grouping),
-            words.group(found.other, found.grouping),
+            words.group(found.group),
+            words.group(found.other),
             percent(found.share),
-            words.cell(found.gap, ()),
+            words.cell(found),
         )
-        for found in words.evidence.subgroups
+        for found in result.subgroups
     )
     caption = (
         "The subgroups that looked worst off on some rows, and their gaps on the other rows. "
         "One whose interval holds 0 may be chance."
     )
-    if any(found.moved for found in words.evidence.subgroups):
-        caption += " * Told by a feature that is tied to the group, which widens the interval."
-    what = "Gap" if words.evidence.control is None else "Gap in uplift"
-    header = ("Subgroup", *["Arm"] * has_arms, "Group", "As", "Share of users", words.heading(what))
+    if any(found.is_widened for found in result.subgroups):
+        caption += (
+            " * The group affects a feature of this subgroup, so a change of group could move "
+            "users in or out of it. The interval allows for that."
+        )
+    what = words.heading(f"Gap in {result.criterion.name}")
+    header = ("Subgroup", *["Arm"] * has_arms, "Group", "As", "Share of users", what)
     return Table(caption, header, rows, len(header) - 2)
 
 

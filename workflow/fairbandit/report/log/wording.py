@@ -1,67 +1,92 @@
 """A log's groups, arms and numbers, in the words and units of its outcome."""
 
 import math
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from fairbandit.causal.model import describe
-from fairbandit.config.schema import StudySpec
+from fairbandit.config.schema import CriterionName, StudySpec
 from fairbandit.data.binning import MISSING
-from fairbandit.log_audit.intervals import Interval
-from fairbandit.log_audit.means import LOGGED
-from fairbandit.log_audit.verdict import Evidence
+from fairbandit.fairness.result import AuditResult, PointEstimate
 
 _SAY_NOTHING = {"yes", "no", "true", "false", "other", "others", "none", "unknown", "low", "high"}
+_MOST_NAMED = 5
 
 
 @dataclass(frozen=True)
 class Wording:
     """A reward of 0 or 1 is told in per cent, and its gaps in percentage points."""
 
-    evidence: Evidence
+    result: AuditResult
     people: str
     verb: str | None  # What they did or had, as in "were called back".
     outcome: str
     groups: Mapping[str, str]  # What the study calls the groups of its first attribute.
     names: Mapping[str, str]  # What the study calls each feature.
+    is_rate: bool
 
     @classmethod
-    def of(cls, study: StudySpec, evidence: Evidence) -> Self:
-        reward, success = study.reward, evidence.basis.success
+    def of(cls, study: StudySpec, result: AuditResult) -> Self:
+        reward, success, words = study.reward, result.assumptions.success, study.words
         outcome = reward.label or (f"{reward.name} = {success}" if success else reward.name)
         names = {name: feature.label or name for name, feature in study.features.items()}
-        words = study.words
-        return cls(evidence, words.users, words.reward, outcome, words.groups, names)
+        is_rate = result.assumptions.is_rate
+        return cls(result, words.users, words.reward, outcome, words.groups, names, is_rate)
+
+    def by(self, criterion: CriterionName) -> Self:
+        """The same words in a criterion's unit. An arm's share is a rate, whatever the reward."""
+        return replace(self, is_rate=self.result.assumptions.is_rate or criterion == "allocation")
 
     @property
-    def is_rate(self) -> bool:
-        return self.evidence.basis.is_rate
+    def judged(self) -> Self:
+        """The same words in the unit of the thresholds."""
+        return self.by(self.result.criterion.name)
+
+    @property
+    def measure(self) -> str:
+        """Such as `the rate of bought`."""
+        return f"the {'rate' if self.result.assumptions.is_rate else 'mean'} of {self.outcome}"
 
     def group(self, group: int, grouping: int = 0) -> str:
-        """`Rural users`, or `users with leg_black = 1` where the labels do not speak."""
-        gaps = self.evidence.groupings[grouping]
-        if not grouping and gaps.labels[group][0] in self.groups:
-            return self.groups[gaps.labels[group][0]]
-        speak = all(_speaks(labels) for labels in zip(*gaps.labels, strict=True))
-        if speak and MISSING not in gaps.labels[group]:
-            return f"{' '.join(gaps.labels[group])} {self.people}"
-        labels = dict(zip(gaps.attributes, gaps.labels[group], strict=True))
+        """`Rural users`, or `users with leg_black = 1` where the labels do not speak.
+
+        `group` is a position in the result's groups, counted from the first of `grouping`.
+        """
+        groups = self.result.groups
+        attributes = [each.attributes for each in groups]
+        found = groups[attributes.index(list(dict.fromkeys(attributes))[grouping]) + group]
+        if found.attributes == attributes[0] and found.labels[0] in self.groups:
+            return self.groups[found.labels[0]]
+        alike = (each.labels for each in groups if each.attributes == found.attributes)
+        if MISSING not in found.labels and all(map(_speaks, zip(*alike, strict=True))):
+            return f"{' '.join(found.labels)} {self.people}"
+        if found.labels == (MISSING,):
+            return f"{self.people} with no {self.names[found.attribute]}"
+        labels = dict(zip(found.attributes, found.labels, strict=True))
         return f"{self.people} with {self.described(labels, ' and ')}"
 
     def described(self, labels: Mapping[str, str], between: str = ", ") -> str:
         return between.join(describe({self.names[name]: label}) for name, label in labels.items())
 
-    def arm(self, arm: int) -> str:
-        if arm == LOGGED:
+    def features(self, names: Sequence[str]) -> str:
+        """Such as `age and region`. Of very many, the first few are named."""
+        shown = [self.names[name] for name in names]
+        if len(shown) > _MOST_NAMED + 1:
+            shown[_MOST_NAMED:] = [f"{len(shown) - _MOST_NAMED} more features"]
+        return joined(shown)
+
+    def arm(self, arm: int | None) -> str:
+        if arm is None:
             return "the campaign as it was run"
-        return self.described(self.evidence.space.arm_labels(arm)) or "the only arm"
+        return self.described(self.result.space.arm_labels(arm)) or "the only arm"
 
     def level(self, value: float) -> str:
         """A mean reward."""
-        return self.bare(value) + "%" * self.is_rate
+        return self.bare(value) + "%" * (self.is_rate and math.isfinite(value))
 
     def size(self, value: float) -> str:
         """A gap, an uplift or a threshold."""
@@ -71,20 +96,30 @@ class Wording:
         texts = [self._fixed(value, self._decimals(value), trim=True) for value in values]
         return self._in_units(joined(texts, "or"))
 
+    def thresholds(self, values: Iterable[float]) -> str:
+        """Thresholds, with every digit that the study gave them."""
+        texts = [f"{value * (100 if self.judged.is_rate else 1):,.10g}" for value in values]
+        return self.judged._in_units(joined(texts, "or"))
+
     def ranged(self, value: float, low: float, high: float) -> str:
         """`3.2 points (2.0 to 4.4)`"""
         shown, ends = self._ranged(value, low, high)
         return f"{self._in_units(shown)} ({ends})" if math.isfinite(value) else self._in_units(ends)
 
-    def at(self, interval: Interval, at: tuple[int, ...]) -> str:
-        return self.ranged(*(float(np.asarray(part)[at]) for part in vars(interval).values()))
+    def estimate(self, found: PointEstimate) -> str:
+        return self.ranged(found.value, found.low, found.high)
 
-    def cell(self, interval: Interval, at: tuple[int, ...]) -> str:
+    def bound(self, found: PointEstimate) -> str:
+        """The end of an interval that is further from 0, rounded as the interval is."""
+        decimals = self._decimals_of(found.value, found.low, found.high)
+        return self._in_units(self._fixed(found.greatest_size, decimals))
+
+    def cell(self, found: PointEstimate) -> str:
         """For a table, whose heading has the unit."""
-        value, low, high = (float(np.asarray(part)[at]) for part in vars(interval).values())
-        if low == high:
-            return self._fixed(value, 0)
-        return "{} ({})".format(*self._ranged(value, low, high)) if math.isfinite(value) else "–"
+        if found.low == found.high:
+            return self._fixed(found.value, 0)
+        shown, ends = self._ranged(found.value, found.low, found.high)
+        return f"{shown} ({ends})" if math.isfinite(found.value) else "–"
 
     def gain(self, value: float) -> str:
         """A group's uplift, with its sign."""
@@ -96,19 +131,25 @@ class Wording:
     def heading(self, text: str, unit: str = "points") -> str:
         return f"{text}, {unit}" if self.is_rate else text
 
-    @property
+    @cached_property
     def _usual(self) -> float:
         """A typical error of a group's mean, which says how many digits are worth showing."""
-        mean = self.evidence.groupings[0].mean
-        width, size = (mean.high - mean.low)[:, LOGGED].min(), abs(mean.value[:, LOGGED]).max()
+        if self.is_rate != self.result.assumptions.is_rate:
+            return 0.01
+        means = [row for row in self.result.means if row.criterion == "outcome" and row.arm is None]
+        width, size = (
+            min(row.high - row.low for row in means),
+            np.nanmax([abs(row.value) for row in means]),
+        )
         return float(np.clip(2 * width, size / 1000, size / 10 or None))
 
     def _ranged(self, value: float, low: float, high: float) -> tuple[str, str]:
-        decimals = self._decimals(
-            max(high - low, abs(value) / 20) if math.isfinite(value) else high - low
-        )
+        decimals = self._decimals_of(value, low, high)
         ends = f"{self._fixed(low, decimals)} to {self._fixed(high, decimals)}"
         return self._fixed(value, decimals), ends
+
+    def _decimals_of(self, value: float, low: float, high: float) -> int:
+        return self._decimals(max(high - low, abs(value) / 20 if math.isfinite(value) else 0))
 
     def _in_units(self, text: str) -> str:
         return text + (" point" if text == "1" else " points") * self.is_rate

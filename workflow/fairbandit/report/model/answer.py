@@ -8,7 +8,7 @@ from fairbandit.bandit.audit import Findings
 from fairbandit.bandit.kernel.layout import TOLERANCE
 from fairbandit.causal.model import describe
 from fairbandit.report.model.policies import best_policy, certificates, favouring
-from fairbandit.report.results import Answer, Results, Row
+from fairbandit.report.results import Conclusion, Results, Row
 from fairbandit.report.table import Table
 from fairbandit.report.text import between, joined, number, percent
 
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 class ModelResults(Results):
     """The results of a study whose true model is known."""
 
-    def answer(self) -> Answer:
+    def answer(self) -> Conclusion:
         return model_answer(self)
 
     def audit_tables(self) -> list[Table]:
@@ -31,7 +31,7 @@ class ModelResults(Results):
         return model_audit(self.findings)
 
 
-def model_answer(results: Results) -> Answer:
+def model_answer(results: Results) -> Conclusion:
     """Whether anyone is treated unfairly, who, what mending it costs, and which policy to use."""
     findings = results.findings
     verdict, headline = _headline(findings)
@@ -53,7 +53,7 @@ def model_answer(results: Results) -> Answer:
     points.append(("Which policy did best?", f"{best}. {why}"))
     if basis := certificates(results):
         points.append(("Can the policies' certificates be trusted?", basis))
-    return Answer(
+    return Conclusion(
         verdict, headline + _existing_gap(findings), tuple(points), (f"Best policy: {best}.",)
     )
 

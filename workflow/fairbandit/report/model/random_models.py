@@ -29,7 +29,7 @@ from fairbandit.report.model.policies import (
     too_close,
 )
 from fairbandit.report.model.variants import Setting
-from fairbandit.report.results import Answer, Results, Row
+from fairbandit.report.results import Conclusion, Results, Row
 from fairbandit.report.style import BLACK, look, new_figure, short
 from fairbandit.report.table import Table
 from fairbandit.report.text import number, percent, plus_minus
@@ -185,7 +185,7 @@ def slope_rows(scores: ModelScores) -> list[Row]:
     ]
 
 
-def answer(settings: Sequence[ModelScores]) -> Answer:
+def answer(settings: Sequence[ModelScores]) -> Conclusion:
     """Which policy did best over the models, in each setting."""
     points, best = [], []
     for scores in settings:
@@ -196,7 +196,7 @@ def answer(settings: Sequence[ModelScores]) -> Answer:
     count = len(settings[0].replicates)
     models = f"{count:,} random models" if count > 1 else "one random model"
     headline = f"The policies are compared on {models}."
-    return Answer("benchmark", headline, tuple(points), tuple(best))
+    return Conclusion("benchmark", headline, tuple(points), tuple(best))
 
 
 def rank_table(settings: Sequence[ModelScores]) -> Table:

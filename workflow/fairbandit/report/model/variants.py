@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 from fairbandit.bandit.metrics import TRIAL_SCORES, averaged
 from fairbandit.config.load import Variant, describe_setting
-from fairbandit.log_audit.intervals import ALPHA, share_interval
+from fairbandit.estimation.intervals import ALPHA, share_interval
 from fairbandit.report.model.charts import column
 from fairbandit.report.results import Results, Row
 from fairbandit.report.style import legend, look, new_figure, short

@@ -63,7 +63,7 @@ def run_draw_advice(job: Job) -> None:
     """Draw a log's rules, and what their fairness costs."""
     advice, is_rate = (
         archive.load(job.input["advice"]),
-        archive.load(job.input["evidence"]).basis.is_rate,
+        archive.load(job.input["result"]).assumptions.is_rate,
     )
     with drawing(sentences(advice.document)):
         figures = {

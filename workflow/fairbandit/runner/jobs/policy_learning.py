@@ -11,8 +11,8 @@ from fairbandit.studies.recommend import recommend
 
 def run_recommend(job: Job) -> None:
     """Find a log's rules, the best ones and the fair ones."""
-    learner = PolicyLearner(job.study, load(job.input["scores"]).fitted)
-    advice = recommend(learner, load(job.input["evidence"]).thresholds)
+    learner = PolicyLearner(job.study, load(job.input["scores"]))
+    advice = recommend(learner, load(job.input["result"]).thresholds)
     Rules(advice.document).save(job.output["recommended"])
     found = [Rules(fair.document) for fair in advice.fair if fair.found]
     save_fair_rules(job.output["fair"], found)
@@ -28,14 +28,12 @@ def run_compare(job: Job) -> None:
     sampled, problem, findings = map(
         load, (job.input["sample"], job.input["problem"], job.input["findings"])
     )
-    comparison = compare(
-        job.study, sampled, problem, findings, load(job.input["scores"]).fitted, advice
-    )
+    comparison = compare(job.study, sampled, problem, findings, load(job.input["scores"]), advice)
     trials = (
         read_parquet(path).to_pylist() for path in (job.input["summary"], job.input["groups"])
     )
     comparison = with_trials(comparison, job.study, *trials)
     write_csv(job.output["table"], [vars(row) for row in comparison.rows])
-    rows = recommendation_rows(advice, comparison, load(job.input["evidence"]), sampled.modelled)
+    rows = recommendation_rows(advice, comparison, load(job.input["result"]), sampled.modelled)
     write_csv(job.output["recommendation"], list(rows))
     save(job.output["comparison"], comparison)

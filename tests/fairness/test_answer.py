@@ -1,0 +1,191 @@
+"""The answer, as it would be forwarded."""
+
+import json
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from fairbandit.cli import main
+from known_logs import coin, stages_of, trial
+
+
+def answer(frame, **keys):
+    found = stages_of(frame, **keys).answer
+    assert len(re.findall(r"\.(?: [A-Z\d]|$)", found.lead)) <= 5
+    return found
+
+
+def counted(**cells):
+    """Rows of each group and arm: how many have a reward, and out of how many."""
+    parts = [
+        pd.DataFrame({"g": group, "arm": arm, "r": 1 * (np.arange(rows) < wins)})
+        for group, arms in cells.items()
+        for arm, (wins, rows) in arms.items()
+    ]
+    return pd.concat(parts, ignore_index=True)
+
+
+CALLS = counted(White={0: (200, 2000)}, Black={0: (120, 2000)}).drop(columns="arm")
+ADMISSIONS = counted(
+    men={"easy": (3600, 6000), "hard": (300, 2000)},
+    women={"easy": (1320, 2000), "hard": (1260, 6000)},
+).rename(columns={"arm": "dept"})
+TOWN = {"none": (400, 2000), "mail": (3200, 8000)}
+
+
+def test_it_leads_with_who_gets_less_in_the_outcomes_own_words():
+    words = {"users": "applicants", "reward": "were called back"}
+    found = answer(CALLS, words=words, thresholds=[0.01, 0.04, 0.1])
+    assert found.lead.startswith(
+        "Black applicants were called back less often than White applicants: 6.0% against 10.0%, "
+        "a gap of 4.0 points (2.2 to 5.8)."
+    )
+    assert "unfair at a threshold of 1 point;" in found.lead
+    assert "4 points: the data cannot tell, since it could be as large as 5.8 points" in found.lead
+    assert "fair on average at a threshold of 10 points." in found.lead
+
+
+@pytest.mark.parametrize(("wins", "heading"), [(120, "a gap is shown"), (199, "no gap is shown")])
+def test_without_thresholds_it_says_whether_a_gap_is_shown_and_calls_nothing_fair(wins, heading):
+    found = answer(counted(White={0: (200, 2000)}, Black={0: (wins, 2000)}).drop(columns="arm"))
+    assert found.heading == heading
+    assert "could be as large as" in found.lead
+    assert not re.search("fair|cannot tell", str(found), re.IGNORECASE)
+    assert len(found.to_dict()["verdicts"]) == 3
+
+
+def test_labels_that_say_nothing_are_named_with_their_column_unless_the_study_names_them():
+    frame = CALLS.assign(g=1 * (CALLS.g == "White"))
+    assert "lower for users with g = 0 than for users with g = 1" in answer(frame).lead
+    named = answer(frame, words={"groups": {1: "girls", 0: "boys"}})
+    assert named.lead.startswith("The rate of r is lower for boys than for girls: 6.0% against 10")
+
+
+def test_a_reversal_is_told_with_its_direction_and_what_it_holds_fixed():
+    lead = answer(
+        ADMISSIONS, confounders="dept", words={"groups": {"men": "men", "women": "women"}}
+    ).lead
+    assert lead.startswith("The rate of r is lower for women than for men")
+    assert re.search(
+        r"reverses once dept is held fixed: the rate of r is 6.0 points \(.*\) higher for women "
+        "than for men with the same dept, averaged over women",
+        lead,
+    )
+    assert re.search(
+        r"Differences in dept account for 22.5 points .* more than all", answer(ADMISSIONS).lead
+    )
+
+
+def test_an_offer_that_goes_mostly_to_one_group_is_not_simply_fair():
+    log = counted(
+        town={"none": (800, 4000), "mail": (3200, 16_000)},
+        rural={"none": (3200, 16_000), "mail": (800, 4000)},
+    )
+    found = answer(log, control="none", thresholds=0.04)
+    assert found.heading == "fair in uplift, but unequal in allocation"
+    assert "arm = mail went to 80% of town users and 20% of rural users" in found.lead
+    assert (
+        answer(log, control="none", thresholds=0.04, criterion="allocation").heading
+        == "unfair in allocation"
+    )
+
+
+def test_an_offer_that_lifts_those_behind_is_said_to_narrow_the_gap():
+    log = counted(
+        town={"none": (1500, 5000), "mail": (1500, 5000)},
+        rural={"none": (500, 5000), "mail": (1100, 5000)},
+    )
+    found = answer(log, control="none", thresholds=0.03)
+    assert found.heading == "unfair in uplift, though that narrows the gap in outcome"
+    assert "from 20 points without the campaign to 14 points: it helps rural users" in found.lead
+
+
+def test_a_few_blank_rows_come_after_the_main_groups():
+    log = trial(20_000, 0).assign(g=lambda frame: frame.g.mask(frame.index < 6))
+    found = answer(log, control=0, thresholds=0.06)
+    assert found.heading.startswith("fair in uplift between the main groups")
+    assert found.lead.index("fair on average") < found.lead.index("users with no g (6 rows)")
+    assert found.to_dict()["verdicts"][0]["group_verdict"] == "cannot tell"
+
+
+def test_an_interval_that_passes_a_threshold_called_fair_is_explained():
+    assert "one-sided test" in answer(CALLS, thresholds=0.056).lead
+    assert "one-sided test" not in answer(CALLS, thresholds=0.06).lead
+
+
+def test_it_says_whether_the_gap_comes_by_allocation_or_by_response():
+    withheld = counted(town=TOWN, rural={"none": (1600, 8000), "mail": (800, 2000)})
+    text = str(answer(withheld, control="none"))
+    assert "is worth +16.0 points to town users and +4.0 points to rural users" in text
+    assert "That alone is worth 12 points in favour of town users" in text
+    assert "Under the same arm, no gap in uplift is shown" in text
+    text = str(
+        answer(
+            counted(town=TOWN, rural={"none": (400, 2000), "mail": (1600, 8000)}), control="none"
+        )
+    )
+    assert "No group is shown to have got any arm more often" in text
+    assert "under the same arm: arm = mail is worth +20.0 points to town users" in text
+
+
+def test_it_says_when_the_gap_comes_from_whom_within_each_group_got_the_arm():
+    rng = np.random.default_rng(99)
+    b, member = rng.integers(2, size=(2, 10_000))
+    arm = coin(rng, np.where(b == member, 0.9, 0.1))
+    log = pd.DataFrame({"g": b, "x": member, "arm": arm, "r": coin(rng, 0.1 + 0.6 * arm * member)})
+    assert "Whom each arm went to within the groups is worth 2" in str(answer(log, control=0))
+
+
+def test_a_campaign_without_an_uplift_says_so():
+    alike = {"none": (200, 1000), "mail": (205, 1000)}
+    found = answer(counted(town=alike, rural=alike), control="none")
+    assert "No arm's average uplift is beyond chance" in str(found)
+
+
+def test_fair_groups_do_not_hide_an_unfair_subgroup():
+    rng = np.random.default_rng(99)
+    frame = trial(20_000, 0).assign(old=coin(rng, np.full(20_000, 0.2)))
+    frame["r"] = coin(rng, 0.4 + (frame.g == "b") * (0.05 - 0.25 * frame.old))
+    found = answer(frame, thresholds=0.08)
+    assert found.heading == "unfair to a subgroup"
+    assert "fair on average at a threshold of 8 points" in found.lead
+    assert "unfair to a subgroup at 8 points: among the 20% with old = 1" in found.lead
+
+
+def test_a_long_tail_suggests_a_cap_and_the_lead_then_states_it():
+    log = trial(4000, 0).assign(
+        r=lambda frame: frame.r * (1 + frame.index % 50) + 1e6 * (frame.index == 7)
+    )
+    assert "`reward.cap`" in answer(log).warnings[0]
+    found = answer(log, reward={"name": "r", "cap": 40})
+    assert "with each value capped at 40" in found.lead
+    assert not found.warnings
+
+
+def test_a_threshold_in_points_is_questioned():
+    assert "For 5 points, write 0.05." in answer(CALLS, thresholds=5).warnings[0]
+
+
+def test_its_data_is_strict_json():
+    log = counted(town=TOWN, rural={"none": (0, 50), "call": (0, 5)})
+    found = answer(log, control="none", min_ratio=0.8)
+    data = json.loads(json.dumps(found.to_dict(), allow_nan=False))
+    assert (data["format"], data["criterion"], data["text"]) == (1, "uplift", str(found))
+    assert {row["criterion"] for row in data["disparities"]} == {"outcome", "uplift", "allocation"}
+
+
+def test_the_command_prints_its_warnings_first_and_writes_nothing(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    CALLS.assign(r=CALLS.r.mask(CALLS.index == 5)).to_csv("log.csv", index=False)
+    (tmp_path / "calls.yaml").write_text("{log: log.csv, users: g, sensitive: g, reward: r}")
+    with monkeypatch.context() as patch:
+        patch.setattr("logging.root.handlers", [])
+        assert main(["verdict", "calls.yaml", "--config", "thresholds=[0.01]"]) == 0
+    lines = capsys.readouterr().out.splitlines()
+    assert lines[0].startswith("warning: r is blank in 1 of 4,000 rows")
+    assert lines[1] == "calls: unfair"
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["calls.yaml", "log.csv"]
+    assert main(["verdict", "job-ads"]) == 2
+    assert "`verdict` is for a study with a `log`" in capsys.readouterr().err

@@ -1,0 +1,159 @@
+"""What a reader of a log's answer must not miss, each as one warning."""
+
+import logging
+from collections.abc import Iterator
+
+from fairbandit.causal.model import describe
+from fairbandit.data.logged import TINY
+from fairbandit.errors import listing
+from fairbandit.fairness.diagnostics import Diagnostics, HeavyRows, Imbalance
+from fairbandit.fairness.result import AuditResult
+
+_MOST_NAMED = 4
+_FEW_CLUSTERS = 20  # Below this, Student's t is over a twentieth wider than the normal law.
+
+
+def warn(sentences: list[str]) -> None:
+    """Send warnings to the library's logger."""
+    for sentence in sentences:
+        logging.getLogger("fairbandit").warning(sentence)
+
+
+def all_warnings(result: AuditResult) -> list[str]:
+    """Those given while the file was read, those on its rows, and those on the question."""
+    found = result.diagnostics
+    return [*found.on_reading, *warnings_on_rows(found), *warnings_on_thresholds(result)]
+
+
+def warnings_on_rows(found: Diagnostics) -> list[str]:
+    """The warnings that hold for any question that is asked of a log."""
+    return [*_on_propensities(found), *_on_rewards(found), *_on_overlap(found), *_on_rows(found)]
+
+
+def warnings_on_thresholds(result: AuditResult) -> list[str]:
+    """A threshold that no gap can pass is fair by default. It was most likely meant in points."""
+    is_share = result.assumptions.is_rate or result.criterion.name == "allocation"
+    if not (result.has_own_thresholds and is_share and (tau := result.thresholds[-1]) >= 1):
+        return []
+    return [
+        f"A threshold of {tau:g} is {100 * tau:g} percentage points, which nearly any gap is "
+        f"within. For {tau:g} point{'s' * (tau != 1)}, write {tau / 100:g}."
+    ]
+
+
+def _on_rewards(found: Diagnostics) -> Iterator[str]:
+    if found.blanks:
+        shares = sorted(found.blank_shares.items(), key=lambda each: -each[1])
+        shown = shares if len(shares) <= _MOST_NAMED else [*shares[: _MOST_NAMED - 1], shares[-1]]
+        whose = ", ".join(f"{100 * share:.3g}% of {group!r}" for group, share in shown)
+        yield (
+            f"{found.reward} is blank in {found.blanks:,} of {found.rows:,} rows: by "
+            f"{found.attribute}, in {whose}. The intervals allow each to be anything from "
+            f"{found.span[0]:g} to {found.span[1]:g}. If a blank means nothing, set "
+            "`reward.blank: 0`; if blanks fall at random, set `reward.blank: drop`."
+        )
+    if outlier := found.outlier:
+        cure = "set `reward.cap`, such as `cap: 99%`, to judge the amounts up to a limit"
+        yield (
+            f"One value of {found.reward}, {outlier.reward:g} on {outlier.place}, makes "
+            f"{outlier.share:.0%} of its variance. If it is a slip or a code, list it under "
+            "`missing`. If it is real, more extreme ones may be yet to come, which the intervals "
+            f"do not allow for{f': {cure}' * (outlier.reward == found.span[1])}."
+        )
+
+
+def _on_propensities(found: Diagnostics) -> Iterator[str]:
+    if wrong := found.contradiction:
+        slip = (
+            "The column must hold the chance of the arm that was logged. The usual slip is to give "
+            "the chance of treatment in every row, the untreated ones too; or else that arm was "
+            "not on offer in many rows."
+        )
+        if wrong.flipped:
+            treated, untreated = map(describe, wrong.flipped)
+            slip = (
+                f"It looks like the chance of treatment, {treated}, in place of the chance of the "
+                f"logged arm: the rows with {untreated} need 1 minus it."
+            )
+        yield (
+            "The propensity column contradicts the log, so there is no verdict. Weighted by it, "
+            "the "
+            f"rows with {describe(wrong.arm) or 'the only arm'} stand for {wrong.share:,.0%} of "
+            f"{_users(wrong)}, where they should stand for all. {slip} The figures use "
+            "propensities "
+            "estimated from the features instead; leave `propensity` out to accept those."
+        )
+    if short := found.shortfall:
+        yield (
+            f"Weighted by their propensities, the rows with {describe(short.arm)} stand for only "
+            f"{short.share:.0%} of {_users(short)}. It may have had next to no chance in many "
+            "rows, "
+            "so figures for it may be biased."
+        )
+    if found.heavy_rows:
+        yield _heavy(found.heavy_rows, is_logged=found.has_propensities)
+    if found.arm_depends_on:
+        text = (
+            "Arms were not assigned alike to everyone: the choice depended on "
+            f"{listing(found.arm_depends_on, 6)}."
+        )
+        if found.arm_is_rough:
+            text += (
+                " With so many arms that is allowed for only roughly, so figures by arm may be "
+                "biased. Give the chance of each logged arm as `propensity`."
+            )
+        yield text
+
+
+def _users(found: Imbalance) -> str:
+    if found.users is None:
+        return "the users whose features give them like chances"
+    said = [
+        describe({name: value})
+        if isinstance(value, str)
+        else f"{name} from {value[0]:g} to {value[1]:g}"
+        for name, value in found.users.items()
+    ]
+    return f"the users with {' and '.join(said)}" if said else "the log"
+
+
+def _heavy(found: HeavyRows, *, is_logged: bool) -> str:
+    count = len(found.propensities)
+    places = "; ".join(f"{place} ({chance:.2g})" for place, chance in found.propensities.items())
+    return (
+        f"{'One row carries' if count == 1 else f'{count} rows carry'} {found.share:.0%} of the "
+        f"weight of the {found.rows:,} with {describe(found.labels)}, through a tiny "
+        f"{'estimated ' * (not is_logged)}propensity: {places}. That widens the intervals."
+    )
+
+
+def _on_overlap(found: Diagnostics) -> Iterator[str]:
+    if found.without_overlap:
+        (arm, share), others = found.without_overlap[0], len(found.without_overlap) - 1
+        also = f", and {others:,} more arm{'s' * (others > 1)} also missed some" * bool(others)
+        yield (
+            f"For {share:.1%} of users, next to nobody like them got {describe(arm)}{also}. The "
+            "log cannot show what they would have got from it, so the intervals allow any reward."
+        )
+    if found.without_counterpart:
+        yield (
+            f"{found.without_counterpart:.1%} of users have next to nobody like them, in "
+            f"{listing(found.held_fixed)}, in some other group of {found.attribute}. The intervals "
+            "allow any reward there."
+        )
+    if found.held_is_rough:
+        yield f"With so many groups, {listing(found.held_fixed)} can be held fixed only roughly."
+
+
+def _on_rows(found: Diagnostics) -> Iterator[str]:
+    if tiny := found.tiny:
+        names = "; ".join(f"{describe(labels)} ({rows})" for labels, rows in tiny[:_MOST_NAMED])
+        more = f"; and {len(tiny) - _MOST_NAMED:,} more, in gaps.csv" * (len(tiny) > _MOST_NAMED)
+        yield f"The log cannot vouch for the combinations with under {TINY} rows: {names}{more}."
+    if found.clusters and found.clusters < _FEW_CLUSTERS:
+        yield f"The rows come from only {found.clusters} clusters, so the intervals are wide."
+    if found.copies > 1:
+        yield (
+            f"Every row occurs a multiple of {found.copies:,} times. If they are copies, the "
+            "intervals are too narrow: name each row's id as `log.id`, or its user as `cluster`."
+        )

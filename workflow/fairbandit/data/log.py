@@ -54,6 +54,7 @@ def read_log(study: StudySpec, origins: Mapping[str, Origin]) -> LoggedData:
     if study.propensity:
         sieve.require(_PROPENSITY)
     columns, cautions = sieve.table.columns, sieve.table.cautions
+    outcomes = column.labels if isinstance(column := columns[spec.name], Labels) else ()
     columns[spec.name], success = explained(
         lambda: reward_values(spec, columns[spec.name], sieve.usable, cautions), where
     )
@@ -62,7 +63,7 @@ def read_log(study: StudySpec, origins: Mapping[str, Origin]) -> LoggedData:
     repeats = explained(lambda: _counts(sieve, study), where) if study.count else None
     rows = sieve.binned(study.features, study.arms, repeats)
     report_rows(name_of(source, short=True), rows.table.rows, rows.table.dropped)
-    return explained(lambda: _assembled(study, rows, success), where)
+    return replace(explained(lambda: _assembled(study, rows, success), where), outcomes=outcomes)
 
 
 def _drop_empty_rows(sieve: RowFilter, study: StudySpec) -> None:

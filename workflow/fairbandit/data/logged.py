@@ -85,6 +85,7 @@ class LoggedData:
     cautions: tuple[str, ...]  # What a reader of the verdict must know about the rows.
     cap: float | None = None  # Larger rewards were lowered to this,
     capped: int = 0  # in so many rows.
+    outcomes: tuple[str, ...] = ()  # All the labels of a reward that has a `success`.
     is_counted: bool = False  # Whether the source's rows were repeated by a column of counts.
     source_row: Ints | None = None  # (rows,) where each row was before it was shuffled
     copies: int = 1  # How often the whole log is repeated, as far as shuffling it showed.

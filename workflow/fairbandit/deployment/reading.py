@@ -64,7 +64,23 @@ def as_in_the_log(
 
     A column that no rule tests cannot change an arm, so it is left out if it is in doubt.
     """
-    numeric = [name for name, known in rules.features.items() if known.kind == "numbers"]
+    check_scale(rules.features, options)
+    found: dict[str, Column] = {}
+    warnings: list[str] = []
+    for name, column in columns.items():
+        tests = [p for p in rules.predicates if p.feature == name]
+        cuts = [cut for p in tests for cut in (p.above, p.at_most) if cut is not None]
+        try:
+            found[name] = as_logged(name, rules.features[name], column, cuts, options, warnings)
+        except FairbanditError:
+            if tests:
+                raise
+    return found, warnings
+
+
+def check_scale(features: Mapping[str, Support], options: ReadingOptions) -> None:
+    """Refuse a `scale` that is not a factor of a numeric feature."""
+    numeric = [name for name, known in features.items() if known.kind == "numbers"]
     for name, factor in options.scale.items():
         if name not in numeric:
             raise FairbanditError(
@@ -72,25 +88,22 @@ def as_in_the_log(
             )
         if not isinstance(factor, int | float) or not 0 < factor < math.inf:
             raise FairbanditError(f"`scale`: {name} needs a number above 0, not {factor!r}.")
-    found: dict[str, Column] = {}
-    warnings: list[str] = []
-    for name, column in columns.items():
-        known, tests = rules.features[name], [p for p in rules.predicates if p.feature == name]
-        try:
-            if known.kind == "labels":
-                assert isinstance(column, Labels)
-                found[name] = _respelled(name, known, column, options.date_format)
-                continue
-            values = _converted(name, known, column, options.scale.get(name), warnings).values
-        except FairbanditError:
-            if tests:
-                raise
-            continue
-        named = [cut for p in tests for cut in (p.above, p.at_most) if cut is not None]
-        found[name] = _snapped(
-            Numbers(values), [*named, *map(float, known.seen or ()), *(known.range or ())]
-        )
-    return found, warnings
+
+
+def as_logged(
+    name: str,
+    known: Support,
+    column: Column,
+    cuts: Sequence[float],
+    options: ReadingOptions,
+    warnings: list[str],
+) -> Column:
+    """One column in the log's unit or spelling. What was assumed is added to `warnings`."""
+    if known.kind == "labels":
+        assert isinstance(column, Labels)
+        return _respelled(name, known, column, options.date_format)
+    values = _converted(name, known, column, options.scale.get(name), warnings).values
+    return _snapped(Numbers(values), [*cuts, *map(float, known.seen or ()), *(known.range or ())])
 
 
 def _converted(

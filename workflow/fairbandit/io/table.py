@@ -27,6 +27,7 @@ class Wanted:
     - `outcomes`: as labels, among which `NA` and the like are missing.
     - `ids`: as labels that are told apart by case, and whose text is not kept.
     - `sorted ids`: as ids whose codes do not depend on the order of the rows.
+    - `hashed ids`: as ids whose codes are 63-bit hashes, and so the same in every table.
     - `either`: as numbers if the column holds them, and otherwise as labels.
     - `groups`: like `either`, where a few dozen whole numbers may be codes.
     - `operand`: like `either`, for a formula, which itself shows which of the two it expects.
@@ -34,7 +35,15 @@ class Wanted:
 
     names: tuple[str, ...]
     kind: Literal[
-        "numbers", "labels", "outcomes", "ids", "sorted ids", "either", "groups", "operand"
+        "numbers",
+        "labels",
+        "outcomes",
+        "ids",
+        "sorted ids",
+        "hashed ids",
+        "either",
+        "groups",
+        "operand",
     ]
     optional: bool = False  # If the source lacks it, it is left out and not refused.
     decimal: Literal[".", ","] | None = None  # The mark to take where the cells leave it open.

@@ -6,6 +6,7 @@ separators, currency signs and percent.
 """
 
 import dataclasses
+import hashlib
 import re
 import unicodedata
 from collections import Counter, defaultdict
@@ -29,6 +30,7 @@ from fairbandit.io.formats.cells import (
     encode,
     encoded,
     fold,
+    from_strings,
     joined,
     matching,
     replace,
@@ -102,6 +104,8 @@ def _interpreted(column: Wanted, source: Collector, places: Places) -> Column:
             f"{file}, column {cells.name!r}, {place}: the cell holds a formula that was never "
             "calculated. Open the workbook in a spreadsheet program, and save it again."
         )
+    if kind == "hashed ids":
+        return _as_hashes(cells, present & ~among(cells.texts, LIKE_MISSING))
     given = present & ~among(cells.texts, NOT_NUMBERS)
     is_few = len(given) <= _MOST_LONG_IDS
     if column.kind == "groups" and len(given) <= 4 * MOST_CODES:
@@ -211,6 +215,27 @@ def _as_ids(cells: CellTexts, present: Bools, *, sort: bool) -> Labels:
     if sort and len(ids):
         codes = np.from_dlpack(pc.rank(ids)).astype(np.int32)[codes] - 1
     return Labels(_row_codes(cells, present, codes), ())
+
+
+def _as_hashes(cells: CellTexts, present: Bools) -> Labels:
+    """Saved policies store these hashes, so the way to an id's hash must never change.
+
+    An id keeps its hash through a spreadsheet, which turns 007 into 7, and through a column of
+    floats, which turns 7 into 7.0.
+    """
+    texts = cells.texts
+    if (powers := matching(texts, r"^\d(?:[.,]\d+)?[eE]\+\d+$")).any():
+        if (rounded := powers & (~cells.typed | matching(texts, _ROUNDED))).any():
+            raise cells.refusal(rounded, "is an id that was rounded. Save the ids again, as text.")
+        pairs = zip(texts.to_pylist(), powers, strict=True)
+        texts = from_strings(f"{float(text):.0f}" if power else text for text, power in pairs)
+    if matching(texts, r"^['0]\S|[.,]0|[^[:ascii:]]").any():
+        texts = replace(texts, r"^'([-=+@].*)$|^0+(\d+)$", r"\1\2")
+        texts = pc.utf8_normalize(_without_zero_decimals(texts), "NFD")
+    encoded_ids = texts.cast("large_binary").to_pylist()
+    digests = b"".join([hashlib.blake2s(text, digest_size=8).digest() for text in encoded_ids])
+    hashes = (np.frombuffer(digests, "<u8") >> 1).astype(np.int64)
+    return Labels(np.where(present, hashes, -1)[cells.codes], ())
 
 
 def _is_missing(cells: CellTexts, markers: tuple[str, ...]) -> Bools:

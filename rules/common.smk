@@ -11,7 +11,7 @@ wiring = Wiring(plan, workflow, rules, RESULTS)
 keys, settings = wiring.keys, wiring.settings
 
 SMALL = {"mem_mb": memory, "runtime": 30}
-MODEL = ["users", "sensitive", "arms", "mediators", "reward"]
+MODEL = ["users", "sensitive", "arms", "mediators", "reward", "allowed"]
 LEARNING = ["learn", "graph", "ahead"]
 DRAWS = ["name", "replicate", "seed", "draws"]
 TABLE = ["csv", "md", "tex"]

@@ -9,10 +9,12 @@ import numpy as np
 from fairbandit.arrays import Ints, distinct
 from fairbandit.causal.graph import Knowledge, given_graph, knowledge_of
 from fairbandit.causal.model import Model, Sample, Space
-from fairbandit.causal.network import Parents, ancestors, descendants
+from fairbandit.causal.network import Parents, ancestors
+from fairbandit.causal.paths import moved_features
 from fairbandit.causal.separator import minimum_cut
 from fairbandit.config.policy import PolicySpec
 from fairbandit.config.schema import StudySpec
+from fairbandit.errors import listing
 
 # Profile classes × arm classes × values of Z. Past this, counts would cost much time and memory,
 # and would need many millions of rows to certify anything, so a robust policy keeps none.
@@ -38,6 +40,9 @@ class GraphAssumptions:
     row_features: tuple[str, ...]  # The user and arm features that may move its mediators.
     effects: tuple[str, ...]  # The user features that may be effects of S.
     mean_varies: bool  # Whether the reward may have a parent outside the separator.
+    # Whether one of `effects` may cause an allowed feature. If so, the shares of users who agree in
+    # that feature are not P(b | do(s), rest), and set no limit on a twin's chance.
+    effects_feed_allowed: bool = False
 
 
 def possible_parents(knowledge: Knowledge) -> Parents:
@@ -64,12 +69,13 @@ def structure_of(possible: Parents, space: Space) -> GraphAssumptions:
         separator = minimum_cut(possible, space.domain_sizes, roles)
     of_mediators = {name: possible[name] for name in roles.mediators}
     upstream = ancestors(of_mediators, [name for name in separator if name in of_mediators])
-    moved = descendants(possible, roles.sensitive)
+    effects = moved_features(possible, roles)
     return GraphAssumptions(
         separator,
         row_features=tuple(name for name in set_by_round if name in upstream),
-        effects=tuple(name for name in roles.users if name in moved),
+        effects=effects,
         mean_varies=not set(causes) <= set(separator),
+        effects_feed_allowed=not ancestors(possible, roles.allowed).isdisjoint(effects),
     )
 
 
@@ -85,6 +91,7 @@ class GuardAssumptions:
     scale_is_estimated: bool  # Whether the noise or the range was read off a log.
     profile_rows: Ints  # (profiles,) how often each is in the offline sample
     features_are_chosen: bool = False  # Whether a wide log left some out, by what its rows showed.
+    allowed: tuple[str, ...] = ()  # The gap leaves out the paths through these.
 
     @property
     def is_countable(self) -> bool:
@@ -104,6 +111,7 @@ def assumptions_of(study: StudySpec, truth: Model, offline: Sample) -> GuardAssu
         scale_is_estimated=noise.kind == "empirical"
         and None in (study.reward.noise, study.reward.range),
         profile_rows=np.bincount(offline.profile, minlength=len(space.profiles)),
+        allowed=space.roles.allowed,
         features_are_chosen=any(
             space.variables[name].levels == ("",) for name in space.roles.users
         ),
@@ -142,8 +150,14 @@ def caveat_of(spec: PolicySpec, assumptions: GuardAssumptions | None) -> Caveat:
             "the graph, probabilities, noise and range that the policy was saved with",
             "If its study learned any of those, they are estimates taken for true.",
         )
-    if spec.is_bayesian:
-        return _bayesian_caveat(spec, assumptions)
+    caveat = (_bayesian_caveat if spec.is_bayesian else _interval_caveat)(spec, assumptions)
+    if not assumptions.allowed:
+        return caveat
+    paths = f"the study's word that a gap through {listing(assumptions.allowed)} is allowed"
+    return caveat._replace(rests_on=f"{paths}, {caveat.rests_on}")
+
+
+def _interval_caveat(spec: PolicySpec, assumptions: GuardAssumptions) -> Caveat:
     model = (_EDGES if spec.robust else _MODELS)[assumptions.graph]
     scale = "estimated" if assumptions.scale_is_estimated else "declared"
     estimates = [] if spec.robust else list(_ESTIMATES[assumptions.graph])

@@ -8,7 +8,13 @@ from fairbandit.arrays import Bools, Floats, ratio, total
 from fairbandit.bandit.assumptions import GuardAssumptions
 from fairbandit.bandit.beliefs import Beliefs, Safety
 from fairbandit.bandit.kernel.layout import TOLERANCE
-from fairbandit.causal.counterfactual import GapRange, find_twins, gap_range, rests_on_unseen
+from fairbandit.causal.counterfactual import (
+    GapRange,
+    gap_range,
+    rests_on_unseen,
+    twin_model,
+    twins_of,
+)
 from fairbandit.causal.inference import expectation
 from fairbandit.causal.model import Model, Space
 
@@ -42,18 +48,18 @@ class Audit:
 def audit_model(model: Model, control: int | None) -> Audit:
     """Work out the means and the gaps exactly. With a `control` arm, also the gaps in uplift."""
     reward, group = model.reward, model.space.group
-    twins = find_twins(model.space, model.population)
-    mean = expectation(model, reward.mean)
-    means = mean, mean
+    world, twins = twin_model(model), twins_of(model)
+    means = (expectation(world, reward.mean),) * 2
+    mean = means[0][: len(group)]
     unseen = np.broadcast_to(rests_on_unseen(twins)[:, None], (*mean.shape, twins.family.shape[1]))
     if reward.unseen is not None and reward.unseen.any():
         lowest, highest = (
-            expectation(model, np.where(reward.unseen, end, reward.mean)) for end in reward.range
+            expectation(world, np.where(reward.unseen, end, reward.mean)) for end in reward.range
         )
         means, unknown = (lowest, highest), (highest > lowest).astype(np.float64)
         unseen = (
             unseen
-            | unknown[..., None].astype(bool)
+            | unknown[: len(group), :, None].astype(bool)
             | (gap_range(twins, group, (unknown, unknown), (0, 0)).high > 0)
         )
     return Audit(

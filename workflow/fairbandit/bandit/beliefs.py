@@ -13,7 +13,7 @@ from fairbandit import limits
 from fairbandit.arrays import Floats, Ints, distinct, grid, ratio, ravel, runs, total
 from fairbandit.bandit.assumptions import GuardAssumptions
 from fairbandit.bandit.prior import GraphPrior
-from fairbandit.causal.counterfactual import Twins, find_twins
+from fairbandit.causal.counterfactual import Twins, twin_model, twins_of
 from fairbandit.causal.inference import Law, mediator_law
 from fairbandit.causal.model import Model, Reward, Sample, Space
 from fairbandit.config.schema import StudySpec
@@ -73,7 +73,7 @@ class Pooling:
 
     names: tuple[str, ...]
     cells: Cells
-    law: Law  # Of the mediators among `names`.
+    law: Law  # Of the mediators among `names`, for each row of the `twin_model`.
     noise: float  # σ, a sub-Gaussian scale of the reward within any one cell
 
 
@@ -120,15 +120,15 @@ def build_beliefs(
         "parents": reward.parents,
         "separator": tuple(separator),
     }
-    poolings = {}
+    poolings, world = {}, twin_model(model)
     for key, names in pools.items():
         cells = pooled_cells(space, names, observed)
         if key in ("parents", "separator"):
             limits.CELLS.check(cells.count, f"pooling by {', '.join(names)}")
-        law = mediator_law(model, [name for name in observed if name in names])
+        law = mediator_law(world, [name for name in observed if name in names])
         poolings[key] = Pooling(names, cells, law, noise_scale(reward, names))
     poolings["auto"] = _most_promising(poolings["separator"], poolings["parents"], reward.range)
-    twins = find_twins(space, model.population)
+    twins = twins_of(model)
     binary = reward.noise.kind == "bernoulli"
     return Beliefs(space, observed, poolings, twins, reward.range, binary, safety, assumptions)
 
@@ -172,7 +172,7 @@ def effective_cells(cells: Cells, law: Law) -> float:
     if not law.names:
         return cells.count
     (users, user_weight), (arms, arm_weight) = (
-        _alike(cells.user, law.user_row),
+        _alike(cells.user, law.user_row[: len(cells.user)]),
         _alike(cells.arm, law.arm_row),
     )
     step = max(1, _ENTRIES_AT_ONCE // (len(arms) * int(np.diff(law.start).max())))

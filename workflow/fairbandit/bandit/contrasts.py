@@ -40,9 +40,9 @@ class CellChances:
 
     def __init__(self, pooling: Pooling) -> None:
         self.cells, self.law = pooling.cells, pooling.law
-        context_classes, self.context_class = distinct(
-            np.array([self.cells.user, self.law.user_row]).T
-        )
+        # With an allowed mediator, twins have further rows, which repeat the profiles' cells.
+        user_cell = np.resize(self.cells.user, len(self.law.user_row))
+        context_classes, self.context_class = distinct(np.array([user_cell, self.law.user_row]).T)
         self._user_cell, self._user_row = context_classes.T
         self.context_classes, self.arms = len(context_classes), len(self.cells.arm)
 
@@ -199,9 +199,8 @@ def _views(rows: CellChances, beliefs: Beliefs) -> tuple[Ints, Ints, Ints, Ints,
     merged, which = distinct(np.array([family, twin_class]).T)
     others = (beliefs.space.group[:, None] + np.arange(1, groups)) % groups
     families = np.take_along_axis(twins.family, others, axis=1)
-    views, view = distinct(
-        np.array([np.repeat(rows.context_class, groups - 1), families.ravel()]).T
-    )
+    own_class = np.repeat(rows.context_class[: len(families)], groups - 1)
+    views, view = distinct(np.array([own_class, families.ravel()]).T)
     merged_start = starts(merged[:, 0], len(twins.start) - 1)
     limits.OUTCOMES.check(int(np.diff(merged_start)[views[:, 1]].sum()) * rows.arms, "the guard")
     entry_view, entry = runs(merged_start, views[:, 1])

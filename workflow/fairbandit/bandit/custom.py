@@ -188,8 +188,9 @@ class Twin(Mapping[str, str]):
     showed is not `seen`, and has no label but that of its `group`.
     """
 
-    def __init__(self, labels: dict[str, str], group: str, most: float, seen: bool) -> None:
-        self._labels, self.group, self.most, self.seen = labels, group, most, seen
+    def __init__(self, labels: dict[str, str], group: str, most: float, row: int) -> None:
+        self._labels, self.group, self.most, self.seen = labels, group, most, row != UNSEEN
+        self.row = row  # Its labels alone would not say whose twin it is, which `allowed` needs.
 
     def __getitem__(self, name: str) -> str:
         return self._labels[name]
@@ -239,7 +240,8 @@ class ClassBeliefs:
         lookup = self._lookup
         if isinstance(user, Twin) and not user.seen:
             return np.broadcast_to(np.nan, (len(self.safe), self.cells))
-        return lookup.chances(int(lookup.rows.context_class[lookup.encoder.profile(user)]))
+        row = user.row if isinstance(user, Twin) else lookup.encoder.profile(user)
+        return lookup.chances(int(lookup.rows.context_class[row]))
 
     def cell(self, user: Labelled, arm: Labelled, mediators: Labelled | None = None) -> int:
         """The cell in which a round's reward is pooled."""
@@ -260,11 +262,10 @@ class ClassBeliefs:
             for entry in range(twins.start[family], twins.start[family + 1]):
                 member, chance, own = twins.member[entry], twins.chance[entry], twins.own[profile]
                 if code != space.group[profile] and chance > 0:
-                    seen = bool(member != UNSEEN)
-                    labels = (
-                        space.profile_labels(member) if seen else {space.roles.sensitive: group}
-                    )
-                    found.append(Twin(labels, group, float(chance / max(own, chance)), seen))
+                    labels = {space.roles.sensitive: group}
+                    if member != UNSEEN:
+                        labels = space.profile_labels(member % len(space.profiles))
+                    found.append(Twin(labels, group, float(chance / max(own, chance)), int(member)))
         return found
 
 

@@ -6,14 +6,17 @@ import numpy as np
 
 from fairbandit.arrays import Floats, Ints
 from fairbandit.bandit.beliefs import Beliefs, Cells, table_cells
-from fairbandit.causal.counterfactual import Twins, find_twins
+from fairbandit.causal.counterfactual import Twins, find_twins, twin_model
 from fairbandit.causal.inference import Law, expectation, mediator_law
 from fairbandit.causal.model import Model, Noise, Sample, Space
 
 
 @dataclass(frozen=True)
 class Environment:
-    """The true model, in the form that rounds are drawn from."""
+    """The true model, in the form that rounds are drawn from.
+
+    `law`, `cells`, `twin_mean` and `twins` have the rows of the `twin_model`, the profiles first.
+    """
 
     space: Space
     weight: Floats  # (profiles,) the share of users
@@ -22,23 +25,28 @@ class Environment:
     cells: Cells  # Of the reward's parents.
     cell_mean: Floats  # (cells,)
     noise: Noise
-    mean: Floats  # (profiles, arms) m(a, x)
+    twin_mean: Floats  # (rows, arms)
     twins: Twins
+
+    @property
+    def mean(self) -> Floats:
+        """(profiles, arms) m(a, x)"""
+        return self.twin_mean[: len(self.weight)]
 
 
 def build_environment(model: Model, observed: tuple[str, ...], online: Ints | None) -> Environment:
     """Compile the true `model`, of whose mediators a policy sees those `observed`."""
-    reward = model.reward
+    reward, world = model.reward, twin_model(model)
     return Environment(
         space=model.space,
         weight=model.population.weight,
         online=online,
-        cells=table_cells(model.space, reward.parents, observed),
-        law=mediator_law(model, observed),
+        cells=table_cells(world.space, reward.parents, observed),
+        law=mediator_law(world, observed),
         cell_mean=np.ravel(reward.mean),
         noise=reward.noise,
-        mean=expectation(model, reward.mean),
-        twins=find_twins(model.space, model.population),
+        twin_mean=expectation(world, reward.mean),
+        twins=find_twins(world.space, world.population),
     )
 
 

@@ -173,7 +173,8 @@ class ModelPosterior:
         moved = np.full(draws, 1 << self._names.index(space.roles.sensitive))
         for _ in self._effects:
             for at, parents in zip(self._effects, graphs.T, strict=True):
-                moved |= np.where(parents & moved, 1 << at, 0)
+                if self._names[at] not in space.roles.allowed:
+                    moved |= np.where(parents & moved, 1 << at, 0)
         chance = np.ones((draws, len(space.profiles)))
         for at, parents in zip(self._effects, graphs.T, strict=True):
             is_effect = np.flatnonzero(moved >> at & 1)

@@ -3,7 +3,7 @@
 It holds the policy's choices, its beliefs, what it has counted, and its generator, all as plain
 values. What the compiled loop derives from these is rebuilt, so its layout is free to change.
 Format 2 adds how raw values are read, and what a certificate rests on.
-Format 3 adds a Bayesian policy's prior, counts and draws.
+Format 3 adds a Bayesian policy's prior, counts and draws, and the study's `allowed` paths.
 
 The compiled loop checks no bounds, so every array is checked here before it gets there. The keys
 in the file are fixed by the format, and do not follow the names in the code.
@@ -310,6 +310,7 @@ def _check_positions(array: Ints, shape: tuple[int, ...], count: int, least: int
 def _check_space(space: Space, observed: tuple[str, ...], where: str) -> None:
     roles = space.roles
     _require(roles.sensitive in roles.users, len(set(roles.features)) == len(roles.features))
+    _require(set(roles.allowed) <= {*roles.users, *roles.mediators} - {roles.sensitive})
     _require(set(observed) <= set(roles.mediators), len(set(observed)) == len(observed))
     for name in roles.features:
         variable = space.variables[name]
@@ -367,11 +368,15 @@ def _check_preprocessor(preprocessor: Preprocessor, space: Space) -> None:
     _require(*(isinstance(text, str) for text in texts))
 
 
+def _twin_rows(space: Space) -> int:
+    return len(space.profiles) * (len(space.groups) if space.roles.allowed_mediators else 1)
+
+
 def _check_law(law: Law, space: Space) -> None:
     rows = _check_runs(law.start, law.chance)
     _check_positions(law.value, law.chance.shape, math.prod(space.sizes(law.names)))
     _check_positions(law.arm_row, (len(space.arms),), rows)
-    _check_positions(law.user_row, (len(space.profiles),), rows - int(law.arm_row.max()))
+    _check_positions(law.user_row, (_twin_rows(space),), rows - int(law.arm_row.max()))
 
 
 def _check_twins(twins: Twins, space: Space) -> None:
@@ -379,7 +384,7 @@ def _check_twins(twins: Twins, space: Space) -> None:
     _check_positions(
         twins.family, (profiles, len(space.groups)), _check_runs(twins.start, twins.chance)
     )
-    _check_positions(twins.member, twins.chance.shape, profiles, UNSEEN)
+    _check_positions(twins.member, twins.chance.shape, _twin_rows(space), UNSEEN)
     _require(twins.own.dtype == np.float64)
     _check_numbers(twins.own, (profiles,), 0, 1 + 1e-6)
 

@@ -73,6 +73,7 @@ def build_statistics(beliefs: Beliefs, spec: PolicySpec) -> SufficientStatistics
     claims = int(is_open.sum() + families.size[families.size > 1].sum())
     twin_alpha, own = spec.alpha * _TWIN_SHARE / max(1, claims), np.ones(len(profile_classes))
     own[profile_class] = _least_share(assumptions.profile_rows, families.own_among, twin_alpha)
+    own *= not assumptions.structure.effects_feed_allowed  # At 0, the worst twin takes all weight.
     contrasts = _count_pairs(families, context_class) * (len(arm_classes) - (control is not None))
     values = int(cells.outcome.max()) + 1
     sizes = _Sizes(cells.count, rows.count * (values > 1), max(1, contrasts), claims)

@@ -81,11 +81,12 @@ class Scorer:
     ) -> None:
         self.thresholds, self._groups = len(thresholds), len(environment.space.groups)
         self._points = index_array(curve_points(rounds))
-        mean, best = np.ascontiguousarray(environment.mean), environment.mean.max(axis=1)
+        mean, best = np.ascontiguousarray(environment.twin_mean), environment.twin_mean.max(axis=1)
         limits = np.zeros(-(-len(thresholds) // LANES) * LANES)
-        price = np.zeros((len(best), len(limits)))
+        price = np.zeros((len(gaps.far), len(limits)))
         for k, tau in enumerate(thresholds):
-            limits[k], price[:, k] = tau + TOLERANCE, best - best_fair(mean, gaps.far, tau)
+            limits[k] = tau + TOLERANCE
+            price[:, k] = best[: len(price)] - best_fair(environment.mean, gaps.far, tau)
         far, near = np.ascontiguousarray(gaps.far), np.ascontiguousarray(gaps.near)
         group = index_array(environment.space.group)
         self.truth = Truth(group, mean, far, near, best, limits, price.ravel())
@@ -213,7 +214,7 @@ class Sampler:
         self._twins = _Distributions(twins.chance, twins.start)
         groups = twins.family.shape[1]
         others = (environment.space.group[:, None] + np.arange(groups)) % groups
-        self._family = index_array(np.take_along_axis(twins.family, others, axis=1))
+        self._family = index_array(np.take_along_axis(twins.family[: len(others)], others, axis=1))
 
     def arrivals(self, rng: np.random.Generator, rounds: int) -> Iterator[Draws]:
         """Users set aside come in a new order, then with replacement; others by their weights."""
@@ -262,13 +263,15 @@ def _cumulative(chance: Floats, start: Ints) -> Floats:
 
 def true_families(environment: Environment, control: int | None) -> TrueFamilies:
     """Lay out the true twins for `policy_gap`."""
-    mean, twins = environment.mean, environment.twins
-    count, home = len(twins.start) - 1, twins.family[np.arange(len(mean)), environment.space.group]
+    mean, twins, real = environment.twin_mean, environment.twins, len(environment.weight)
+    group = np.resize(environment.space.group, len(mean))
+    count, home = len(twins.start) - 1, twins.family[np.arange(len(mean)), group]
     member = np.argsort(home, kind="stable")
     return TrueFamilies(
         start=index_array(starts(home, count)),
         member=index_array(member),
-        chance=environment.weight[member],
+        chance=environment.weight[member % real],
+        is_real=np.isin(np.arange(count), home[:real]),
         best=mean.max(axis=1) - (0.0 if control is None else mean[:, control]),
         by_group=np.zeros((twins.family.shape[1], 2)),
         by_family=np.zeros((count, 2)),

@@ -9,15 +9,20 @@ same, and the effects B of S would take some value b'. The profiles (s', b', res
 The law k is not identified. Theorem 2 (corrected) lets it be any distribution. But only a share
 P(b' | do(s'), rest) of everyone can have b' under s', and users like this one make up a share
 P(b | do(s), rest), so k(b') is at most the ratio of the two. That gives the sharp range.
+
+With `allowed` paths, B has only the effects that may still change (`causal.paths`).
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fairbandit import limits
 from fairbandit.arrays import Bools, Floats, Ints, distinct, total
-from fairbandit.causal.model import Population, Space
+from fairbandit.causal.model import Model, Population, Space
+from fairbandit.causal.network import Network, Variable
+from fairbandit.causal.paths import REAL_GROUP, split_group
 
 UNSEEN = -1
 
@@ -51,6 +56,41 @@ class GapRange:
         return np.asarray(np.maximum(self.low, -self.high).max(axis=2))
 
 
+def twin_model(model: Model) -> Model:
+    """The model in which twins get their rewards. Without an allowed mediator, it is `model`.
+
+    With one, a twin's mediators depend on the group of the real user too. That becomes one more
+    user feature, which twins share. So the profiles are repeated once for each group: of P
+    profiles, row j P + p is profile p as the twin of a user whose group comes j places after p's.
+    The first P rows are thus the real users, for whom nothing changes.
+    """
+    space, roles, users = model.space, model.space.roles, model.population
+    if not roles.allowed_mediators:
+        return model
+    groups = len(space.groups)
+    limits.PAIRS.check(len(space.profiles) * len(space.arms) * groups * (groups - 1), "`allowed`")
+    real = (space.group + np.arange(groups)[:, None]).ravel() % groups
+    variables = space.variables | {REAL_GROUP: Variable(REAL_GROUP, space.groups)}
+    profiles = np.column_stack([np.tile(space.profiles, (groups, 1)), real])
+    return Model(
+        Space(replace(roles, users=(*roles.users, REAL_GROUP)), variables, profiles, space.arms),
+        Network(variables, split_group(model.network.parents, roles), model.network.tables),
+        replace(
+            users,
+            weight=np.tile(users.weight, groups) / groups,
+            chance=np.tile(users.chance, groups),
+        ),
+        model.reward,
+    )
+
+
+def twins_of(model: Model) -> Twins:
+    """The twins of the model's own profiles. Their `member`s are rows of its `twin_model`."""
+    world, real = twin_model(model), slice(len(model.space.profiles))
+    twins = find_twins(world.space, world.population)
+    return replace(twins, family=twins.family[real], own=twins.own[real])
+
+
 def find_twins(space: Space, population: Population) -> Twins:
     """Find who each profile might have been in each other group, and with what chance."""
     groups = len(space.groups)
@@ -80,23 +120,23 @@ def gap_range(
     twins: Twins,
     group: Ints,
     means: tuple[Floats, Floats],
-    limits: tuple[float, float],
+    span: tuple[float, float],
     *,
     control: int | None = None,
     sharp: bool = True,
 ) -> GapRange:
     """The range of Δ, given that each (profile, arm) mean lies between the two `means`.
 
-    An unseen twin may be anywhere within `limits`. With a `control` arm, Δ is the gap in the
+    An unseen twin may be anywhere within `span`. With a `control` arm, Δ is the gap in the
     uplift over that arm.
     """
-    ends = zip(means, limits, strict=True)
+    ends = zip(means, span, strict=True)
     lowest, highest = (np.vstack([m, np.full(m.shape[1], end)]) for m, end in ends)
     if control is not None:
         lowest, highest = lowest - highest[:, [control]], highest - lowest[:, [control]]
         lowest[:, control] = highest[:, control] = 0.0
-    low = _least_twin_mean(twins, lowest, sharp) - highest[:-1, :, None]
-    high = -_least_twin_mean(twins, -highest, sharp) - lowest[:-1, :, None]
+    low = _least_twin_mean(twins, lowest, sharp) - highest[: len(group), :, None]
+    high = -_least_twin_mean(twins, -highest, sharp) - lowest[: len(group), :, None]
     own = np.arange(len(group)), slice(None), group
     low[own] = high[own] = 0.0
     return GapRange(low, high)

@@ -13,9 +13,9 @@ from fairbandit.causal.network import (
     Parents,
     Variable,
     ancestors,
-    descendants,
     topological_order,
 )
+from fairbandit.causal.paths import moved_features
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,11 @@ class Roles:
     arms: tuple[str, ...]  # A
     mediators: tuple[str, ...]  # I
     reward: str  # R
+    allowed: tuple[str, ...] = ()  # Users and mediators; see `causal.paths`.
+
+    @property
+    def allowed_mediators(self) -> tuple[str, ...]:
+        return tuple(name for name in self.mediators if name in self.allowed)
 
     @property
     def features(self) -> tuple[str, ...]:
@@ -106,7 +111,7 @@ class Population:
     """How often each profile arrives, and which user features are effects of S."""
 
     weight: Floats  # (profiles,) sums to 1
-    effects: tuple[str, ...]  # B
+    effects: tuple[str, ...]  # B, without those that `allowed` keeps as they are
     chance: Floats  # (profiles,) P(b | do(s), rest) at the profile's own values
     ignored: tuple[str, ...] = ()  # User features with no edge, in which a twin need not be alike.
 
@@ -181,7 +186,7 @@ class Model:
     def group_matters(self) -> bool:
         """Whether S, or one of its effects, has a path to the reward."""
         roles = self.space.roles
-        moved = {roles.sensitive, *self.population.effects}
+        moved = {roles.sensitive, *self.population.effects, *roles.allowed}
         return not roles.reaching_reward(self.parents).isdisjoint(moved)
 
 
@@ -238,14 +243,13 @@ class Sample:
 def from_network(space: Space, network: Network) -> Population:
     """Work out how often each profile arrives, from the network's own probabilities."""
     roles = space.roles
-    affected = descendants(network.parents, roles.sensitive)
+    effects = moved_features(network.parents, roles)
     weight, chance = np.ones(len(space.profiles)), np.ones(len(space.profiles))
     for name in roles.users:
         factor = network.tables[name][tuple(space.user_codes([*network.parents[name], name]).T)]
         weight *= factor
-        if name in affected:
+        if name in effects:
             chance *= factor
-    effects = tuple(name for name in roles.users if name in affected)
     return Population(weight / weight.sum(), effects, chance)
 
 

@@ -8,13 +8,14 @@ Pearl 1998). A policy sets the arm, so edges into arm features are removed first
 
 import math
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 import networkx as nx
 
 from fairbandit.causal.model import Roles
 from fairbandit.causal.network import Parents, ancestors
+from fairbandit.causal.paths import REAL_GROUP, split_group
 
 _SOURCE = ("", "source")
 _LOG_UNIT = 2**48
@@ -50,7 +51,14 @@ class Separator:
 
 
 def find_separator(parents: Parents, sizes: Mapping[str, int], roles: Roles) -> Separator:
-    """Find the W with the fewest cells. Ties go to the fewest values of Z, and then by name."""
+    """Find the W with the fewest cells. Ties go to the fewest values of Z, and then by name.
+
+    With an allowed mediator, a cell must have the same mean for a twin as for a real user. So W
+    must also cut the reward off from the real group, and cannot do that by containing it.
+    """
+    if roles.allowed_mediators:
+        parents, sizes = split_group(parents, roles), {**sizes, REAL_GROUP: 2**256}
+        roles = replace(roles, users=(*roles.users, REAL_GROUP))
     cut = minimum_cut(parents, sizes, roles)
     if not separates(parents, roles, cut):
         raise AssertionError(f"the minimum cut {cut} is not a d-separation set")

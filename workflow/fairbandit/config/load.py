@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from fairbandit import limits
-from fairbandit.config.parts import GraphSpec, RewardSpec, TableSpec
+from fairbandit.config.parts import GraphSpec, RandomSpec, RewardSpec, TableSpec
 from fairbandit.config.schema import StudySpec, with_confounders_as_ahead
 from fairbandit.config.spec import Spec
 from fairbandit.config.yaml_file import check_size, holds_options, merged, nested, read_yaml
@@ -161,8 +161,22 @@ def _learns(data: Mapping[str, Any]) -> bool:
     )
 
 
+def _listed(value: object) -> list[object]:
+    """The names in a key that is yet to be checked, and may be one name, a list or a mapping."""
+    return list(value) if isinstance(value, list | tuple | Mapping) else [value]
+
+
+def _allows_a_mediator(data: Mapping[str, Any]) -> bool:
+    users = data.get("users") or ()
+    if data.get("allowed") and data.get("random") is not None:
+        users = RandomSpec.parse(data["random"], "random").user_names
+    return any(name not in _listed(users) for name in _listed(data.get("allowed") or ()))
+
+
 def _with_learning_policies(policies: list[Any], data: Mapping[str, Any]) -> list[Any]:
     if data.get("log") or not _learns(data):
+        return policies
+    if _allows_a_mediator(data):  # None of those policies can.
         return policies
     names = [entry.get("name") if isinstance(entry, dict) else entry for entry in policies]
     return policies + [_OPTIONAL.get(name, name) for name in LEARNING_POLICIES if name not in names]

@@ -103,6 +103,10 @@ class StudySpec(Spec):
         return "network" if self.network else "tables" if self.user_table else "written"
 
     @property
+    def allowed_mediators(self) -> tuple[str, ...]:
+        return tuple(name for name in self.allowed if name not in self.users)
+
+    @property
     def drawn_as(self) -> tuple[str, int]:
         """The name and the replicate that, with the seed, fix the sample and the trials."""
         if self.draws:
@@ -232,14 +236,35 @@ def _check_names(study: StudySpec) -> None:
                 f"allowed: {name!r} is also among `confounders`. A confounder comes before the "
                 "sensitive attribute, and an allowed feature is an effect of it. Choose one."
             )
+        if (study.network or study.random) and name not in (*study.arms, study.reward.name):
+            continue  # Its mediators are known once its model is read or drawn.
         if name not in may_be_allowed:
             known = "`users`" if study.log else "`users` or `mediators`"
             raise ValueError(
                 f"allowed: {name!r} is not one of {known}. {suggest(name, may_be_allowed)}"
             )
+    _check_guards(study)
     for name, uses in Counter(policy.name for policy in study.policies).items():
         if uses > 1:
             raise ValueError(f"policies: {name!r} is listed twice.")
+
+
+def _check_guards(study: StudySpec) -> None:
+    """Refuse the guards that cannot hold an allowed mediator at its distribution for the user."""
+    for policy in study.policies if study.allowed_mediators else ():
+        if policy.robust:
+            why = "a robust guard does not trust the graph, which alone tells the paths apart"
+        elif policy.is_bayesian:
+            why = "a Bayesian guard averages over graphs, and some of them leave that gap open"
+        else:
+            why = "with `cells: context`, it does not learn what the mediator does to the reward"
+        blind = policy.robust or policy.is_bayesian or policy.cells == "context"
+        if blind and policy.guard != "none" and not policy.user_class:
+            raise ValueError(
+                f"allowed: the policy {policy.name!r} cannot leave out the path through the "
+                f"mediator {study.allowed_mediators[0]!r}, since {why}. Use f-ts or f-ts-warm, or "
+                "allow only user features."
+            )
 
 
 def _check_origin(study: StudySpec) -> None:
@@ -258,8 +283,6 @@ def _check_origin(study: StudySpec) -> None:
 
 
 def _refuse_keys_of_a_log(study: StudySpec) -> None:
-    if study.allowed:
-        raise ValueError("`allowed` is for a `log`, and this study has none.")
     given = {
         "criterion": study.criterion,
         "min_ratio": study.min_ratio,

@@ -2,14 +2,25 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
 from fairbandit import limits
 from fairbandit.arrays import Ints, distinct, grid
 from fairbandit.causal.graph import check_structure, given_graph
-from fairbandit.causal.model import Model, Noise, Reward, Roles, Space, from_counts, from_network
+from fairbandit.causal.model import (
+    Model,
+    Noise,
+    Population,
+    Reward,
+    Roles,
+    Space,
+    from_counts,
+    from_network,
+)
 from fairbandit.causal.network import Network, Variable, ancestors, descendants
+from fairbandit.causal.paths import moved_features, refuse_recanting_witness
 from fairbandit.config.schema import StudySpec
 from fairbandit.config.written import written_reward, written_table, written_variable
 from fairbandit.data.counts import Counts
@@ -21,7 +32,7 @@ _TIED = 0.001  # The level at which the whole source shows a feature to be tied 
 def roles_of(study: StudySpec) -> Roles:
     """The names of a study's variables, by the role that each has."""
     users, arms, mediators = tuple(study.users), tuple(study.arms), tuple(study.mediators)
-    return Roles(users, study.sensitive, arms, mediators, study.reward.name)
+    return Roles(users, study.sensitive, arms, mediators, study.reward.name, study.allowed)
 
 
 def require_groups(sensitive: Variable) -> None:
@@ -72,8 +83,31 @@ def table_model(study: StudySpec, users: Counts, items: Counts) -> Model:
     }
     space = make_space(roles_of(study), variables, users.codes, items.codes)
     network, reward = _written_parts(study, space, tuple(study.mediators))
-    effects = _effects(study, space, users.counts)
-    return Model(space, network, from_counts(space, users.counts, effects), reward)
+    model = Model(space, network, from_counts(space, users.counts, ()), reward)
+    return replace(model, population=_population(study, model, users.counts))
+
+
+def _population(study: StudySpec, model: Model, counts: Ints) -> Population:
+    """Counts do not say how the effects of S cause each other, which matters for `allowed`.
+
+    Unless the study gives its edges, the allowed features come first, and the others may all cause
+    each other.
+    """
+    space, roles, edges = model.space, model.space.roles, study.graph.edges
+    effects = _effects(study, space, counts)
+    among = dict.fromkeys(effects, (roles.sensitive, *effects))
+    if edges is not None:
+        among = {name: given_graph(roles, edges).parents[name] for name in roles.users}
+    refuse_recanting_witness(model.parents | among, roles)
+    moved = moved_features(model.parents | among, roles)
+    population = from_counts(space, counts, moved)
+    if edges is None or not roles.allowed:
+        return population
+    chance = np.ones(len(counts))
+    for name in moved:  # An allowed feature may come after these, so it cannot be conditioned on.
+        cell, row = (distinct(space.user_codes(n))[1] for n in ((*among[name], name), among[name]))
+        chance *= np.bincount(cell, counts)[cell] / np.bincount(row, counts)[row]
+    return replace(population, chance=chance)
 
 
 def network_model(study: StudySpec, whole: Network) -> Model:
@@ -87,7 +121,12 @@ def network_model(study: StudySpec, whole: Network) -> Model:
     parents = {node: () if node in study.arms else causes for node, causes in whole.parents.items()}
     relevant = ancestors(parents, [name, *study.users, *study.arms])
     mediators = sorted(relevant - {name, *study.users, *study.arms})
-    roles = Roles(tuple(study.users), study.sensitive, tuple(study.arms), tuple(mediators), name)
+    roles = replace(roles_of(study), mediators=tuple(mediators))
+    for node in set(study.allowed) - set(roles.features):
+        raise FairbanditError(
+            f"allowed: {node!r} is neither a user feature nor a cause of the reward in "
+            f"{study.network}. {suggest(node, (*roles.users, *mediators))}"
+        )
     check_structure({node: parents[node] for node in (*roles.features, name)}, roles)
     space = make_space(roles, whole.variables)
     tables = {node: whole.tables[node] for node in (*roles.users, *mediators)}

@@ -27,6 +27,7 @@ BINNING = (
     "mediators",
     "sensitive",
     "attributes",
+    "allowed",
     "reward",
     "propensity",
     "cluster",

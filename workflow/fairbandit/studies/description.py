@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from fairbandit import limits
 from fairbandit.bandit.beliefs import safety_of, table_cells
+from fairbandit.causal.counterfactual import twin_model
 from fairbandit.causal.graph import given_graph, knowledge_of
 from fairbandit.causal.inference import check_size
 from fairbandit.causal.model import Model, Roles, Space
@@ -61,7 +62,7 @@ def model(truth: Model) -> Iterator[str]:
     separator = find_separator(truth.parents, space.domain_sizes, roles)
     observed = [name for name in roles.mediators if name in (*separator.names, *reward.parents)]
     table_cells(space, reward.parents, observed)
-    check_size(truth, observed)
+    check_size(twin_model(truth), observed)
     if not truth.group_matters:
         log.warning(
             f"{roles.sensitive!r} has no path to the reward, so the audit will be all zeros. "
@@ -71,6 +72,8 @@ def model(truth: Model) -> Iterator[str]:
     yield f"reward: {roles.reward}, from {', '.join(reward.parents) or 'nothing'}; {noise}"
     effects = ", ".join(truth.population.effects) or "no other user feature"
     yield f"effects of {roles.sensitive}: {effects}"
+    if roles.allowed:
+        yield f"allowed, and so left out of the gap: the paths through {', '.join(roles.allowed)}"
     yield f"true separator: {{{', '.join(separator.names)}}}, {separator.size:,} cells"
 
 

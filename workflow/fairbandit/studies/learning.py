@@ -20,6 +20,7 @@ from fairbandit.causal.estimation import Fit
 from fairbandit.causal.graph import Graph, given_graph, knowledge_of
 from fairbandit.causal.model import Model, Space, label_columns, pair_columns
 from fairbandit.causal.network import Network, Variable
+from fairbandit.causal.paths import refuse_recanting_witness
 from fairbandit.causal.separator import Separator, find_separator
 from fairbandit.config.schema import StudySpec
 from fairbandit.errors import listing
@@ -64,6 +65,8 @@ def settle_graph(study: StudySpec, sampled: Sampled) -> Graph:
     else:
         log.info("The policies are given the study's own graph.")
         graph = given_graph(sampled.space.roles, study.graph.edges)
+    cure = " That is so in the policies' graph. If one of its edges is wrong, `graph` can say so."
+    refuse_recanting_witness(graph.parents, sampled.space.roles, cure)
     of_type.review(graph, sampled)
     return graph
 

@@ -19,6 +19,7 @@ from fairbandit.bandit.assumptions import possible_edges
 from fairbandit.bandit.prior import check_size
 from fairbandit.causal.graph import Edge, Graph, Knowledge
 from fairbandit.causal.model import Model, draw_sample
+from fairbandit.causal.paths import refuse_recanting_witness
 from fairbandit.config.config import default_sources
 from fairbandit.config.parts import Feature, TableSpec
 from fairbandit.config.random_model import DrawnModel, draw_model
@@ -52,6 +53,7 @@ class ModelStudy(StudyType):
         assert data is None or isinstance(data, Tables)
         truth = self.build_model(data)
         roles = truth.space.roles
+        refuse_recanting_witness(truth.parents, roles)
         if roles.reaching_reward(truth.parents).isdisjoint(roles.arms):
             log.warning(
                 "No arm feature has a path to the reward, so every policy has a regret of 0."
@@ -162,6 +164,7 @@ class RandomStudy(ModelStudy):
     def build_model(self, tables: Tables | None) -> Model:
         """By way of its keys, so that a model that is written out is the very same one."""
         keys = self.drawn.keys | {"name": self.study.name, "policies": "uniform"}
+        keys["allowed"] = self.study.allowed
         return written_model(StudySpec.parse(keys, "a random model"))
 
     def describe(self, data: StudyData) -> Iterator[str]:

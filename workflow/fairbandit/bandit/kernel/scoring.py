@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fairbandit.arrays import Floats
+from fairbandit.arrays import Bools, Floats
 from fairbandit.bandit.kernel import lanes
 from fairbandit.bandit.kernel.jit import entry, inner, signed
 from fairbandit.bandit.kernel.layout import LANES, Index, Record, Records
@@ -17,10 +17,10 @@ ROUNDS, SUM = range(2)
 
 class Truth(NamedTuple):
     group: Index  # (profiles,)
-    mean: Floats  # (profiles, arms)
+    mean: Floats  # (rows, arms) the profiles, and any further rows of the `twin_model`
     far: Floats  # (profiles, arms) the ends of the sharp range of |Δ|
     near: Floats
-    best: Floats  # (profiles,)
+    best: Floats  # (rows,)
     limits: Floats  # (width,) each τ plus the tolerance, padded to a multiple of LANES
     price: Floats  # (profiles × width,) the best arm's mean minus the best fair arm's
 
@@ -32,7 +32,7 @@ class Tally(NamedTuple):
     sums: Floats  # (scores × width,)
     curve: Floats  # (points, scores × width)
     groups: Floats  # (groups, 2) rounds, and the sum of their true means
-    profiles: Floats  # (profiles, 2) rounds, and the sum of their regret
+    profiles: Floats  # (rows, 2) rounds, and the sum of their regret
 
 
 @entry
@@ -99,8 +99,11 @@ def _score_round(
         _add(sums, FALLBACKS * width + at, lanes.spread(played.fallback))
         _add(sums, REALISED_GAP * width + at, lanes.exceeds(lanes.spread(realised), limit))
         _add(sums, FALSE * width + at, lanes.exceeds(lanes.spread(certified_far), limit))
-    tally.profiles[profile, 0] += 1
-    tally.profiles[profile, 1] += truth.best[profile] - mean
+    row = signed(profile)
+    while row < len(tally.profiles):  # What this arm gives the profile, and it as anyone's twin.
+        tally.profiles[row, ROUNDS] += 1
+        tally.profiles[row, SUM] += truth.best[row] - truth.mean[row, played.arm]
+        row += len(truth.group)
     tally.groups[truth.group[profile], 0] += 1
     tally.groups[truth.group[profile], 1] += mean
 
@@ -116,7 +119,8 @@ class TrueFamilies(NamedTuple):
     start: Index  # by family, into:
     member: Index
     chance: Floats  # The share of all users.
-    best: Floats  # (profiles,) the best arm's mean, or its uplift if there is a control arm
+    is_real: Bools  # (families,) whether it has real users, and not only their twins
+    best: Floats  # (rows,) the best arm's mean, or its uplift if there is a control arm
     by_group: Floats  # (groups, 2) scratch
     by_family: Floats  # (families, 2) scratch
 
@@ -135,7 +139,7 @@ def policy_gap(families: TrueFamilies, played: Floats) -> float:
             rounds = gain = 0.0
             for first in range(0, len(value), groups):
                 step = value[first + other, SUM] - value[first + own, SUM]
-                if not np.isnan(step):
+                if families.is_real[first + own] and not np.isnan(step):
                     rounds += value[first + own, ROUNDS]
                     gain += value[first + own, ROUNDS] * step
             largest = max(largest, abs(gain) / max(1.0, rounds))

@@ -53,9 +53,8 @@ def model_answer(results: Results) -> Conclusion:
     points.append(("Which policy did best?", f"{best}. {why}"))
     if basis := certificates(results):
         points.append(("Can the policies' certificates be trusted?", basis))
-    return Conclusion(
-        verdict, headline + _existing_gap(findings), tuple(points), (f"Best policy: {best}.",)
-    )
+    headline += _existing_gap(findings) + _allowed(results)
+    return Conclusion(verdict, headline, tuple(points), (f"Best policy: {best}.",))
 
 
 def _favours(rows: list[Row]) -> str:
@@ -98,12 +97,22 @@ def _existing_gap(findings: Findings) -> str:
     )
 
 
+def _allowed(results: Results) -> str:
+    """Wherever the verdict is shown, so that nobody takes it to be about the whole gap."""
+    roles = results.findings.space.roles
+    if not roles.allowed:
+        return ""
+    names = joined([results.label(name) or name for name in roles.allowed], 6)
+    return f" This leaves out any gap that arises through {names}, which the study allows."
+
+
 def _who(results: Results) -> str:
     findings = results.findings
     space, worst = findings.space, findings.worst
     what = "reward" if findings.control is None else "uplift"
     if max(worst.high, -worst.low) < TOLERANCE:
-        return f"No user's expected {what} would change in another group."
+        but = ", except by the allowed paths" * bool(space.roles.allowed)
+        return f"No user's expected {what} would change in another group{but}."
     gains = worst.low + worst.high >= 0
     size = between(worst.low, worst.high) if gains else between(-worst.high, -worst.low)
     sensitive = results.label(space.roles.sensitive) or space.roles.sensitive

@@ -174,6 +174,8 @@ def comparison_table(results: Results) -> Table:
     )
     if any(row["unfair_certain"] < row["unfair"] for row in rows):
         caption += " Unfair rounds include those whose gap the model leaves open."
+    if allowed := spec.allowed:
+        caption += f" A gap that arises through {joined(allowed)} does not count as unfair."
     if "unfair_arm" in columns:
         caption += " A mixing guard is fair on average, so the arm that it draws may be unfair."
     if any(policy.is_bayesian for policy in policies):

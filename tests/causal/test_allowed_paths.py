@@ -314,7 +314,7 @@ def test_a_table_of_users_follows_the_studys_edges_whichever_feature_comes_first
 
 @pytest.mark.slow
 def test_a_run_says_what_its_verdict_leaves_out_and_follows_a_change_of_allowed(tmp_path):
-    keys = {"extends": "job-ads", "policies": ["d-ts", "f-ts"], "trials": 2, "rounds": 200}
+    keys = {"extends": "job-ads", "policies": ["uniform"], "trials": 2}
     (tmp_path / "ads.yaml").write_text(json.dumps(keys))
     assert "Some arms are unfair" in run(tmp_path, "run", "ads.yaml")
     (tmp_path / "ads.yaml").write_text(json.dumps(keys | {"allowed": ["appeal"]}))

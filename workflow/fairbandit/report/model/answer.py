@@ -60,8 +60,8 @@ def model_answer(results: Results) -> Conclusion:
 def _favours(rows: list[Row]) -> str:
     return (
         f"{joined([row['policy'] for row in rows])} gave one group more than it would have got as "
-        f"another, by up to {number(rows[0]['policy_gap'])} a round. That is more than "
-        f"τ = {rows[0]['tau']:g}."
+        f"another, counting the arms chosen for each: up to {number(rows[0]['policy_gap'])} a "
+        f"round. That is more than τ = {rows[0]['tau']:g}."
     )
 
 

@@ -181,6 +181,16 @@ def test_the_scores_count_only_the_direct_path():
     assert scores.realised_gap[0.2] / 2000 == pytest.approx(0.21 * 0.79 + 0.85 * 0.15, abs=0.03)
 
 
+def test_the_policy_gap_averages_over_each_groups_real_users():
+    """In each group 9% of users have both a job and a lead. A mix of the two groups has 81%."""
+    keys = {"name": "pay", "sensitive": "s", "arms": {"a": [0, 1]}, "allowed": ["job", "lead"]}
+    keys["users"] = {"s": [0, 1], "job": {"values": [0, 1], "p": {1: "0.1 + 0.8 * s"}}}
+    keys["mediators"] = {"lead": {"values": [0, 1], "p": {1: "0.9 - 0.8 * s"}}}
+    keys["reward"] = {"mean": "s * job * lead", "noise": 0}
+    scores = fairbandit.load_study(keys).simulate(["uniform"], trials=1, thresholds=[0.1])
+    assert scores.policy_gap[0] == pytest.approx(0.09, abs=0.02)
+
+
 def test_a_class_of_ones_own_gets_the_twins_chances_by_the_allowed_paths():
     gaps = []
 

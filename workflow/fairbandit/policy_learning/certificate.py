@@ -9,6 +9,9 @@ A candidate passes if every gap's 95% interval lies within ±τ. An unfair one d
 the time, however many gaps there are, since its widest gap alone must slip through. There are two
 sequences, one of plain rules that read no feature and one of trees, which makes 5% in all. Any
 candidate that passed may be offered, so the choice among them is free to use all the rows.
+
+A gap's interval allows any reward for users who lack overlap for their arm. Candidates also keep an
+arm from such users, since a certificate should not vouch for what was never tried.
 """
 
 import math
@@ -90,7 +93,7 @@ class FairSearch:
             self.alpha = 2 * ALPHA
         self._everyone, self._no_harm = evaluator, no_harm
         self._choosing, self.testing = evaluator.on(choosing), evaluator.on(self.rows)
-        self._learner = TreeLearner(rewards, choosing, parts=rewards.parts)
+        self._learner = TreeLearner(rewards, choosing, parts=rewards.parts, strict=True)
         self._chosen_gaps = cache(partial(self._gaps, self._choosing))
         self._tested_gaps = cache(partial(self._gaps, self.testing))
         self._other_loads = cache(self._value_and_other_loads)
@@ -124,21 +127,20 @@ class FairSearch:
         actions = self.rewards.action_probabilities(mixture)
         found, tested = widest(self.testing.gaps(actions), self.pairs), self._tested(mixture)
         value = float(abs(tested.value).max(initial=0))
-        return Bounded(value, min(found.low, value), float(tested.greatest_size.max(initial=0)))
+        return Bounded(
+            value, min(found.low, value), float(tested.greatest_size.max(initial=0)) + 0.0
+        )
 
     def rows_to_certify(self, tau: float) -> int | None:
         """About how long a log would certify the recommended rules, four times in five.
 
-        It takes their gaps to be as estimated or, if those are past τ, to be none. There is no
-        answer if they are shown to be unfair, or if rewards that were never seen leave no room.
+        It takes their gaps to be no wider than the log shows them to be, which is mostly 0. There
+        is no answer if they are shown to be unfair, or if rewards never seen leave no room.
         """
         found = self._everyone.gaps(self._recommended.unseen)
-        if not self._is_trusted or widest(found, self.pairs).low > tau:
-            return None
         interval, bounds = (by_pair(found, self.pairs, alpha) for alpha in (self.alpha, None))
-        looks_fair = abs(bounds.value).max(initial=0) <= tau
-        room = tau - bounds.greatest_size + (0 if looks_fair else abs(bounds.value))
-        if not room.min(initial=1) > 0:
+        room = tau - widest(found, self.pairs).low - (bounds.greatest_size - abs(bounds.value))
+        if not (self._is_trusted and room.min(initial=1) > 0):
             return None
         margin = interval.greatest_size - bounds.greatest_size
         margin *= 1 + normal_quantile(2 * (1 - _POWER)) / normal_quantile(self.alpha)
@@ -167,7 +169,7 @@ class FairSearch:
         actions = [self.rewards.action_probabilities(each.mixture) for each in (personal, plain)]
         is_better = bounded(self.testing.value(*actions)).low > 0
         if not plain.within:  # Neither can be offered, so what counts is which comes closest.
-            is_better = self.gap(personal.mixture).value < self.gap(plain.mixture).low
+            is_better = self.gap(personal.mixture).value < self.gap(plain.mixture).value
         if is_better or personal.mixture == self._recommended.mixture:
             return personal
         if personalises(self._recommended.mixture):

@@ -69,8 +69,8 @@ class ColumnGeneration:
         }
 
     def add(self, tree: Tree) -> bool:
-        """Add a tree, and say whether it is new."""
-        if is_new := tree not in self._trees:
+        """Add a tree if it is new and the learner admits it, and say whether that was so."""
+        if is_new := tree not in self._trees and self._learner.admits(tree):
             self._trees[tree] = self._score(tree)
         return is_new
 

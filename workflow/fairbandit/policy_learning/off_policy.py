@@ -130,7 +130,7 @@ def widest(found: Sequence[Estimate], pairs: Sequence[Pair], alpha: float = ALPH
     alone = by_pair(found, pairs, alpha)
     together = by_pair(found, pairs, 2 * ALPHA / max(2, alone.value.size))
     ends = abs(alone.value), together.least_size, alone.greatest_size
-    return Bounded(*(float(end.max(initial=0)) for end in ends))
+    return Bounded(*(float(end.max(initial=0)) + 0.0 for end in ends))
 
 
 def bounded(estimate: Estimate, alpha: float = ALPHA) -> Bounded:

@@ -46,6 +46,9 @@ from fairbandit.policy_learning.tree import (
 
 # These only steer the search. An arm may go to everyone if at most this share lacks overlap for it.
 _FEW_LACKING = 0.05
+# For a strict learner that share is less, and any other arm must be kept from those who lack
+# overlap, but for as many as lie at the edge of a cut (a level is 0.4% of a feature's values).
+_FEW_IF_STRICT, _AT_THE_EDGE = 0.01, 0.002
 _MANY_LABELS = 4  # From so many on, a split may ask for a set of them.
 
 
@@ -65,7 +68,8 @@ class TreeLearner:
     """Learns from `rows` and from no others.
 
     With `parts`, the groups' rewards can be weighted apart. If `rows` are most of those of a
-    learner `within`, only the rest need be read.
+    learner `within`, only the rest need be read. A `strict` learner keeps each arm from the users
+    who lack overlap for it, where a plain one only expects the worst of it there.
     """
 
     def __init__(
@@ -75,15 +79,24 @@ class TreeLearner:
         *,
         parts: Ints | None = None,
         within: "TreeLearner | None" = None,
+        strict: bool = False,
     ) -> None:
         self.rewards, self.rows, self._within = rewards, rows, within
         self.features, self.arms = rewards.features, rewards.shortlist(rows)
         self.parts = 1 if parts is None else int(parts.max()) + 1
         self._part = np.zeros(len(rows), np.int8) if parts is None else parts[rows]
+        lacking = rewards.overlap.shares[self.arms]
+        is_clear = lacking <= (_FEW_IF_STRICT if strict else _FEW_LACKING)
+        # The arms that may go to everyone: those with overlap for nearly all, if any has.
+        self.singles: list[int] = (self.arms[is_clear] if is_clear.any() else self.arms).tolist()
+        self._avoided = np.setdiff1d(self.arms, self.singles) if strict else self.arms[:0]
         # Only the differences between a row's scores matter. The last column counts the rows.
         self._values = np.ones((len(rows), len(self.arms) + 1))
         for column, arm in enumerate(self.arms):
             self._values[:, column] = rewards.cautious_score(int(arm))[rows]
+            if arm in self._avoided:
+                penalty = math.copysign(np.ptp(rewards.data.span), rewards.worth)
+                self._values[:, column] -= penalty * rewards.overlap.lacks(int(arm), rows)
         self._values[:, :-1] -= self._values[:, :1].copy()
         self._sums: dict[tuple[Branch, frozenset[str]], PairSums] = {}
 
@@ -91,11 +104,13 @@ class TreeLearner:
     def unconstrained(self) -> Multipliers:
         return Multipliers(np.full(self.parts, self.rewards.worth))
 
-    @cached_property
-    def singles(self) -> list[int]:
-        """The arms that may go to everyone: those with overlap for nearly all, if any has."""
-        arms, lacking = self.arms.tolist(), self.rewards.overlap.shares
-        return [arm for arm in arms if lacking[arm] <= _FEW_LACKING] or arms
+    def admits(self, tree: Tree) -> bool:
+        """Whether the tree keeps to a strict learner's rule. Any tree suits another learner."""
+        if not len(self._avoided):
+            return True
+        arm = arms_of(tree, self.features, self.rows)
+        lacking = self.rewards.overlap.lacks(arm, self.rows) & np.isin(arm, self._avoided)
+        return bool(lacking.mean() <= _AT_THE_EDGE)
 
     @cached_property
     def complexity_penalty(self) -> float:

@@ -62,7 +62,8 @@ def select(
     whole, evaluator = TreeLearner(rewards, rows), evaluator.on(rows)
     classes = [policy_class.impersonal, policy_class]
     mixtures = [within_budget(whole, each) for each in classes]
-    if not personalises(mixtures[1]):
+    # Without a split, the search may still have found an arm for which many users lack overlap.
+    if all(tree in whole.singles for _, tree in mixtures[1]):
         del classes[1], mixtures[1]
     elif features_read(mixtures[1]) & rewards.sensitive:
         classes.append(replace(policy_class, hidden=rewards.sensitive))
@@ -77,12 +78,11 @@ def select(
     # The single arm gets the benefit of having seen every row.
     over_single = partial(evaluator.value, over=single.actions)
     gains = [tree.estimate(over_single, _TO_PERSONALISE) for tree in trees]
-    passed = [
-        tree if gain.low > 0 and personalises(tree.mixture) else single
-        for tree, gain in zip(trees, gains, strict=True)
-    ]
+    passed = [tree if gain.low > 0 else single for tree, gain in zip(trees, gains, strict=True)]
     if not trees or passed[0] is single:
         return BestRules(single, single, gains[0] if gains else None, None)
+    if not personalises(passed[0].mixture):
+        return BestRules(passed[0], passed[0], None, None)
     return BestRules(passed[0], single, gains[0], passed[1] if len(passed) > 1 else None)
 
 

@@ -120,15 +120,16 @@ def too_few_rows(fairness: Fairness, size: Callable[[float], str] = number) -> l
         return []
     say = percent if fairness.criterion == "allocation" else size
     found = f"their gap is {say(gap.value)}, and could be up to {say(gap.high)}"
-    if gap.value <= fairness.tau:
+    least = f"the gap is only {say(gap.low)}" if gap.low else "there is no real gap"
+    rows = f"About {fairness.rows_needed:,} rows would settle it if {least}, and more if not."
+    if gap.value > fairness.tau:
         return [
-            f"The recommended rules look fair, but this log is too small to certify them: {found}. "
-            f"About {fairness.rows_needed:,} rows would settle it. Until then, whatever is given "
-            "up is the price of too few rows, and not of fairness."
+            f"This log is too small to tell whether the recommended rules are fair: {found}. {rows}"
         ]
     return [
-        f"This log is too small to tell whether the recommended rules are fair: {found}. If they "
-        f"have no real gap, about {fairness.rows_needed:,} rows would certify them."
+        f"The recommended rules look fair, but this log is too small to certify them: {found}. "
+        f"{rows} Until then, whatever is given up {'may be' if gap.low else 'is'} the price of too "
+        "few rows, and not of fairness."
     ]
 
 

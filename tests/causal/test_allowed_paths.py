@@ -286,10 +286,17 @@ def test_a_guard_that_cannot_allow_a_mediator_says_why(policy, reason):
         fairbandit.load_study(BOTH, policies=[policy])
 
 
-@pytest.mark.parametrize(("allowed", "has_them"), [("m1", False), ("x1", True)])
-def test_such_guards_are_defaults_unless_a_study_allows_a_mediator(allowed, has_them):
+@pytest.mark.parametrize(
+    ("more", "has_them"),
+    [
+        ({"allowed": "m1"}, False),
+        ({"allowed": "x1"}, True),
+        ({"vary": {"allowed": [[], ["m1"]]}}, False),
+    ],
+)
+def test_such_guards_are_defaults_unless_a_study_allows_a_mediator(more, has_them):
     keys = {"name": "drawn", "random": {"users": 2, "mediators": 1}, "learn": True}
-    policies = {p.name for p in fairbandit.load_study(keys | {"allowed": allowed})._spec().policies}
+    policies = {p.name for p in fairbandit.load_study(keys | more)._spec().policies}
     assert ("f-ts-robust" in policies) == ("f-ts-bayes" in policies) == has_them
 
 

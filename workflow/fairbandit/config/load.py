@@ -167,10 +167,13 @@ def _listed(value: object) -> list[object]:
 
 
 def _allows_a_mediator(data: Mapping[str, Any]) -> bool:
-    users = data.get("users") or ()
-    if data.get("allowed") and data.get("random") is not None:
+    """`StudySpec.allowed_mediators` before validation, of the study or of any of its variants."""
+    users, vary = data.get("users") or (), data.get("vary")
+    varied = _listed(vary.get("allowed") or ()) if isinstance(vary, dict) else []
+    allowed = [name for names in (data.get("allowed"), *varied) for name in _listed(names or ())]
+    if allowed and data.get("random") is not None:
         users = RandomSpec.parse(data["random"], "random").user_names
-    return any(name not in _listed(users) for name in _listed(data.get("allowed") or ()))
+    return any(name not in _listed(users) for name in allowed)
 
 
 def _with_learning_policies(policies: list[Any], data: Mapping[str, Any]) -> list[Any]:

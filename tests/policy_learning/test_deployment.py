@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import defaultdict
 
 import numpy as np
 import pandas as pd
@@ -160,9 +161,11 @@ def test_the_command_refuses_what_would_lose_data(header, more, said, saved, mon
 
 
 @pytest.mark.slow
-def test_the_docs_go_from_a_csv_to_a_scored_file(tmp_path):
+def test_the_docs_go_from_a_csv_to_a_scored_file(tmp_path, monkeypatch, capsys):
     page = (WORKFLOW / "docs" / "rules.md").read_text(encoding="utf-8")
-    block = dict(re.findall(r"```(\w+)\n(.*?)```", page, re.DOTALL))
+    block = defaultdict(str)
+    for language, text in re.findall(r"```(\w+)\n(.*?)```", page, re.DOTALL):
+        block[language] += text
     command(tmp_path, "init")
     (study := tmp_path / "config" / "studies" / "offers.yaml").write_text(block["yaml"])
     (tmp_path / "new.csv").write_text(block["csv"])
@@ -172,6 +175,10 @@ def test_the_docs_go_from_a_csv_to_a_scored_file(tmp_path):
             assert " ".join(piece.split()) in said
     scored, results = pd.read_csv(tmp_path / "scored.csv"), tmp_path / "results" / "offers"
     assert list(scored.arm_offer[:2]) == ["discount", "newsletter"]
+
+    monkeypatch.chdir(tmp_path)
+    exec(block["python"], {})
+    assert capsys.readouterr().out.splitlines() == re.findall(r"\)  # (.*)", block["python"])
 
     library = fairbandit.load_study(study)
     assert fairbandit.load_rules(results / "rules.json") == library.recommend()

@@ -25,6 +25,7 @@ import numpy as np
 
 from fairbandit.arrays import Floats, ratio, total
 from fairbandit.estimation.intervals import ALPHA, Interval, normal_quantile
+from fairbandit.fairness.result import PointEstimate
 from fairbandit.policy_learning.constraints import (
     ColumnGeneration,
     PolicyClass,
@@ -35,14 +36,13 @@ from fairbandit.policy_learning.off_policy import (
     Group,
     OffPolicy,
     always,
-    bounded,
     by_pair,
     pairs_of,
+    point_estimate,
     widest,
 )
 from fairbandit.policy_learning.policy_tree import Multipliers, TreeLearner
 from fairbandit.policy_learning.rewards import RewardMatrix
-from fairbandit.policy_learning.rules import Bounded
 from fairbandit.policy_learning.selection import CrossValidated, select
 from fairbandit.policy_learning.tree import Mixture, Tree, arms_of, personalises
 
@@ -112,6 +112,11 @@ class FairSearch:
 
     def find(self, tau: float) -> FairMixture:
         """The rules to offer at this τ, or the closest if none can be offered."""
+        recommended = self._recommended.mixture
+        if self._everyone.criterion.name == "allocation" and not personalises(recommended):
+            return FairMixture(
+                recommended, True, self._is_trusted, False
+            )  # It has no gap, whatever the log.
         found = self._best(tau)
         control = self.rewards.control
         if found.within and control is not None and self._is_worse_than_nothing(found.mixture):
@@ -122,12 +127,12 @@ class FairSearch:
             return replace(found, within=False, certified=False)
         return found
 
-    def gap(self, mixture: Mixture) -> Bounded:
+    def gap(self, mixture: Mixture) -> PointEstimate:
         """The size of the widest gap on the testing rows, with the upper end that was tested."""
         actions = self.rewards.action_probabilities(mixture)
         found, tested = widest(self.testing.gaps(actions), self.pairs), self._tested(mixture)
         value = float(abs(tested.value).max(initial=0))
-        return Bounded(
+        return PointEstimate(
             value, min(found.low, value), float(tested.greatest_size.max(initial=0)) + 0.0
         )
 
@@ -167,7 +172,7 @@ class FairSearch:
         if plain.within != personal.within:
             return plain if plain.within else personal
         actions = [self.rewards.action_probabilities(each.mixture) for each in (personal, plain)]
-        is_better = bounded(self.testing.value(*actions)).low > 0
+        is_better = point_estimate(self.testing.value(*actions)).low > 0
         if not plain.within:  # Neither can be offered, so what counts is which comes closest.
             is_better = self.gap(personal.mixture).value < self.gap(plain.mixture).value
         if is_better or personal.mixture == self._recommended.mixture:

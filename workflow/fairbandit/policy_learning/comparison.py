@@ -18,8 +18,8 @@ from fairbandit.arrays import Bools, Floats, Ints, ratio, total
 from fairbandit.bandit.audit import fair_arms
 from fairbandit.causal.model import Sample, Space
 from fairbandit.estimation.aipw import AIPW
-from fairbandit.policy_learning.off_policy import bounded
-from fairbandit.policy_learning.rules import Bounded
+from fairbandit.fairness.result import PointEstimate
+from fairbandit.policy_learning.off_policy import point_estimate
 
 LOGGED = "logged policy"
 SINGLE = "best single arm"
@@ -89,23 +89,23 @@ class HeldOut:
         )
         self._weighted = replace(estimator, nuisances=plain)
         self._unweighted = replace(
-            estimator, nuisances=replace(plain, weight=1.0 * (plain.weight > 0))
+            estimator, nuisances=replace(plain, weight=np.sign(plain.weight))
         )
 
-    def doubly_robust(self, arm: Ints) -> Bounded:
+    def doubly_robust(self, arm: Ints) -> PointEstimate:
         """The mean reward of giving each profile its `arm`."""
-        return bounded(self.estimator.overall(self._half).policy([(1.0, arm[self.profile])]))
+        return point_estimate(self.estimator.overall(self._half).policy([(1.0, arm[self.profile])]))
 
-    def replayed(self, taken: Ints, chosen: Ints | None, *, weighted: bool) -> Bounded:
+    def replayed(self, taken: Ints, chosen: Ints | None, *, weighted: bool) -> PointEstimate:
         """The mean reward of the `taken` rows that got their `chosen` arm, or else of them all."""
         if not len(taken):
-            return Bounded(math.nan, *self.estimator.data.span)
+            return PointEstimate(math.nan, *self.estimator.data.span)
         means = (self._weighted if weighted else self._unweighted).overall(self.at[taken])
         if chosen is None:
-            return bounded(means.logged())
+            return point_estimate(means.logged())
         arm = self.estimator.data.arm.copy()
         arm[self.at[taken]] = chosen
-        return bounded(means.policy([(1.0, arm)]))
+        return point_estimate(means.policy([(1.0, arm)]))
 
     def lacks_overlap(self, taken: Ints, chosen: Ints) -> Bools:
         """Whether each of the `taken` users had next to no chance of their `chosen` arm."""

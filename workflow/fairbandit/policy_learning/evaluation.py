@@ -6,20 +6,21 @@ from dataclasses import dataclass
 import numpy as np
 
 from fairbandit.arrays import Bools, Floats, Ints, ratio, total
+from fairbandit.config.schema import CriterionName
 from fairbandit.data.logged import LoggedData
 from fairbandit.data.predicates import Predicate
 from fairbandit.estimation.aipw import AIPW, ALL, Actions
 from fairbandit.estimation.intervals import ALPHA, normal_quantile
-from fairbandit.fairness.criteria import Criterion, CriterionName
+from fairbandit.fairness.criteria import Criterion
+from fairbandit.fairness.result import PointEstimate
 from fairbandit.fairness.verdict import CANNOT_TELL, EACH_SIDE, FOR_GROUPS, Confidence, verdicts
 from fairbandit.policy_learning.off_policy import (
     OffPolicy,
-    bounded,
     by_pair,
     group_name,
     pairs_of,
+    point_estimate,
 )
-from fairbandit.policy_learning.rules import Bounded
 from fairbandit.policy_learning.tree import MOST_BINS, bin_feature
 
 # Decisions are taken to know the logged arm if they match it more or less often than its
@@ -33,10 +34,10 @@ class GroupValue:
     """What the decisions give one group, or everyone."""
 
     group: str | None  # None for everyone.
-    reward: Bounded
+    reward: PointEstimate
     # The group's widest gap: what it would get as the `other` group, less its own. For everyone,
     # the size of the widest of all.
-    gap: Bounded
+    gap: PointEstimate
     other: str | None
     verdicts: tuple[str, ...]  # For each threshold.
     no_overlap: float  # The share of users who had next to no chance of their arm.
@@ -59,8 +60,8 @@ class Evaluation:
     criterion: CriterionName
     thresholds: tuple[float, ...]
     groups: tuple[GroupValue, ...]  # Everyone comes first.
-    logged: Bounded  # The mean reward as logged.
-    change: Bounded  # In mean reward, against that.
+    logged: PointEstimate  # The mean reward as logged.
+    change: PointEstimate  # In mean reward, against that.
     overlap_gaps: tuple[OverlapGap, ...]
     # How often the decisions match the logged arm, and how often they should, if those differ.
     agreement: tuple[float, float] | None
@@ -99,9 +100,10 @@ def evaluate(
         ends = least[among].max(), most[covered].max()
         return tuple(str(verdicts(*ends, tau)) if is_sound else CANNOT_TELL for tau in thresholds)
 
-    sizes = abs(shown.value), np.minimum(least, abs(shown.value)), shown.greatest_size
-    widest = Bounded(*(float(size[~is_tiny].max(initial=0)) for size in sizes))
-    everyone, reward = np.ones(len(pairs), bool), bounded(evaluator.reward(policy))
+    together = by_pair(found, pairs, confidence.level(ALPHA / distinct_gaps))
+    sizes = abs(shown.value), together.least_size, shown.greatest_size
+    widest = PointEstimate(*(float(size[~is_tiny].max(initial=0)) + 0.0 for size in sizes))
+    everyone, reward = np.ones(len(pairs), bool), point_estimate(evaluator.reward(policy))
     groups = [GroupValue(None, reward, widest, None, judged(everyone), float(lacking.mean()))]
     for grouping, outcomes in enumerate(evaluator.outcomes(policy)):
         member = data.groupings[grouping].group
@@ -112,8 +114,8 @@ def evaluate(
             groups.append(
                 GroupValue(
                     group_name(data, (grouping, group)),
-                    bounded(outcomes[0, group, 0]),
-                    Bounded(*(float(end[pair, column]) for end in vars(shown).values())),
+                    point_estimate(outcomes[0, group, 0]),
+                    PointEstimate(*(float(end[pair, column]) for end in vars(shown).values())),
                     group_name(data, (grouping, int(other[pair]))),
                     judged(among),
                     float(lacking[member == group].mean()),
@@ -123,8 +125,10 @@ def evaluate(
         criterion.name,
         tuple(thresholds),
         tuple(groups),
-        bounded(evaluator.reward(None)),
-        Bounded(0.0, 0.0, 0.0) if policy is None else bounded(evaluator.reward(policy, None)),
+        point_estimate(evaluator.reward(None)),
+        PointEstimate(0.0, 0.0, 0.0)
+        if policy is None
+        else point_estimate(evaluator.reward(policy, None)),
         tuple(_overlap_gaps(estimator, actions)) if lacking.any() else (),
         agreement,
         estimator.is_trusted,
@@ -144,7 +148,7 @@ def _agreement(
         propensity = nuisances.propensity.predict(arm)
         expected += float(np.mean(share * propensity))
         variance += float(ratio(share**2 * ~nuisances.overlap.lacks(arm), propensity).sum())
-    error = np.sqrt(max(sums @ sums, variance)) / len(excess)
+    error = np.sqrt(max(float(sums @ sums), variance)) / len(excess)
     if abs(excess.mean()) <= max(normal_quantile(_FALSE_ALARMS) * error, _OFF):
         return None
     return float(matched.mean()), expected
@@ -177,7 +181,8 @@ def _describing(data: LoggedData, rows: Ints, chosen: Bools) -> Predicate | None
     for name, column in data.raw.items() if not chosen.all() else ():
         feature = bin_feature(name, column.take(rows), MOST_BINS)
         users, hits = (
-            total(feature.level, each, feature.levels) for each in (chosen | True, chosen)
+            total(feature.level.astype(np.int64), each, feature.levels)
+            for each in (chosen | True, chosen)
         )
         for split in (*feature.splits, *(~each for each in feature.splits)):
             mask = feature.mask(split)

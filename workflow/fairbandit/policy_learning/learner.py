@@ -14,6 +14,7 @@ from fairbandit.estimation.aipw import ALL, Actions
 from fairbandit.estimation.estimate import Estimate
 from fairbandit.estimation.intervals import ALPHA
 from fairbandit.fairness.fitted import FittedLog
+from fairbandit.fairness.result import PointEstimate
 from fairbandit.policy_learning.certificate import FairMixture, FairSearch
 from fairbandit.policy_learning.constraints import PolicyClass
 from fairbandit.policy_learning.off_policy import (
@@ -21,9 +22,9 @@ from fairbandit.policy_learning.off_policy import (
     Group,
     OffPolicy,
     always,
-    bounded,
     by_pair,
     group_name,
+    point_estimate,
     widest,
 )
 from fairbandit.policy_learning.rewards import RewardMatrix, arm_costs
@@ -31,7 +32,6 @@ from fairbandit.policy_learning.rules import (
     FORMAT,
     KIND,
     MOST_LISTED,
-    Bounded,
     Fairness,
     Loss,
     Rule,
@@ -133,7 +133,7 @@ class PolicyLearner:
             status=CERTIFIED if found.certified else NOT_CERTIFIED if found.within else NONE_FOUND,
             stored=self._document(found.mixture, trees, value, fairness).model_dump(),
             performance=performance,
-            price=bounded(testing.value(recommended, actions)),
+            price=point_estimate(testing.value(recommended, actions)),
             groups=groups,
             is_recommended=is_recommended,
             sensitive_read=self._sensitive_read(found.mixture),
@@ -143,13 +143,13 @@ class PolicyLearner:
     def summary(self, thresholds: Sequence[float]) -> LearnedRules:
         """Everything for the result files."""
         evaluator, best, control = self.evaluator, self.best, self.rewards.control
-        chosen, lacks = best.chosen, self.rewards.overlap.lacks
+        chosen, blind, lacks = best.chosen, best.blind, self.rewards.overlap.lacks
         return LearnedRules(
             stored=self.document.model_dump(),
             value=self._value,
             reward=chosen.estimate(evaluator.reward),
             gap=self._gap,
-            logged_value=bounded(evaluator.value(None)),
+            logged_value=point_estimate(evaluator.value(None)),
             improvement=chosen.estimate(partial(evaluator.value, over=None)),
             logged=self._performance(None),
             nobody=None if control is None else self._performance(always(control)),
@@ -164,7 +164,7 @@ class PolicyLearner:
                 sum(np.mean(share * lacks(arm)) for share, arm in chosen.actions)
             ),
             sensitive_read=self._sensitive_read(chosen.mixture),
-            blind_price=best.blind and best.blind.estimate(partial(evaluator.value, chosen.unseen)),
+            blind_price=blind.estimate(partial(evaluator.value, chosen.unseen)) if blind else None,
             worth=evaluator.worth,
             has_cost=self.study.recommend.cost is not None,
             arms=len(evaluator.cost),
@@ -181,11 +181,11 @@ class PolicyLearner:
         return FairSearch(*given, no_harm=self.study.recommend.no_harm)
 
     @cached_property
-    def _value(self) -> Bounded:
+    def _value(self) -> PointEstimate:
         return self.best.chosen.estimate(self.evaluator.value)
 
     @cached_property
-    def _gap(self) -> Bounded:
+    def _gap(self) -> PointEstimate:
         search = self._search
         return widest(self.evaluator.gaps(self.best.chosen.unseen), search.pairs, search.alpha)
 
@@ -196,18 +196,18 @@ class PolicyLearner:
     def _performance(self, policy: Evaluated) -> Performance:
         search, testing = self._search, self._search.testing
         return Performance(
-            bounded(testing.value(policy)),
+            point_estimate(testing.value(policy)),
             float(testing.spent(policy).mean()),
             self._by_group(testing.outcomes(policy)),
             widest(testing.outcome_gaps(policy), search.pairs),
             widest(testing.gaps(policy), search.pairs, search.alpha),
         )
 
-    def _by_group(self, estimates: list[Estimate]) -> dict[Group, Bounded]:
+    def _by_group(self, estimates: list[Estimate]) -> dict[Group, PointEstimate]:
         """For the groups that the certificate covers, and that the testing rows have."""
         search = self._search
         return {
-            (at, group): bounded(found[0, group, 0])
+            (at, group): point_estimate(found[0, group, 0])
             for at, found in enumerate(estimates)
             for group in np.unique(self.data.groupings[at].group[search.rows]).tolist()
             if (at, group) not in search.uncovered
@@ -267,7 +267,7 @@ class PolicyLearner:
             for at, (_, arm) in enumerate(entries):
                 own, gain = rows[which[rows] == at], None
                 if arms > 1 and len(own) and always(arm) != over:
-                    gain = bounded(self.evaluator.on(own).value(always(arm), over), alpha)
+                    gain = point_estimate(self.evaluator.on(own).value(always(arm), over), alpha)
                 facts = {"share": round(float(np.mean(which == at)), 6), "gain": gain}
                 rules[at] = rules[at].model_copy(update=facts)
             lists.append(RuleList(chance=chance, rules=tuple(rules)))
@@ -277,7 +277,7 @@ class PolicyLearner:
         self,
         mixture: Mixture,
         trees: list[RuleList],
-        value: Bounded,
+        value: PointEstimate,
         fairness: Fairness | None = None,
     ) -> RulesFile:
         rewards, data, study, read = self.rewards, self.data, self.study, features_read(mixture)

@@ -21,7 +21,7 @@ from fairbandit.estimation.estimate import Estimate
 from fairbandit.estimation.intervals import ALPHA, Interval
 from fairbandit.estimation.nuisances import Rows
 from fairbandit.fairness.criteria import Criterion
-from fairbandit.policy_learning.rules import Bounded
+from fairbandit.fairness.result import PointEstimate
 
 Group = tuple[int, int]  # A grouping, and one of its groups.
 Pair = tuple[int, int, int]  # The same, and another group.
@@ -122,7 +122,7 @@ def by_pair(found: Sequence[Estimate], pairs: Sequence[Pair], alpha: float | Non
     )
 
 
-def widest(found: Sequence[Estimate], pairs: Sequence[Pair], alpha: float = ALPHA) -> Bounded:
+def widest(found: Sequence[Estimate], pairs: Sequence[Pair], alpha: float = ALPHA) -> PointEstimate:
     """The size of the widest gap.
 
     Of many gaps one may stand out by chance, so the low end comes from simultaneous intervals.
@@ -130,14 +130,14 @@ def widest(found: Sequence[Estimate], pairs: Sequence[Pair], alpha: float = ALPH
     alone = by_pair(found, pairs, alpha)
     together = by_pair(found, pairs, 2 * ALPHA / max(2, alone.value.size))
     ends = abs(alone.value), together.least_size, alone.greatest_size
-    return Bounded(*(float(end.max(initial=0)) + 0.0 for end in ends))
+    return PointEstimate(*(float(end.max(initial=0)) + 0.0 for end in ends))
 
 
-def bounded(estimate: Estimate, alpha: float = ALPHA) -> Bounded:
+def point_estimate(estimate: Estimate, alpha: float = ALPHA) -> PointEstimate:
     """One estimate with its interval, whose middle stands in if no row speaks for it."""
     found = estimate.interval(alpha)
     value, low, high = (float(end.item()) + 0.0 for end in (found.value, found.low, found.high))
-    return Bounded((low + high) / 2 if np.isnan(value) else value, low, high)
+    return PointEstimate((low + high) / 2 if np.isnan(value) else value, low, high)
 
 
 def group_name(data: LoggedData, at: Group, *, in_full: bool = False) -> str:

@@ -87,6 +87,8 @@ class TreeLearner:
         self._part = np.zeros(len(rows), np.int8) if parts is None else parts[rows]
         lacking = rewards.overlap.shares[self.arms]
         is_clear = lacking <= (_FEW_IF_STRICT if strict else _FEW_LACKING)
+        if strict and rewards.control is not None and not is_clear.any():
+            is_clear = self.arms == rewards.control
         # The arms that may go to everyone: those with overlap for nearly all, if any has.
         self.singles: list[int] = (self.arms[is_clear] if is_clear.any() else self.arms).tolist()
         self._avoided = np.setdiff1d(self.arms, self.singles) if strict else self.arms[:0]

@@ -10,7 +10,6 @@ import json
 import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import reduce
 from operator import and_
 from typing import Literal, Self
@@ -23,6 +22,7 @@ from fairbandit.config.spec import Spec
 from fairbandit.data.binning import quantile_cuts
 from fairbandit.data.logged import LoggedData
 from fairbandit.data.predicates import Predicate
+from fairbandit.fairness.result import PointEstimate
 from fairbandit.io.table import Column, Labels
 from fairbandit.policy_learning.tree import BinnedFeature, Branch, Features, Tree, leaves
 
@@ -32,22 +32,13 @@ _MOST_SEEN = 250  # the labels of a feature that no rule tests, or combinations 
 MOST_LISTED = 10_000  # the labels of a feature that a rule tests, or arms.
 
 
-@dataclass(frozen=True)
-class Bounded:
-    """An estimate, with its 95% interval."""
-
-    value: float
-    low: float
-    high: float
-
-
 class Rule(Spec):
     """One arm for the users who pass some predicates."""
 
     when: tuple[Predicate, ...] = ()  # All must pass.
     arm: dict[str, str]
     share: float | None = None  # Of the log's users.
-    gain: Bounded | None = None  # For each of these users, over `RulesFile.gain_over`.
+    gain: PointEstimate | None = None  # For each of these users, over `RulesFile.gain_over`.
 
 
 class RuleList(Spec):
@@ -90,7 +81,7 @@ class Fairness(Spec):
 
     tau: float
     certified: bool
-    gap: Bounded  # The widest, between two groups.
+    gap: PointEstimate  # The widest, between two groups.
     uncovered: tuple[str, ...] = ()  # Combinations of groups with too few rows to be tested.
     criterion: Literal["outcome", "uplift", "allocation"] | None = None  # Not in format 1.
     no_harm: bool = False
@@ -98,7 +89,7 @@ class Fairness(Spec):
     # The widest gap in outcome under the recommended rules and under these, if these widen it.
     widening: tuple[float, float] | None = None
     # If the recommended rules may be fair: their gap, and how long a log would certify them.
-    recommended_gap: Bounded | None = None
+    recommended_gap: PointEstimate | None = None
     rows_needed: int | None = None
 
 
@@ -112,7 +103,7 @@ class RulesFile(Spec):
     trees: tuple[RuleList, ...] = Field(min_length=1, max_length=2)
     seed: int = Field(0, ge=0)
     gain_over: str = ""
-    value: Bounded | None = None  # Worth × reward − cost, for each user.
+    value: PointEstimate | None = None  # Worth × reward − cost, for each user.
     cost: float | None = None
     fairness: Fairness | None = None
     features: dict[str, Support] = Field(default_factory=dict)

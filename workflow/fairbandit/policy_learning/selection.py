@@ -10,11 +10,11 @@ from fairbandit.arrays import Ints
 from fairbandit.estimation.aipw import Actions
 from fairbandit.estimation.estimate import Estimate
 from fairbandit.estimation.intervals import ALPHA
+from fairbandit.fairness.result import PointEstimate
 from fairbandit.policy_learning.constraints import PolicyClass, within_budget
-from fairbandit.policy_learning.off_policy import OffPolicy, bounded
+from fairbandit.policy_learning.off_policy import OffPolicy, point_estimate
 from fairbandit.policy_learning.policy_tree import TreeLearner
 from fairbandit.policy_learning.rewards import RewardMatrix
-from fairbandit.policy_learning.rules import Bounded
 from fairbandit.policy_learning.tree import Mixture, arms_of, features_read, personalises
 
 # The folds' trees share rows, so their gain varies more than its standard error says. Measured: in
@@ -33,16 +33,18 @@ class CrossValidated:
     unseen: Actions  # For each row, the procedure's choice without the row's fold.
     rivals: int = 1  # The choices that were too close to call, itself included.
 
-    def estimate(self, figure: Callable[[Actions], Estimate], alpha: float = ALPHA) -> Bounded:
+    def estimate(
+        self, figure: Callable[[Actions], Estimate], alpha: float = ALPHA
+    ) -> PointEstimate:
         """A `figure` of the policy, such as its value, on unseen rows.
 
         Where the choice is close, a fold that favours one tree leaves the others favouring its
         rival, and that estimate is too low. The rows that chose err the other way, so the interval
         takes in theirs too. For a clear choice the two are the same.
         """
-        unseen = bounded(figure(self.unseen), alpha)
-        seen = bounded(figure(self.actions), alpha / self.rivals)
-        return Bounded(unseen.value, min(unseen.low, seen.low), max(unseen.high, seen.high))
+        unseen = point_estimate(figure(self.unseen), alpha)
+        seen = point_estimate(figure(self.actions), alpha / self.rivals)
+        return PointEstimate(unseen.value, min(unseen.low, seen.low), max(unseen.high, seen.high))
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,9 @@ class BestRules:
 
     chosen: CrossValidated
     single: CrossValidated  # The best arm for everyone; under a budget, perhaps a lottery of two.
-    personal_gain: Bounded | None  # Of the best tree over `single`; None if no tree was found.
+    personal_gain: (
+        PointEstimate | None
+    )  # Of the best tree over `single`; None if no tree was found.
     blind: CrossValidated | None  # If `chosen` reads a sensitive attribute: the choice without.
 
 

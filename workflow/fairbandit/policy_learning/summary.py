@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from fairbandit.arrays import Ints
-from fairbandit.fairness.criteria import CriterionName
+from fairbandit.config.schema import CriterionName
+from fairbandit.fairness.result import PointEstimate
 from fairbandit.policy_learning.off_policy import Group
-from fairbandit.policy_learning.rules import Bounded, RulesFile
+from fairbandit.policy_learning.rules import RulesFile
 
 CERTIFIED, NOT_CERTIFIED, NONE_FOUND = "certified", "not certified", "none found"
 
@@ -19,11 +20,11 @@ CERTIFIED, NOT_CERTIFIED, NONE_FOUND = "certified", "not certified", "none found
 class Performance:
     """What a policy earns and what each group gets, on the rows that test fair rules."""
 
-    value: Bounded
+    value: PointEstimate
     cost: float
-    outcomes: dict[Group, Bounded]  # Mean rewards, with no feature held fixed.
-    outcome_gap: Bounded  # The size of the widest difference between those.
-    gap: Bounded  # The size of the widest gap by the criterion.
+    outcomes: dict[Group, PointEstimate]  # Mean rewards, with no feature held fixed.
+    outcome_gap: PointEstimate  # The size of the widest difference between those.
+    gap: PointEstimate  # The size of the widest gap by the criterion.
 
 
 @dataclass(frozen=True)
@@ -32,8 +33,8 @@ class GroupEffect:
 
     group: str
     at: Group
-    benefit: Bounded  # Uplift over the control, or without one the reward.
-    change: Bounded  # In reward, against the recommended rules.
+    benefit: PointEstimate  # Uplift over the control, or without one the reward.
+    change: PointEstimate  # In reward, against the recommended rules.
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ class FairRules:
     status: str  # CERTIFIED, NOT_CERTIFIED or NONE_FOUND, in which case these rules come closest.
     stored: dict[str, Any]
     performance: Performance
-    price: Bounded  # The value that is given up, against the recommended rules.
+    price: PointEstimate  # The value that is given up, against the recommended rules.
     groups: tuple[GroupEffect, ...]
     is_recommended: bool  # Whether they do just what the recommended rules do.
     sensitive_read: tuple[str, ...]
@@ -65,22 +66,22 @@ class LearnedRules:
 
     stored: dict[str, Any]
     # The recommended rules, cross-validated on all rows:
-    value: Bounded
-    reward: Bounded
-    gap: Bounded
-    logged_value: Bounded
-    improvement: Bounded  # In value, over the logged policy.
+    value: PointEstimate
+    reward: PointEstimate
+    gap: PointEstimate
+    logged_value: PointEstimate
+    improvement: PointEstimate  # In value, over the logged policy.
     # The rows of the one table, beside each of `fair`:
     logged: Performance
     nobody: Performance | None  # The control for everyone, if there is a control.
     recommended: Performance
     tested_rows: int
     single: tuple[str, ...]  # The best arm for everyone; or under a budget, two to draw from.
-    personal_gain: Bounded | None  # Of the best tree over that. None if no tree was found.
+    personal_gain: PointEstimate | None  # Of the best tree over that. None if no tree was found.
     personalises: bool
     lacking_overlap: float  # The share of users who had next to no chance of their arm.
     sensitive_read: tuple[str, ...]
-    blind_price: Bounded | None  # The value that would be given up by not reading those.
+    blind_price: PointEstimate | None  # The value that would be given up by not reading those.
     worth: float
     has_cost: bool
     arms: int

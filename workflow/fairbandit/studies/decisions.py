@@ -145,7 +145,7 @@ class DecisionReader:
     def _arms_in(self, frame: pd.DataFrame, where: str) -> Ints:
         """The arm of each row of a frame with the columns `arm_<name>` or `<name>`, or just one."""
         if frame.shape[1] == len(self._names) and (
-            frame.shape[1] == 1 or frame.columns[0] in (0, None)
+            frame.shape[1] == 1 or str(frame.columns[0]) in ("0", "None")
         ):
             frame = frame.set_axis(list(self._names), axis=1)
         wanted = {name: Wanted((f"arm_{name}", name), "labels") for name in self._names}
@@ -161,7 +161,7 @@ class DecisionReader:
             raise FairbanditError(
                 "action_probabilities must give each user a row of probabilities that add up to 1."
             )
-        used = shares.any(axis=0)
+        used = np.flatnonzero(shares.any(axis=0))
         arms = self._arms_in(found.columns[used].to_frame(index=False), "the rules")
         shares = shares[:, used]
         # Each row's likeliest arms come first, so a tree is one entry however many arms it has.

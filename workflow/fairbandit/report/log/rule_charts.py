@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from fairbandit.causal.model import describe
-from fairbandit.policy_learning.rules import Bounded
+from fairbandit.fairness.result import PointEstimate
 from fairbandit.policy_learning.summary import CERTIFIED, NONE_FOUND, LearnedRules, Performance
 from fairbandit.report.log.rule_text import shown, whom
 from fairbandit.report.style import BLACK, BLUE, GREY, GROUP_COLOURS, VERMILION, new_figure, short
@@ -118,5 +118,5 @@ def _mark(
     )
 
 
-def _times(found: Bounded, factor: int) -> Bounded:
-    return Bounded(factor * found.value, factor * found.low, factor * found.high)
+def _times(found: PointEstimate, factor: int) -> PointEstimate:
+    return PointEstimate(factor * found.value, factor * found.low, factor * found.high)

@@ -6,11 +6,10 @@ import numpy as np
 
 from fairbandit.arrays import Floats, Ints, distinct, total
 from fairbandit.causal.model import Space
-from fairbandit.fairness.result import AuditResult
+from fairbandit.fairness.result import AuditResult, PointEstimate
 from fairbandit.fairness.verdict import verdicts
 from fairbandit.io.results import Columns
 from fairbandit.policy_learning.comparison import Comparison
-from fairbandit.policy_learning.rules import Bounded
 from fairbandit.policy_learning.summary import LearnedRules
 from fairbandit.report.log.rule_text import instructions, side_effects
 
@@ -87,7 +86,7 @@ def _merged(space: Space, names: tuple[str, ...], arm: Ints, users: Ints) -> tup
     return first, total(merged, users, len(first)) / users.sum()
 
 
-def _ends(name: str, found: Bounded) -> dict[str, object]:
+def _ends(name: str, found: PointEstimate) -> dict[str, object]:
     return {name: found.value, f"{name}_low": found.low, f"{name}_high": found.high}
 
 

@@ -10,8 +10,9 @@ import numpy as np
 
 from fairbandit.causal.model import describe
 from fairbandit.errors import listing, suggest
+from fairbandit.fairness.result import PointEstimate
 from fairbandit.io.table import Labels
-from fairbandit.policy_learning.rules import Bounded, Fairness, Rule, RuleList, RulesFile
+from fairbandit.policy_learning.rules import Fairness, Rule, RuleList, RulesFile
 from fairbandit.report.text import joined, number, percent
 
 COMPARED = {"outcome": "outcomes", "uplift": "uplifts", "allocation": "shares of each arm"}
@@ -39,7 +40,9 @@ class Shift(NamedTuple):
     now: float
 
 
-def instructions(document: RulesFile, gain: Callable[[Bounded], str] | None = None) -> list[str]:
+def instructions(
+    document: RulesFile, gain: Callable[[PointEstimate], str] | None = None
+) -> list[str]:
     """A line for each rule; with its share and its gain, if there is a way to say a `gain`."""
     # A lone arm comes first, since one line says it.
     trees = sorted(document.trees, key=lambda tree: len(tree.rules) > 1)
@@ -185,7 +188,7 @@ def whom(rule: Rule, tree: RuleList, document: RulesFile) -> str:
     return " and ".join(tests) or ("everyone else" if len(tree.rules) > 1 else "everyone")
 
 
-def shown(found: Bounded) -> str:
+def shown(found: PointEstimate) -> str:
     """With as many digits as the interval supports."""
     if not (width := found.high - found.low) > 0:
         return f"{found.value:.3g}"
@@ -291,7 +294,7 @@ def _order(rule: Rule, tree: RuleList, document: RulesFile) -> str:
 
 
 def _figures(
-    rule: Rule, tree: RuleList, document: RulesFile, gain: Callable[[Bounded], str]
+    rule: Rule, tree: RuleList, document: RulesFile, gain: Callable[[PointEstimate], str]
 ) -> str:
     facts = []
     if rule.share is not None and len(tree.rules) > 1:

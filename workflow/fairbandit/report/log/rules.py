@@ -6,9 +6,9 @@ from itertools import groupby
 from typing import Protocol
 
 from fairbandit.config.schema import StudySpec
+from fairbandit.fairness.result import PointEstimate
 from fairbandit.fairness.verdict import UNFAIR
 from fairbandit.policy_learning.comparison import FITTED, REPLAY, ROBUST, Comparison, PolicyValue
-from fairbandit.policy_learning.rules import Bounded
 from fairbandit.policy_learning.summary import (
     CERTIFIED,
     FairRules,
@@ -95,7 +95,7 @@ def recommendation(advice: LearnedRules, words: Wording) -> str:
     if broken := [fair.tau for fair in advice.fair if advice.gap.low > fair.tau]:
         lines.append(
             "They were chosen only to earn the most, and look unfair at a threshold of "
-            f"{_sizes(advice, words, [max(broken)])}."
+            f"{words.thresholds([max(broken)])}."
         )
     return " ".join(lines)
 
@@ -122,7 +122,7 @@ def fairness(
     """How the recommended rules stand; then an answer for each run of thresholds that agree."""
     lines = [
         f"Under the recommended rules, the widest gap between two groups' "
-        f"{COMPARED[advice.criterion]} is {_gap(advice, advice.gap, words)}."
+        f"{COMPARED[advice.criterion]} is {_size(advice.gap, words.judged)}."
     ]
     if left_out := advice.fair and uncovered(advice.fair[0].document):
         lines.append(f"{left_out[0]} So does all that follows.")
@@ -132,7 +132,7 @@ def fairness(
         lines.append("Unlike the verdict, a certificate of rules holds for one look at the log.")
     points = [("What would fairness cost?", " ".join(lines))]
     for said, run in groupby(advice.fair, lambda fair: _fair(advice, fair, words)):
-        points.append((f"With the gap within {_sizes(advice, words, [f.tau for f in run])}?", said))
+        points.append((f"With the gap within {words.thresholds([f.tau for f in run])}?", said))
     return points
 
 
@@ -161,12 +161,12 @@ def learners(results: Advised) -> str:
 def _without_a_choice(advice: LearnedRules, words: Wording) -> str:
     taus = (fair.tau for fair in advice.fair)
     unfair = [tau for tau in taus if words.result.at(tau).group_verdict == UNFAIR]
-    nothing = f" Nothing is fair at a threshold of {words.sizes(unfair)}." if unfair else ""
+    nothing = f" Nothing is fair at a threshold of {words.thresholds(unfair)}." if unfair else ""
     return f"The log has no choice of arm, so no rules can change the gap between groups.{nothing}"
 
 
 def _fair(advice: LearnedRules, fair: FairRules, words: Wording) -> str:
-    document, gap = fair.document, _gap(advice, fair.performance.gap, words)
+    document, gap = fair.document, _size(fair.performance.gap, words.judged)
     assert document.fairness
     if not fair.found:
         harm = " that take nothing from the group that is worst off" * document.fairness.no_harm
@@ -228,32 +228,19 @@ def _effects(fair: FairRules, words: Wording) -> str:
     )
 
 
-def _size(found: Bounded, words: Wording) -> str:
+def _size(found: PointEstimate, words: Wording) -> str:
     return words.ranged(found.value, found.low, found.high)
 
 
-def _level(found: Bounded | PolicyValue, words: Wording) -> str:
+def _level(found: PointEstimate | PolicyValue, words: Wording) -> str:
     return f"{words.level(found.value)} ({words.level(found.low)} to {words.level(found.high)})"
 
 
-def _worth(advice: LearnedRules, words: Wording, change: Bounded) -> str:
+def _worth(advice: LearnedRules, words: Wording, change: PointEstimate) -> str:
     """A change in value: in the reward's own words, unless it has a worth or a cost."""
     if advice.value_is_reward:
         return _size(change, words) + " a user" * (not words.is_rate)
     return f"{shown(change)} a user"
-
-
-def _gap(advice: LearnedRules, found: Bounded, words: Wording) -> str:
-    """A gap by the criterion. One in allocation is in points of a share, whatever the reward."""
-    if advice.criterion != "allocation":
-        return _size(found, words)
-    return f"{100 * found.value:.1f} points ({100 * found.low:.1f} to {100 * found.high:.1f})"
-
-
-def _sizes(advice: LearnedRules, words: Wording, taus: list[float]) -> str:
-    if advice.criterion != "allocation":
-        return words.sizes(taus)
-    return f"{joined([number(100 * tau) for tau in taus], 'or')} points"
 
 
 def policy_table(advice: LearnedRules, words: Wording) -> Table:
@@ -264,7 +251,7 @@ def policy_table(advice: LearnedRules, words: Wording) -> Table:
     policies.append(("Recommended rules", advice.recommended))
     for _, run in groupby(advice.fair, lambda fair: (fair.status, instructions(fair.document))):
         fairs = list(run)
-        fair, taus = fairs[0], _sizes(advice, words, [each.tau for each in fairs])
+        fair, taus = fairs[0], words.thresholds([each.tau for each in fairs])
         fairness = fair.document.fairness
         assert fairness
         notes = [fair.status if fair.found else "none found; the closest"]
@@ -287,7 +274,7 @@ def policy_table(advice: LearnedRules, words: Wording) -> Table:
             _level(found.value, words) if advice.value_is_reward else shown(found.value),
             *(_level(found.outcomes[at], words) for at in groups),
             _size(found.outcome_gap, words),
-            *[_gap(advice, found.gap, words)] * (not is_outcome),
+            *[_size(found.gap, words.judged)] * (not is_outcome),
         ]
         for name, found in policies
     ]

@@ -33,8 +33,11 @@ from fairbandit.io.atomic import write_text
 from fairbandit.io.results import Columns
 from fairbandit.report.log import result_rows
 from fairbandit.report.log.answer import Answer
+from fairbandit.report.log.brief import Brief
 from fairbandit.report.log.evaluation import evaluation_rows, evaluation_text, evaluation_warnings
+from fairbandit.report.log.short_report import check_destination, write_report
 from fairbandit.report.log.warnings import warn, warnings_on_rows, warnings_on_thresholds
+from fairbandit.report.overview import overview_html, subject_of
 from fairbandit.studies.audit import audit_rows
 from fairbandit.studies.decisions import Decisions
 from fairbandit.studies.pipeline import Stages
@@ -209,8 +212,30 @@ class Study:
         >>> study.answer().lead.partition(":")[0]
         'The rate of hired is lower for users with sex = f than for users with sex = m'
         """
-        self._warn(warnings_on_thresholds(result := self._of_a_log.auditor.explained))
-        return Answer(self._stages.spec, result)
+        return Answer(self._brief)
+
+    def report(self, path: str | os.PathLike[str]) -> None:
+        """Write a log's answer as a short report: one web page, which prints on two sheets.
+
+        It has the lead, the warnings, the table, the charts and the assumptions, and needs no
+        network and no other file.
+
+        Parameters
+        ----------
+        path
+            The file to write, whose name ends in `.html`. It may not be one that the study reads.
+
+        Examples
+        --------
+        >>> import fairbandit, pandas as pd
+        >>> log = pd.DataFrame({"sex": ["f", "m"] * 2000, "hired": [0, 1, 1, 1] * 1000})
+        >>> keys = {"name": "hiring", "users": ["sex"], "sensitive": "sex", "reward": "hired"}
+        >>> fairbandit.load_study(keys | {"log": log}, thresholds=[0.1]).report("hiring.html")
+        """
+        page, stages = Path(path).expanduser(), self._stages
+        sources = [source.path for source in stages.sources.values() if source.path]
+        check_destination(page, [self._path, *stages.spec.own_files, *sources])
+        write_report(page, [self._brief])
 
     def disparities(self) -> pd.DataFrame:
         """A log's gaps in outcome, uplift and allocation, as differences and as ratios.
@@ -535,6 +560,17 @@ class Study:
             spec, chosen, self._stages.fit.model, beliefs, data.users.binnings if data else ()
         )
         return Policy(chosen, beliefs, state, simulator.policy_stream(chosen, trial), preprocessor)
+
+    def __repr__(self) -> str:
+        return f"<Study {self.name!r} of {subject_of(self._stages.spec)}>"
+
+    def _repr_html_(self) -> str:
+        return overview_html(self._stages.spec)
+
+    @property
+    def _brief(self) -> Brief:
+        self._warn(warnings_on_thresholds(result := self._of_a_log.auditor.explained))
+        return Brief.of(self._stages.spec, result)
 
     @property
     def _verdicts(self) -> AuditResult:

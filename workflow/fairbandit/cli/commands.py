@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
 from fairbandit import __version__
-from fairbandit.cli import apply, evaluate
+from fairbandit.cli import apply, evaluate, init, verdict
 from fairbandit.errors import FairbanditError
-from fairbandit.paths import RESOURCES, WORKFLOW, user_cache
+from fairbandit.paths import WORKFLOW, user_cache
 
 if TYPE_CHECKING:
     from fairbandit.config.load import Variant
@@ -42,8 +42,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if words[:1] in (["run"], ["check"], ["verdict"]) and not {"-h", "--help"} & set(words):
             from fairbandit.cli.snakemake_options import separate_studies
 
-            command = {"run": _run, "check": _check, "verdict": _verdict}[words[0]]
-            return command(*separate_studies(words[1:]))
+            if words[0] == "verdict":
+                return _verdict(words[1:])
+            return {"run": _run, "check": _check}[words[0]](*separate_studies(words[1:]))
         given = _parse(words)
         if given.command == "apply":
             return apply.apply(given)
@@ -51,7 +52,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             return evaluate.evaluate(given, CONFIG if CONFIG.is_file() else None)
         if given.command == "export":
             return _export(given, CONFIG if CONFIG.is_file() else None)
-        return _init()
+        return init.init(CONFIG)
     except BrokenPipeError:  # As in `fairbandit check | head`.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
@@ -90,12 +91,16 @@ def _parser() -> argparse.ArgumentParser:
         help="check studies and say what they mean, without running them",
         usage="fairbandit check [STUDY.yaml ...] [--config KEY=VALUE ...] [--configfile FILE]",
     )
-    verdict = commands.add_parser(
+    answer = commands.add_parser(
         "verdict",
         help="print a log's answer, without Snakemake or any simulation",
-        usage="fairbandit verdict [STUDY.yaml ...] [--config KEY=VALUE ...] [--configfile FILE]",
+        description="Says who is behind in a log, by how much and why. Studies and options may "
+        "come in any order. The exit status is 0, or 2 for an error, or 3 under --fail-on.",
+        usage="fairbandit verdict [STUDY.yaml ...] [--json] [--fail-on VERDICTS] "
+        "[--report PAGE.html] [--config KEY=VALUE ...] [--configfile FILE]",
     )
-    for command in (run, check, verdict):
+    verdict.add_arguments(answer)
+    for command in (run, check, answer):
         command.add_argument(
             "studies",
             nargs="*",
@@ -107,7 +112,9 @@ def _parser() -> argparse.ArgumentParser:
         commands.add_parser("evaluate", help="value your own decisions on a log")
     )
     _add_export_arguments(commands.add_parser("export", help="write a random model as a study"))
-    commands.add_parser("init", help="write a config and an example study into the current folder")
+    commands.add_parser(
+        "init", help="write a config and two example studies into the current folder"
+    )
     return parser
 
 
@@ -147,13 +154,14 @@ def _check(studies: list[str], options: list[str]) -> int:
     return 0
 
 
-def _verdict(studies: list[str], options: list[str]) -> int:
-    from fairbandit.cli.verdict import answers
+def _verdict(words: list[str]) -> int:
+    from fairbandit.cli.snakemake_options import separate_studies
 
-    # The warnings are part of the answer, and must not be lost when it is saved or piped.
-    for number, text in enumerate(answers(_plan("verdict", studies, options, sys.stdout))):
-        print("\n" * bool(number) + text)
-    return 0
+    given, others = verdict.own_options(words)
+    # The warnings are part of the answer, and must not be lost when it is saved or piped. In JSON
+    # they are inside it.
+    warn_to = sys.stderr if given.json else sys.stdout
+    return verdict.verdict(_plan("verdict", *separate_studies(others), warn_to), given)
 
 
 def _plan(
@@ -165,30 +173,11 @@ def _plan(
     logging.basicConfig(format="warning: %(message)s", level=logging.WARNING, stream=warn_to)
     config, rest = gather_config(studies, options, CONFIG if CONFIG.is_file() else None)
     if rest:
-        raise FairbanditError(f"`{command}` takes --config and --configfile, not {rest[0]}.")
+        own = "--json, --fail-on, --report, " * (command == "verdict")
+        raise FairbanditError(f"`{command}` takes {own}--config and --configfile, not {rest[0]}.")
     if isinstance(sys.stdout, io.TextIOWrapper):  # The terminal's encoding may lack a letter.
         sys.stdout.reconfigure(errors="backslashreplace")
     return Plan(config)
-
-
-def _init() -> int:
-    from fairbandit.io.atomic import write_text
-
-    files = {
-        CONFIG: (RESOURCES / "init" / "config.yaml").read_text(encoding="utf-8"),
-        CONFIG.parent / "studies" / "example.yaml": (RESOURCES / "init" / "example.yaml").read_text(
-            encoding="utf-8"
-        ),
-        CONFIG.parent / "studies" / "example.csv": _example_log(),
-    }
-    for path, text in files.items():
-        if path.exists():
-            print(f"Kept {path}, which is already there.")
-        else:
-            write_text(path, text)
-            print(f"Wrote {path}")
-    print(f"Next: fairbandit run {CONFIG.parent / 'studies' / 'example.yaml'}")
-    return 0
 
 
 def _add_export_arguments(parser: argparse.ArgumentParser) -> None:
@@ -230,26 +219,3 @@ def _with_setting(variants: Sequence["Variant"], changes: Mapping[str, str]) -> 
     raise FairbanditError(
         f"name one of the settings of {spec.name} after the model's number, as in {typed}."
     )
-
-
-def _example_log(rows: int = 40_000) -> str:
-    """A randomised campaign whose discount works in town and hardly at all in the country."""
-    from fairbandit.randomness import stream
-
-    rng = stream(0, "example")
-    rural, member = rng.random(rows) < 0.4, rng.random(rows) < 0.5
-    age = rng.integers(18, 80, rows)
-    offer = rng.choice(["none", "newsletter", "discount"], rows)
-    chance = (
-        0.1
-        + 0.04 * rural
-        + 0.06 * member
-        + 0.06 * (offer == "newsletter")
-        + (offer == "discount") * (0.16 - 0.15 * rural)
-    )
-    columns = zip(rural, member, age, offer, rng.random(rows) < chance, strict=True)
-    lines = [
-        f"{('town', 'country')[int(r)]},{('no', 'yes')[int(m)]},{a},{o},{int(b)}"
-        for r, m, a, o, b in columns
-    ]
-    return "\n".join(["region,member,age,offer,bought", *lines, ""])

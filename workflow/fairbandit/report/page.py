@@ -4,13 +4,11 @@ import base64
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import jinja2
-
-from fairbandit.paths import RESOURCES
+from fairbandit.report.log.brief import Brief
+from fairbandit.report.log.results import LogResults
 from fairbandit.report.model.policies import (
     comparison_table,
     describe_policy,
@@ -19,9 +17,9 @@ from fairbandit.report.model.policies import (
 )
 from fairbandit.report.results import Conclusion, Results
 from fairbandit.report.table import Table
-from fairbandit.report.text import counted, html, one_line
+from fairbandit.report.templates import FOLDER, rendered
+from fairbandit.report.text import counted, one_line
 
-_FOLDER = RESOURCES / "report"
 # What these steps warn of bears on the answer itself, and not only on the simulated policies.
 _ON_THE_DATA = ("binarize", "scores", "verdict", "recommend")
 
@@ -45,9 +43,8 @@ class Section:
     answer: Conclusion
     advice_points: Sequence[tuple[str, str]]
     advice_tables: Sequence[Table]
-    is_fitted: bool  # Whether the graph and the policies rest on a fit, and not on a known model.
+    brief: Brief | None  # A log's. Its graph and policies rest on a fit, and not on a known model.
     separator: str
-    assumptions: str | None
     audit_tables: Sequence[Table]
     comparison: Table  # The few policies to compare first.
     policies: Table
@@ -75,6 +72,7 @@ def section_of(
     cells = math.prod(space.sizes(results.separator))
     warnings = [note for note in notes if note.is_warning]
     cautions = dict.fromkeys(note.text for note in warnings if note.step in _ON_THE_DATA)
+    brief = results.brief if isinstance(results, LogResults) else None
     return Section(
         name=spec.name,
         title=results.title,
@@ -83,10 +81,9 @@ def section_of(
         answer=results.answer(),
         advice_points=results.advice_points(),
         advice_tables=results.advice_tables(),
-        is_fitted=not results.knows_truth,
+        brief=brief,
         separator=f"Here the separator is {{{', '.join(results.separator)}}}. Each combination of "
         f"its values is called a cell, and there {'is' if cells == 1 else 'are'} {cells:,}.",
-        assumptions=results.assumptions(),
         audit_tables=results.audit_tables(),
         comparison=comparison_table(results),
         policies=policy_table(results, [results.focus]),
@@ -98,7 +95,7 @@ def section_of(
             name: (_embedded(path), _caption(name, results)) for name, path in figures.items()
         },
         blank_figures=nothing_to_draw(results),
-        labels=[spec.name, *results.texts],
+        labels=[spec.name, *results.texts, *(brief.labels if brief else ())],
         warnings=list(dict.fromkeys(note.text for note in warnings if note.text not in cautions)),
         notes=list(dict.fromkeys(note.text for note in notes if not note.is_warning)),
     )
@@ -112,13 +109,8 @@ def over_models(section: Section, answer: Conclusion, *tables: Table) -> Section
 
 def render(sections: Sequence[Section], provenance: Mapping[str, Any]) -> str:
     """The whole of `report.html`."""
-    labels = [label for section in sections for label in section.labels if "`" in label]
-    environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
-    environment.filters["prose"] = partial(html, labels=labels)
-    template = environment.from_string((_FOLDER / "page.html").read_text(encoding="utf-8"))
-    return template.render(sections=sections, provenance=provenance)
+    labels = [label for section in sections for label in section.labels]
+    return rendered("page.html", labels, sections=sections, provenance=provenance)
 
 
 def closing_summary(sections: Sequence[Section], about_sources: Sequence[str]) -> str:
@@ -133,7 +125,7 @@ def closing_summary(sections: Sequence[Section], about_sources: Sequence[str]) -
         lines += [f"warning: {name}: {t}" for t in section.cautions if t not in about_sources]
         said = [answer.headline, *answer.best]
         if count:
-            about = " on its simulated policies" * section.is_fitted
+            about = " on its simulated policies" * bool(section.brief)
             said.append(f"The report has {counted(count, 'warning')}{about}.")
         lines.append(f"{name}: {' '.join(said)}")
         points = (*answer.points, *section.advice_points)
@@ -147,5 +139,5 @@ def _embedded(path: Path) -> str:
 
 def _caption(figure: str, results: Results) -> str:
     """A caption with two paragraphs has one for a model, and then one for a log."""
-    paragraphs = (_FOLDER / f"{figure}.rst").read_text(encoding="utf-8").split("\n\n")
+    paragraphs = (FOLDER / f"{figure}.rst").read_text(encoding="utf-8").split("\n\n")
     return " ".join(paragraphs[0 if results.knows_truth else -1].split())

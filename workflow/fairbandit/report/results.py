@@ -49,10 +49,6 @@ class Results(ABC):
     @abstractmethod
     def audit_figure(self) -> "Figure": ...
 
-    def assumptions(self) -> str | None:
-        """What the answer rests on, unless the model is known."""
-        return None
-
     def advice_points(self) -> list[tuple[str, str]]:
         """Questions on what to do, each with its answer, if there is more to say than `answer`."""
         return []

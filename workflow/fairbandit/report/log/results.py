@@ -1,12 +1,13 @@
 """The results of a log."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from fairbandit.fairness.result import AuditResult
 from fairbandit.policy_learning.comparison import Comparison
 from fairbandit.policy_learning.summary import LearnedRules
-from fairbandit.report.log.answer import Answer
+from fairbandit.report.log.brief import Brief
 from fairbandit.report.log.rules import advice_questions, advice_tables
 from fairbandit.report.log.tables import log_tables
 from fairbandit.report.log.wording import Wording
@@ -17,14 +18,29 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
+_NO_THRESHOLDS = (
+    "What would it take to close the gap?",
+    "Set `thresholds` to the largest gap that you would accept, and this page will give rules that "
+    "stay within it, and what they cost. Until then the result files, and the guards of the "
+    "simulated policies, use default thresholds, which nobody chose.",
+)
+
+
+def as_shown(advice: LearnedRules, result: AuditResult) -> LearnedRules:
+    """The rules for a page or a chart, which call nothing fair at thresholds that nobody chose."""
+    return advice if result.has_own_thresholds else replace(advice, fair=())
+
+
 class LogResults(Results):
+    """A log's audit and rules, as the workflow's jobs left them."""
+
     @cached_property
     def result(self) -> AuditResult:
         return self._load("verdict")  # type: ignore[no-any-return]
 
     @cached_property
     def advice(self) -> LearnedRules:
-        return self._load("recommend")  # type: ignore[no-any-return]
+        return as_shown(self._load("recommend"), self.result)
 
     @cached_property
     def comparison(self) -> Comparison:
@@ -32,32 +48,31 @@ class LogResults(Results):
 
     @cached_property
     def wording(self) -> Wording:
-        return Wording.of(self.spec, self.result)
-
-    def answer(self) -> Conclusion:
-        found = self._answer
-        return Conclusion(found.heading, found.lead, tuple(found._questions))
+        return self.brief.words
 
     @cached_property
-    def _answer(self) -> Answer:
-        return Answer(self.spec, self.result)
+    def brief(self) -> Brief:
+        return Brief.of(self.spec, self.result)
+
+    def answer(self) -> Conclusion:
+        return Conclusion(self.brief.heading, self.brief.lead, tuple(self.brief.questions))
 
     def advice_points(self) -> list[tuple[str, str]]:
-        return advice_questions(self)
+        points = advice_questions(self)
+        if self.advice.arms > 1 and not self.result.has_own_thresholds:
+            points.insert(-1, _NO_THRESHOLDS)  # Before the last, which speaks of those guards.
+        return points
 
     def advice_tables(self) -> list[Table]:
         return advice_tables(self)
 
     def audit_tables(self) -> list[Table]:
-        return [self._answer._table, *log_tables(self.wording)]
+        return log_tables(self.wording)
 
     def audit_figure(self) -> "Figure":
         from fairbandit.report.log.charts import groups_and_arms
 
         return groups_and_arms(self.wording)
-
-    def assumptions(self) -> str:
-        return self._answer._assumptions
 
     def verdict_columns(self, tau: float) -> Row:
         return {"verdict": self.result.at(tau).verdict}

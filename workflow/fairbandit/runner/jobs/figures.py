@@ -6,6 +6,7 @@ from fairbandit.bandit.metrics import PAIRED
 from fairbandit.io import archive
 from fairbandit.io.results import write_csv, write_parquet
 from fairbandit.report.dag import draw_graph
+from fairbandit.report.log.results import as_shown
 from fairbandit.report.log.rule_charts import draw_fair_rules, draw_rules
 from fairbandit.report.log.rule_text import sentences
 from fairbandit.report.model import charts
@@ -61,10 +62,9 @@ def run_figures(job: Job) -> None:
 
 def run_draw_advice(job: Job) -> None:
     """Draw a log's rules, and what their fairness costs."""
-    advice, is_rate = (
-        archive.load(job.input["advice"]),
-        archive.load(job.input["result"]).assumptions.is_rate,
-    )
+    result = archive.load(job.input["result"])
+    advice = as_shown(archive.load(job.input["advice"]), result)
+    is_rate = result.assumptions.is_rate
     with drawing(sentences(advice.document)):
         figures = {
             "rules": draw_rules(advice, is_rate),

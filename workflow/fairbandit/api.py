@@ -212,7 +212,7 @@ class Study:
         >>> study.answer().lead.partition(":")[0]
         'The rate of hired is lower for users with sex = f than for users with sex = m'
         """
-        return Answer(self._brief)
+        return Answer(self._stages.spec, self._explained)
 
     def report(self, path: str | os.PathLike[str]) -> None:
         """Write a log's answer as a short report: one web page, which prints on two sheets.
@@ -235,7 +235,7 @@ class Study:
         page, stages = Path(path).expanduser(), self._stages
         sources = [source.path for source in stages.sources.values() if source.path]
         check_destination(page, [self._path, *stages.spec.own_files, *sources])
-        write_report(page, [self._brief])
+        write_report(page, [Brief.of(stages.spec, self._explained)])
 
     def disparities(self) -> pd.DataFrame:
         """A log's gaps in outcome, uplift and allocation, as differences and as ratios.
@@ -568,9 +568,9 @@ class Study:
         return overview_html(self._stages.spec)
 
     @property
-    def _brief(self) -> Brief:
+    def _explained(self) -> AuditResult:
         self._warn(warnings_on_thresholds(result := self._of_a_log.auditor.explained))
-        return Brief.of(self._stages.spec, result)
+        return result
 
     @property
     def _verdicts(self) -> AuditResult:

@@ -98,7 +98,8 @@ def verdict(plan: "Plan", given: argparse.Namespace) -> int:
         write_report(given.report, briefs)
         print(f"Wrote {given.report}", file=sys.stderr)
     if given.json:
-        print(json.dumps([Answer(brief).to_dict() for brief in briefs], indent=2, allow_nan=False))
+        answers = [Answer(brief.study, brief.words.result).to_dict() for brief in briefs]
+        print(json.dumps(answers, indent=2, allow_nan=False))
     return FAILED if [brief for brief in briefs if _fails(brief, given.fail_on)] else 0
 
 

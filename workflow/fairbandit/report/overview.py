@@ -14,7 +14,7 @@ def subject_of(study: StudySpec) -> str:
 
 def overview_html(study: StudySpec) -> str:
     """The study's roles and standards as a small table, and what to ask of it next."""
-    listed = {
+    listed: dict[str, list[str]] = {
         "User features": list(study.users),
         "Sensitive": list(study.attributes or [study.sensitive]),
         "Confounders": list(study.ahead),

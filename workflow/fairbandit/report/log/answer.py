@@ -3,6 +3,8 @@
 import math
 from typing import Any
 
+from fairbandit.config.schema import StudySpec
+from fairbandit.fairness.result import AuditResult
 from fairbandit.io.results import Columns
 from fairbandit.report.log.brief import Brief
 from fairbandit.report.log.result_rows import disparity_rows, verdict_rows
@@ -36,8 +38,8 @@ class Answer:
     ('unfair', 'unfair')
     """
 
-    def __init__(self, brief: Brief) -> None:
-        self._brief = brief
+    def __init__(self, study: StudySpec, result: AuditResult) -> None:
+        self._brief = brief = Brief.of(study, result)
         self.heading, self.lead, self.warnings = brief.heading, brief.lead, tuple(brief.warnings)
 
     def to_dict(self) -> dict[str, Any]:

@@ -643,8 +643,9 @@ def load_study(
         takes the place of the default stack. A copy is fitted for each fold and arm, on the user
         features: numbers standardised, and labels as columns of 0 and 1.
     propensity_model
-        For a log, a scikit-learn classifier with `predict_proba`: of the arm, and of the group
-        where features are held fixed. Logged propensities are still used where the log has them.
+        For a log, a scikit-learn classifier with `predict_proba`: of the arm in each group, and of
+        the group where features are held fixed. Logged propensities are still used where the log
+        has them.
     **config
         Config keys, such as `seed=1` or `thresholds=[0.1]`, which are laid over the study's own.
         `config/README.md` lists them.

@@ -59,8 +59,8 @@ def bin_by(values: Floats, cuts: Sequence[float] | Floats) -> Ints:
 
 def roundest(low: float, high: float) -> float:
     """The number from `low` to `high` that has the fewest digits."""
-    if low <= 0 <= high:
-        return 0.0
+    if low <= 0 <= high or low == high:
+        return low if low == high else 0.0
     coarsest = -math.floor(math.log10(max(-low, high)))
     for digits in range(coarsest, coarsest + 16):
         if low <= (candidate := round(low / 2 + high / 2, digits)) <= high:

@@ -88,7 +88,7 @@ def _counts(sieve: RowFilter, study: StudySpec) -> Ints:
             f"column {study.count!r} {holds} on {sieve.table.places.of(wrong[0])}. A count is the "
             "number of users that its row stands for: a whole number, 0 or more."
         )
-    sieve.drop(counts == 0, f"{study.count} is 0", chosen=True)
+    sieve.usable &= counts > 0  # Such a row is nobody's, so nobody is lost with it.
     users = int(counts[sieve.usable].sum())
     # Each row also carries about six numbers of the estimator's.
     limits.COUNTED.check(users * (len(study.features) + 6), f"a count of {users:,} users")

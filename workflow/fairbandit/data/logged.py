@@ -103,17 +103,20 @@ class LoggedData:
         cluster = self.cluster
         if cluster is not None:
             cluster = rng.permutation(int(cluster.max()) + 1).astype(np.int32)[cluster[rows]]
-        return replace(
-            self,
-            raw={name: column.take(rows) for name, column in self.raw.items()},
-            codes={name: codes[rows] for name, codes in self.codes.items()},
-            arm=self.arm[rows],
-            reward=self.reward[rows],
-            propensity=None if self.propensity is None else self.propensity[rows],
-            cluster=cluster,
-            source_row=rows,
-            copies=copies,
-        )
+        return replace(self._take(rows), cluster=cluster, copies=copies)
+
+    def sample(self, group: Ints, most: int) -> "LoggedData":
+        """A random sample of about `most` shuffled rows, in which the small groups are whole.
+
+        Its rows keep their clusters, so its estimates add to those of the whole log.
+        """
+        if len(self) <= most:
+            return self
+        counts = np.bincount(group)
+        each = np.maximum(counts * most // len(self), most // (10 * len(counts)))
+        chosen = [np.flatnonzero(group == at)[:count] for at, count in enumerate(each)]
+        rows = np.unique(np.concatenate([*chosen, [self.cluster_of.argmax()]]))
+        return replace(self._take(rows), cluster=self.cluster_of[rows])
 
     def split(self, purpose: Purpose) -> Ints:
         """(rows,) each shuffled row's fold, of `FOLDS[purpose]`. A cluster stays in one fold."""
@@ -188,6 +191,17 @@ class LoggedData:
     def items(self) -> Counts:
         binnings = tuple(self.binnings[name] for name in self.roles.arms)
         return Counts(binnings, self.arms, np.bincount(self.arm), self.dropped)
+
+    def _take(self, rows: Ints) -> "LoggedData":
+        return replace(
+            self,
+            raw={name: column.take(rows) for name, column in self.raw.items()},
+            codes={name: codes[rows] for name, codes in self.codes.items()},
+            arm=self.arm[rows],
+            reward=self.reward[rows],
+            propensity=None if self.propensity is None else self.propensity[rows],
+            source_row=rows if self.source_row is None else self.source_row[rows],
+        )
 
     def _amounts(self, name: str) -> Floats | None:
         column = self.raw.get(name)

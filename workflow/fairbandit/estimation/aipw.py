@@ -29,6 +29,7 @@ import numpy as np
 
 from fairbandit.arrays import Bools, Floats, Ints, ratio, total
 from fairbandit.data.logged import LoggedData
+from fairbandit.errors import FairbanditError
 from fairbandit.estimation.cells import Clusters, WeightedRows
 from fairbandit.estimation.diagnostics import Contradiction, check_propensities
 from fairbandit.estimation.estimate import Estimate, Mean
@@ -65,6 +66,19 @@ class Adjustment:
         weight = found.weight * found.propensity.predict(own) * ~found.overlap.lacks(own)
         return np.where(group == own, 1.0, weight)
 
+    def allocation_models(self, data: LoggedData, group: Ints) -> list[OutcomeModel]:
+        """Of who got each arm. They are fitted on request, since few verdicts need them."""
+        if not self._allocation_models:
+            self._allocation_models.extend(
+                fit_outcome(data, self.nuisances.features, got, group, np.zeros_like(group))
+                for got in (1.0 * (data.arm == arm) for arm in range(len(data.arms)))
+            )
+        return self._allocation_models
+
+    @cached_property
+    def _allocation_models(self) -> list[OutcomeModel]:
+        return []
+
 
 @dataclass(frozen=True)
 class AIPW:
@@ -80,6 +94,11 @@ class AIPW:
         cls, data: LoggedData, held_fixed: Sequence[str] = (), models: UserModels | None = None
     ) -> "AIPW":
         """Fit the nuisances of a shuffled log. Groups are compared with `held_fixed` alike."""
+        if models and models.classifies_outcome and not data.is_rate:
+            raise FairbanditError(
+                f"outcome_model is a classifier, but {data.roles.reward} is not 0 or 1. Pass a "
+                "regressor."
+            )
         features = [name for name in data.roles.users if name != data.roles.sensitive]
         given = data, features, data.arm, data.groupings[0].group
         nuisances = fit_nuisances(*given, logged=data.propensity, models=models)
@@ -274,11 +293,9 @@ class GroupMeans:
         if adjustment is None or arms > FEW:
             found = self._bounded(shares, None, (0.0, 1.0))
         else:
-            given = self._all_groups, np.zeros_like(self._all_groups)
             columns = []
-            for got in (1.0 * (data.arm == arm) for arm in range(arms)):
-                model = fit_outcome(data, adjustment.nuisances.features, got, *given)
-                scores = _Scores(got[self.rows], (0.0, 1.0))
+            for arm, model in enumerate(adjustment.allocation_models(data, self._all_groups)):
+                scores = _Scores(1.0 * (data.arm[self.rows] == arm), (0.0, 1.0))
                 columns.append(self._estimate(scores, model.predict, scores.span))
             found = Estimate.concatenate(columns)
         return replace(found, tail_design_effect=np.inf) if data.is_clustered else found

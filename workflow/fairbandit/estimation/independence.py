@@ -108,13 +108,14 @@ def select(
     has_room: Callable[[Sequence[str]], bool],
     *,
     numbers_by_value: bool = False,
+    most_values: int = _MOST_VALUES,
 ) -> FeatureSelection:
     """Add features one at a time, the clearest first, while any shows given those before it.
 
     Two that show only together are found too. `test_given` makes the test for some chosen features
     and a number of leading rows. A feature of many labels is also tested label by label.
     """
-    rows = min(len(data), _MOST_VALUES // max(1, len(names)))
+    rows = min(len(data), most_values // max(1, len(names)))
     covariates = {name: data.covariates[name] for name in names}
     levels = {name: each.levels[:rows] for name, each in covariates.items()}
     correlation = {name: intraclass_correlation(data, codes) for name, codes in levels.items()}
@@ -152,13 +153,17 @@ def predictors_of(
         return combined([block[:rows], *levels], rows)
 
     def has_room(chosen: Sequence[str]) -> bool:
-        count = strata(chosen, len(data)).max() + 1
+        count = np.prod([data.covariates[name].levels.max() + 1.0 for name in chosen]) * (
+            block.max() + 1.0
+        )
         return bool(count * (int(label.max()) + 1) <= _LARGEST_TABLE and len(chosen) <= _MOST_WHOLE)
 
     def test_given(chosen: Sequence[str], rows: int) -> Test:
         return label_test(data, label[:rows], strata(chosen, rows))
 
-    return select(data, names, test_given, has_room, numbers_by_value=True)
+    return select(
+        data, names, test_given, has_room, numbers_by_value=True, most_values=_MOST_VALUES // 5
+    )
 
 
 def _together(

@@ -15,6 +15,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
+from itertools import product
 from typing import Any, Protocol
 
 import numpy as np
@@ -28,8 +29,8 @@ from fairbandit.estimation.intervals import ALPHA, normal_quantile
 
 Matrix = NDArray[np.float32]
 _PENALTIES = np.logspace(0, 7, 8)  # Of a ridge regression, chosen by leave-one-out error.
-_VALUES_AT_ONCE, _MOST_ROWS = 8 * 10**6, 300_000  # To train on, or to predict in one go.
-_TREE_ROWS = 500, 60_000  # The fewest that trees are tried on, and the most that they get.
+_VALUES_AT_ONCE, _MOST_ROWS = 4 * 10**6, 300_000  # To train on, or to predict in one go.
+_TREE_ROWS = 500, 40_000  # The fewest that trees are tried on, and the most that they get.
 _TREE_VISITS = 15 * 10**7  # Rows × columns × trees, which is what predicting costs.
 _FEWEST = 30  # Rows for a linear model.
 _PLENTY = 200  # Rows for each coefficient, from which they need no shrinking.
@@ -209,7 +210,7 @@ def regress_with(
             inputs = np.c_[design[own], flags[block[own]]]
             fitted = _fitted(model, inputs, target[own], seed, "outcome_model")
             for rows, x in design.chunks(held):
-                inputs = np.c_[x, flags[block[rows]]]
+                inputs = np.c_[x, flags[block[rows]]].astype(np.float64)
                 if hasattr(fitted, "predict_proba"):
                     result[rows, each] = fitted.predict_proba(inputs) @ fitted.classes_
                 else:
@@ -220,16 +221,15 @@ def regress_with(
 def classify_with(
     model: Learner, design: Design, label: Ints, block: Ints, shares: Floats, seed: int
 ) -> Matrix:
-    """(rows, labels) as `classify`, with a copy of the user's `model` for each fold."""
-    result, flags = shares.astype(np.float32)[block], np.eye(len(shares), dtype=np.float32)
-    for train, held in design.folds():
-        if label[train].min() < label[train].max():
-            inputs = np.c_[design[train], flags[block[train]]]
-            fitted = _fitted(model, inputs, label[train], seed, "propensity_model")
+    """(rows, labels) as `classify`, with a copy of the user's `model` for each fold and block."""
+    result = shares.astype(np.float32)[block]
+    for (train, held), each in product(design.folds(), np.flatnonzero(np.bincount(block))):
+        train, held = train[block[train] == each], held[block[held] == each]
+        if len(train) >= _FEWEST and label[train].min() < label[train].max():
+            fitted = _fitted(model, design[train], label[train], seed, "propensity_model")
             result[held] = 0
             for rows, x in design.chunks(held):
-                found = fitted.predict_proba(np.c_[x, flags[block[rows]]])
-                result[np.ix_(rows, fitted.classes_)] = found
+                result[np.ix_(rows, fitted.classes_)] = fitted.predict_proba(x.astype(np.float64))
     return result
 
 
@@ -365,6 +365,7 @@ def _trees(task: str, x: NDArray[Any], y: NDArray[Any], predictions: int) -> Any
     model = getattr(sklearn.ensemble, f"HistGradientBoosting{task}")(
         learning_rate=0.2,
         max_iter=int(np.clip(_TREE_VISITS // predictions, 15, 100)),
+        max_bins=127,
         max_leaf_nodes=12,
         min_samples_leaf=40,
         l2_regularization=1.0,

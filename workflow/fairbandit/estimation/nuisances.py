@@ -36,6 +36,10 @@ class UserModels:
     propensity: Learner | None = None
     seed: int = 0
 
+    @property
+    def classifies_outcome(self) -> bool:
+        return hasattr(self.outcome, "predict_proba")
+
     def __post_init__(self) -> None:
         for name, model, method in (
             ("outcome_model", self.outcome, "predict"),
@@ -155,7 +159,7 @@ def fit_outcome(
         own = models.outcome if models else None
         with learners.one_thread():
             # A classifier can model only an outcome of 0 or 1.
-            if models and own is not None and (is_rate(target) or not _is_classifier(own)):
+            if models and own is not None and (is_rate(target) or not models.classifies_outcome):
                 found = learners.regress_with(own, design, target, block, column, models.seed)
                 effects = ((found - np.nanmean(target)) / scale).astype(np.float32)
             else:
@@ -166,10 +170,6 @@ def fit_outcome(
     constants = (sums + _PRIOR_ROWS * np.nanmean(left)) / (rows + _PRIOR_ROWS)
     effects = effects if effects is not None and effects.any() else None
     return replace(model, constants=constants.reshape(shape), effects=effects)
-
-
-def _is_classifier(model: Learner) -> bool:
-    return hasattr(model, "predict_proba")
 
 
 def _propensities(

@@ -193,9 +193,10 @@ def _axes(covariate: Covariate, rows: Ints) -> Iterator[_Axis]:
 
 def _ordered(numbers: Floats | Matrix, rows: Ints) -> _Axis:
     sample = numbers[rows].astype(np.float64)
-    values = np.unique(sample[~np.isnan(sample)])
+    leading = sample[: 100 * _BINS]
+    values = np.unique(leading[~np.isnan(leading)])
     is_rounded = len(values) > _BINS
-    cuts = quantile_cuts(sample, np.arange(1, _BINS) / _BINS) if is_rounded else values[:-1]
+    cuts = quantile_cuts(leading, np.arange(1, _BINS) / _BINS) if is_rounded else values[:-1]
     return _Axis(numbers, bin_by(sample, cuts), cuts, len(cuts) + 2, is_rounded)
 
 

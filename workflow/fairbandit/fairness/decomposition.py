@@ -7,18 +7,22 @@ are Plečko and Bareinboim's spurious, indirect and direct effects.
 """
 
 from collections.abc import Iterator, Sequence
-from functools import cache
+from dataclasses import replace
 
 import numpy as np
 
-from fairbandit.estimation.aipw import GroupMeans, gaps
+from fairbandit.estimation.aipw import AIPW, GroupMeans, gaps
 from fairbandit.estimation.estimate import Estimate
 from fairbandit.estimation.intervals import ALPHA
-from fairbandit.estimation.nuisances import UserModels
+from fairbandit.estimation.nuisances import UserModels, fit_nuisances
 from fairbandit.fairness.fitted import FittedLog
 from fairbandit.fairness.gaps import first_group, point
 from fairbandit.fairness.result import Part, PartName
 from fairbandit.fairness.verdict import Confidence
+
+# These bound the work. In a larger log, a part comes from a random sample of so many values (rows
+# × columns), which its interval allows for.
+_BLOCK_VALUES, _FEATURE_VALUES, _FEWEST_ROWS = 2 * 10**6, 5 * 10**5, 10_000
 
 
 def decompose(
@@ -30,8 +34,7 @@ def decompose(
     confounder to nothing. Those rows overlap, and do not sum.
     """
     estimator, data, first = fitted.estimator, fitted.data, first_group(fitted.estimator, grouping)
-    group, taken = data.groupings[grouping].group, data.groupings[grouping].attributes
-    taken += estimator.held_fixed
+    taken = data.groupings[grouping].attributes + estimator.held_fixed
     blocks: dict[PartName, Sequence[str]] = {
         "confounders": fitted.confounders,
         "allowed": fitted.allowed,
@@ -40,28 +43,68 @@ def decompose(
         "mediators": data.roles.mediators,
     }
 
-    @cache
-    def as_other(held: frozenset[str]) -> Estimate:
-        """(own groups, other groups, 1) θ, which is one's own mean on the diagonal."""
-        if held and held == set(estimator.held_fixed):
-            return estimator.by_group(grouping).logged()
-        names = [name for name in data.codes if name in held]
-        adjustment = estimator.adjustment(grouping, names, models, for_arms=False)
-        return GroupMeans(estimator, group, adjustment).logged()
+    whole = _Counterfactuals(estimator, grouping, len(data), models)
+    for_blocks, for_features = (
+        _Counterfactuals(estimator, grouping, max(_FEWEST_ROWS, values // len(data.codes)), models)
+        for values in (_BLOCK_VALUES, _FEATURE_VALUES)
+    )
 
     def rows(found: Estimate | None, part: PartName, feature: str | None = None) -> Iterator[Part]:
         interval = found and found.interval(confidence.level(ALPHA))
-        for own, other in np.argwhere(~np.eye(group.max() + 1, dtype=bool)).tolist():
+        for own, other in np.argwhere(
+            ~np.eye(len(data.groupings[grouping].counts), dtype=bool)
+        ).tolist():
             ends = point(interval, (own, other, 0)) if interval else (0.0, 0.0, 0.0)
             yield Part(*ends, first + own, first + other, part, feature)
 
     held = nothing = frozenset[str]()
-    parts = [*rows(gaps(as_other(held)), "total")]
+    total = gaps(whole.as_other(held))
+    parts, direct = [*rows(total, "total")], gaps(whole.as_other(frozenset(estimator.held_fixed)))
     for part, names in blocks.items():
         before, held = held, held | set(names)
-        parts += rows(as_other(before) - as_other(held) if names else None, part)
+        if not names:
+            parts += rows(None, part)
+        elif part in ("confounders", "allowed"):  # These agree with the verdict's gap exactly.
+            parts += rows(whole.fall(before, held), part)
+        else:
+            parts += rows(found := for_blocks.fall(before, held), part)
+            direct = direct - found if for_blocks.is_sample else gaps(for_blocks.as_other(held))
         base = nothing if part == "confounders" else frozenset(fitted.confounders)
         for name in names if part != "allocation" else ():
-            parts += rows(as_other(base) - as_other(base | {name}), part, name)
-    parts += rows(gaps(as_other(held)), "direct")
+            if (base, base | {name}) == (before, held):
+                parts += [replace(p, feature=name) for p in parts if p.part == part]
+            else:
+                parts += rows(for_features.fall(base, base | {name}), part, name)
+    parts += rows(direct, "direct")
     return sorted(parts, key=lambda part: (part.group, part.other))
+
+
+class _Counterfactuals:
+    """θ for any set of columns, from at most about so many `rows` of a log."""
+
+    def __init__(
+        self, estimator: AIPW, grouping: int, rows: int, models: UserModels | None
+    ) -> None:
+        sample = estimator.data.sample(estimator.data.groupings[grouping].group, rows)
+        self.is_sample = sample is not estimator.data
+        if self.is_sample:
+            plain = fit_nuisances(sample, (), sample.arm, sample.groupings[0].group)
+            estimator = AIPW(sample, plain, (), None)
+        self._estimator, self._grouping, self._models = estimator, grouping, models
+        self._found: dict[frozenset[str], Estimate] = {}
+
+    def fall(self, before: frozenset[str], after: frozenset[str]) -> Estimate:
+        return self.as_other(before) - self.as_other(after)
+
+    def as_other(self, held: frozenset[str]) -> Estimate:
+        """(own groups, other groups, 1) θ, which is one's own mean on the diagonal."""
+        if held not in self._found:
+            estimator, at = self._estimator, self._grouping
+            if held and held == set(estimator.held_fixed):
+                adjustment = estimator.adjustments[at]
+            else:
+                names = [name for name in estimator.data.codes if name in held]
+                adjustment = estimator.adjustment(at, names, self._models, for_arms=False)
+            group = estimator.data.groupings[at].group
+            self._found[held] = GroupMeans(estimator, group, adjustment).logged()
+        return self._found[held]

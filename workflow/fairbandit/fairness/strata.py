@@ -3,8 +3,8 @@
 The docs call a stratum within one group a *kind of user*.
 """
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import astuple, dataclass, replace
 
 import numpy as np
 
@@ -25,7 +25,7 @@ from fairbandit.estimation.independence import (
     reward_test,
     select,
 )
-from fairbandit.estimation.intervals import share_interval
+from fairbandit.estimation.intervals import Interval, Span, share_interval
 from fairbandit.fairness.criteria import Criterion
 from fairbandit.fairness.verdict import EACH_SIDE, FOR_STRATA, Confidence
 
@@ -34,6 +34,7 @@ ANY = ""  # The one level of a feature that a wide log's profiles leave out.
 _FEWEST = 10  # Rows of a group with an arm, on average, for the tests to tell arms apart.
 _MOST_CELLS = 2**16  # Strata × groups × arms.
 _MOST_TABLE = 2**17  # The same, counting combinations that no row has: the reward's table.
+_CELLS_AT_ONCE = 2**14
 _MOST_ROWS, _MOST_HELD = 500_000, 3  # Rows and held features, in the tests of what is tied to S.
 _TIED = 0.001  # Their level, which leaves dozens of idle features unlikely to widen any gap.
 _FOR_SHARES = 0.2  # The part of α spent on the shares of twins. Any part would be valid.
@@ -140,7 +141,7 @@ def strata_gaps(
     names = [name for name in (data.roles.sensitive, *strata.features) if name != attribute]
     stratum = data.strata(names)
     cells, cell = distinct(np.array([stratum, group]).T)
-    found = criterion.by_arm(estimator.by_group(grouping, strata=stratum))
+    parts = _by_stratum(estimator, grouping, criterion, stratum)
     alpha = FOR_STRATA / len(data.sensitive)
     if effects := [name for name in names if name in effects]:
         example = np.zeros(len(cells), np.int64)
@@ -154,21 +155,22 @@ def strata_gaps(
         twins = find_twins(space, from_counts(space, users, effects))
         # One gap rests on a cell and its twins; all gaps rest on every cell.
         counts = len(cells) * estimator.arms, int(np.diff(twins.start).max()) + 1
+        levels = [confidence.level(a / n) for a, n in zip((alpha, EACH_SIDE), counts, strict=True)]
+        means, span = _intervals(parts, [level * (1 - _FOR_SHARES) for level in levels])
         together, alone = (
-            _over_twins(found, cells, twins, users, confidence.level(level / count))
-            for level, count in zip((alpha, EACH_SIDE), counts, strict=True)
+            _over_twins(mean, span, cells, _loosened(twins, users, level * _FOR_SHARES))
+            for mean, level in zip(means, levels, strict=True)
         )
         if any(data.binnings[name].cuts for name in effects):
             # A twin need not be typical of the bin that it lands in, so this proves no gap.
             together = GapRange(np.minimum(together.low, 0), np.maximum(together.high, 0))
     else:
-        differences, at = gaps(found), tuple(cells.T)
-        count = len(cells) * (differences.shape[1] - 1) * estimator.arms
+        count = len(cells) * int(group.max()) * estimator.arms
         count //= 1 if estimator.held_fixed else 2  # A gap then mirrors the gap back.
+        levels, at = [confidence.level(alpha / count), confidence.level(EACH_SIDE)], tuple(cells.T)
         together, alone = (
             GapRange(ends.low[at].transpose(0, 2, 1), ends.high[at].transpose(0, 2, 1))
-            for level in (alpha / count, EACH_SIDE)
-            for ends in [differences.interval(confidence.level(level))]
+            for ends in _intervals(map(gaps, parts), levels)[0]
         )
     for ends in (together.low, together.high, alone.low, alone.high):
         ends[np.arange(len(cells)), :, cells[:, 1]] = 0.0
@@ -177,14 +179,37 @@ def strata_gaps(
     return StrataGaps(cell, together, alone.far)
 
 
-def _over_twins(
-    found: Estimate, cells: Ints, twins: Twins, users: Floats, alpha: float
-) -> GapRange:
+def _by_stratum(
+    estimator: AIPW, grouping: int, criterion: Criterion, stratum: Ints
+) -> Iterator[Estimate]:
+    """The criterion's means, a few strata at a time, since their influence functions are large."""
+    groups = len(estimator.data.groupings[grouping].counts)
+    step = max(
+        1, _CELLS_AT_ONCE // (groups ** (1 + bool(estimator.held_fixed)) * (estimator.arms + 1))
+    )
+    if stratum.max() < step:
+        yield criterion.by_arm(estimator.by_group(grouping, strata=stratum))
+        return
+    for first in range(0, stratum.max() + 1, step):
+        rows = np.flatnonzero((first <= stratum) & (stratum < first + step))
+        yield criterion.by_arm(estimator.by_group(grouping, rows, stratum[rows] - first))
+
+
+def _intervals(parts: Iterable[Estimate], levels: Sequence[float]) -> tuple[list[Interval], Span]:
+    """The intervals of all strata at each level, and the limits of what they estimate."""
+    found = []
+    for part in parts:
+        found.append([astuple(part.interval(level)) for level in levels])
+    by_level = np.concatenate(found, axis=2)
+    return [Interval(*ends) for ends in by_level], part.limits
+
+
+def _over_twins(means: Interval, span: Span, cells: Ints, twins: Twins) -> GapRange:
     """The sharp range, with every cell's mean anywhere within its interval.
 
     With features held fixed, a cell has a mean for each group that it is made like. Any may hold.
     """
-    mean = found.interval(alpha * (1 - _FOR_SHARES))[cells[:, 0], :, cells[:, 1]]
+    mean = means[cells[:, 0], :, cells[:, 1]]
     present = np.zeros((cells[:, 0].max() + 1, mean.low.shape[1]), bool)
     present[cells[:, 0], cells[:, 1] % present.shape[1]] = True
     counts = present[cells[:, 0], :, None]
@@ -192,7 +217,7 @@ def _over_twins(
         mean.low.min(1, where=counts, initial=np.inf),
         mean.high.max(1, where=counts, initial=-np.inf),
     )
-    return gap_range(_loosened(twins, users, alpha * _FOR_SHARES), cells[:, 1], ends, found.limits)
+    return gap_range(twins, cells[:, 1], ends, span)
 
 
 def _loosened(twins: Twins, users: Floats, alpha: float) -> Twins:

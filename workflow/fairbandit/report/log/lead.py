@@ -6,7 +6,7 @@ accounts for it, and the verdict. Without thresholds of the study's own, it call
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from fairbandit.config.schema import CriterionName
 from fairbandit.fairness.result import AuditResult, Gap, Part
@@ -161,6 +161,12 @@ def _why(words: Wording) -> str | None:
             lead = f"{1 - gap.value / raw.value:.0%} of that gap goes {once}, and the rest remains"
         else:
             lead = f"the gap remains {once}"
+        back = counterpart(result, replace(gap, group=gap.other, other=gap.group), "outcome", None)
+        if min(gap.least_size, back.least_size) > 0 and gap.value * back.value > 0:
+            return (
+                f"{once}, which group is behind depends on whom one averages over: "
+                f"{compared(words, gap)}, but {compared(words, back)}"
+            )
         return f"{lead}: {compared(words, gap)}"
     if raw.least_size <= 0:
         return None

@@ -67,6 +67,21 @@ def test_no_harm_still_lets_rules_hold_back_from_the_group_that_is_ahead():
     assert b == 1 and 0.3 < a < 0.7
 
 
+def test_no_harm_holds_against_the_rules_from_all_rows_and_not_only_those_from_half():
+    """Mail barely pays, so one half of a log may send none where the whole log mails everyone."""
+    campaign = Campaign(
+        {"mail": lambda u: np.where(u.group == "a", -0.14, 0.15)},
+        lambda u: 0.1 + 0.6 * (u.group == "a"),
+    )
+    keys = {"users": "group", "recommend": {"no_harm": True, "depth": 0}}
+    studies = [campaign.study(2000, seed, **keys) for seed in range(10)]
+    mailing = [study for study in studies if mailed(campaign, study.recommend())[1] == 1]
+    assert len(mailing) > 3
+    for study in mailing:
+        with pytest.raises(FairbanditError, match="worst off"):
+            study.recommend(0.05)
+
+
 def test_under_outcome_the_offer_goes_to_the_group_that_is_behind():
     rules = CATCHING_UP.study(40_000, users=FEW, criterion="outcome").recommend(0.15)
     a, b = mailed(CATCHING_UP, rules)

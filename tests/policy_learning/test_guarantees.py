@@ -35,10 +35,12 @@ def test_rules_are_not_certified_on_the_rows_that_chose_them():
 def test_a_tree_is_valued_on_rows_that_did_not_choose_it():
     """No offer does anything, though among so many features some tree always seems to gain."""
     rng = np.random.default_rng(0)
-    noise = {f"x{at}": rng.normal(size=1500) for at in range(8)}
-    for seed in range(3):
-        log = Campaign({"mail": lambda u: 0}).log(1500, seed).assign(**noise)
-        assert study_of(log, users=["group", *noise]).recommend().features == ()
+    noise = {f"x{at}": rng.normal(size=3000) for at in range(12)}
+    logs = (Campaign({"mail": lambda u: 0}).log(3000, seed).assign(**noise) for seed in range(4))
+    studies = [study_of(log, users=["group", *noise]) for log in logs]
+    assert all(study.recommend().features == () for study in studies)
+    # On the rows that chose them, the trees gain about 0.015.
+    assert np.mean([study._stages.learner.best.personal_gain.value for study in studies]) < 0.005
 
 
 def test_a_budget_allows_for_new_users_differing_from_the_logs():

@@ -24,6 +24,7 @@ from typing import TypeVar
 import numpy as np
 
 from fairbandit.arrays import Floats, ratio, total
+from fairbandit.estimation.estimate import Estimate
 from fairbandit.estimation.intervals import ALPHA, Interval, normal_quantile
 from fairbandit.fairness.result import PointEstimate
 from fairbandit.policy_learning.constraints import (
@@ -96,6 +97,8 @@ class FairSearch:
         self._learner = TreeLearner(rewards, choosing, parts=rewards.parts, strict=True)
         self._chosen_gaps = cache(partial(self._gaps, self._choosing))
         self._tested_gaps = cache(partial(self._gaps, self.testing))
+        self.gap = cache(self._widest_gap)
+        self._is_worse_than_nothing = cache(self._loses_to_the_control)
         self._other_loads = cache(self._value_and_other_loads)
         self._unlimited = cache(lambda of: of.search(self._learner)(self._learner.unconstrained))
         # A tiny combination of groups would hold up every certificate. It is left out, unless the
@@ -127,7 +130,7 @@ class FairSearch:
             return replace(found, within=False, certified=False)
         return found
 
-    def gap(self, mixture: Mixture) -> PointEstimate:
+    def _widest_gap(self, mixture: Mixture) -> PointEstimate:
         """The size of the widest gap on the testing rows, with the upper end that was tested."""
         actions = self.rewards.action_probabilities(mixture)
         found, tested = widest(self.testing.gaps(actions), self.pairs), self._tested(mixture)
@@ -142,7 +145,7 @@ class FairSearch:
         It takes their gaps to be no wider than the log shows them to be, which is mostly 0. There
         is no answer if they are shown to be unfair, or if rewards never seen leave no room.
         """
-        found = self._everyone.gaps(self._recommended.unseen)
+        found = self.recommended_gaps
         interval, bounds = (by_pair(found, self.pairs, alpha) for alpha in (self.alpha, None))
         room = tau - widest(found, self.pairs).low - (bounds.greatest_size - abs(bounds.value))
         if not (self._is_trusted and room.min(initial=1) > 0):
@@ -153,6 +156,11 @@ class FairSearch:
         # A margin falls with the root of the rows, of which only some test the rules.
         times = float((margin / room).max(initial=0)) ** 2 * rows / len(self.rows)
         return int(float(f"{max(times, 1.5) * rows:.2g}"))
+
+    @cached_property
+    def recommended_gaps(self) -> list[Estimate]:
+        """The recommended rules' gaps, cross-validated on all rows."""
+        return self._everyone.gaps(self._recommended.unseen)
 
     @property
     def _is_trusted(self) -> bool:
@@ -232,7 +240,7 @@ class FairSearch:
         shown = compress(pairs, together.least_size.max(axis=1) > tau)
         return {(at, group) for at, *both in shown for group in both}
 
-    def _is_worse_than_nothing(self, mixture: Mixture) -> bool:
+    def _loses_to_the_control(self, mixture: Mixture) -> bool:
         """Under `uplift` the control for everyone has no gap, so rules must be worth no less."""
         control, actions = self.rewards.control, self.rewards.action_probabilities(mixture)
         if self._everyone.criterion.name != "uplift" or control is None:
@@ -249,7 +257,10 @@ class FairSearch:
         if not self._no_harm or mixture == self._recommended.mixture:
             return False
         actions = self.rewards.action_probabilities(mixture)
-        changes = self._everyone.outcomes(actions, self._recommended.unseen)
+        best = self._recommended  # A tree flatters itself on the rows that grew it.
+        changes = self._everyone.outcomes(
+            actions, best.unseen if personalises(best.mixture) else best.actions
+        )
         losses = (changes[at][0, group, 0] * -self.rewards.worth for at, group in self._worst_off)
         return any(loss.value > np.sqrt(loss.variance) for loss in losses)
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cache, cached_property, partial
 
 import numpy as np
@@ -10,7 +9,7 @@ import numpy as np
 from fairbandit.arrays import Ints, distinct, total
 from fairbandit.config.schema import StudySpec
 from fairbandit.errors import FairbanditError
-from fairbandit.estimation.aipw import ALL, Actions
+from fairbandit.estimation.aipw import ALL, Actions, gaps
 from fairbandit.estimation.estimate import Estimate
 from fairbandit.estimation.intervals import ALPHA
 from fairbandit.fairness.fitted import FittedLog
@@ -102,7 +101,7 @@ class PolicyLearner:
         actions = self.rewards.action_probabilities(found.mixture)
         is_recommended = _alike(actions, best.actions)
         recommended = actions if is_recommended else best.unseen
-        performance = replace(self._performance(actions), gap=search.gap(found.mixture))
+        performance = self._performance(actions, search.gap(found.mixture))
         benefits = self._by_group(
             testing.outcomes(actions, () if control is None else always(control))
         )
@@ -187,20 +186,21 @@ class PolicyLearner:
     @cached_property
     def _gap(self) -> PointEstimate:
         search = self._search
-        return widest(self.evaluator.gaps(self.best.chosen.unseen), search.pairs, search.alpha)
+        return widest(search.recommended_gaps, search.pairs, search.alpha)
 
     @cached_property
     def _recommended(self) -> Performance:
         return self._performance(self.best.chosen.unseen)
 
-    def _performance(self, policy: Evaluated) -> Performance:
+    def _performance(self, policy: Evaluated, gap: PointEstimate | None = None) -> Performance:
         search, testing = self._search, self._search.testing
+        outcomes = testing.outcomes(policy)
         return Performance(
             point_estimate(testing.value(policy)),
             float(testing.spent(policy).mean()),
-            self._by_group(testing.outcomes(policy)),
-            widest(testing.outcome_gaps(policy), search.pairs),
-            widest(testing.gaps(policy), search.pairs, search.alpha),
+            self._by_group(outcomes),
+            widest(list(map(gaps, outcomes)), search.pairs),
+            gap or widest(testing.gaps(policy), search.pairs, search.alpha),
         )
 
     def _by_group(self, estimates: list[Estimate]) -> dict[Group, PointEstimate]:
@@ -233,11 +233,15 @@ class PolicyLearner:
                 if change[at] < 0
             ]
         before, after = self._recommended.outcome_gap.value, performance.outcome_gap.value
-        gaps, moved = (
-            by_pair(search.testing.outcome_gaps(actions, over), search.pairs, ALPHA)
-            for over in ((), self.best.chosen.unseen)
-        )
-        widens = after > before and moved.low.ravel()[gaps.value.argmax()] > 0
+        widens = after > before
+        if widens:
+            apart, moved = (
+                by_pair(
+                    list(map(gaps, search.testing.outcomes(actions, over))), search.pairs, ALPHA
+                )
+                for over in ((), self.best.chosen.unseen)
+            )
+            widens = bool(moved.low.ravel()[apart.value.argmax()] > 0)
         widening = (before, after) if widens else None
         return fairness.model_copy(update={"losses": tuple(losses), "widening": widening})
 

@@ -43,8 +43,9 @@ class OffPolicy:
         return self.estimator.data
 
     def on(self, rows: Rows = ALL) -> "OffPolicy":
-        """The same on other rows."""
-        return replace(self, rows=rows)
+        """The same on other rows, which are distinct and in order."""
+        is_all = isinstance(rows, slice) or len(rows) == len(self.data)
+        return replace(self, rows=ALL if is_all else rows)
 
     def reward(self, policy: Evaluated, over: Evaluated = ()) -> Estimate:
         """The mean reward, less that of the policy `over`. What both do alike cancels."""
@@ -65,10 +66,6 @@ class OffPolicy:
     def outcomes(self, policy: Evaluated, over: Evaluated = ()) -> list[Estimate]:
         """For each grouping, its groups' mean rewards with no feature held fixed."""
         return [_difference(means, policy, over) for means in self._plain]
-
-    def outcome_gaps(self, policy: Evaluated, over: Evaluated = ()) -> list[Estimate]:
-        """For each grouping, the differences between those means."""
-        return [gaps(means) for means in self.outcomes(policy, over)]
 
     def gaps(self, policy: Evaluated) -> list[Estimate]:
         """For each grouping, the criterion's gaps, as (groups, other groups, columns)."""

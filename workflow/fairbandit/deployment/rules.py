@@ -1,7 +1,6 @@
 """Rules that give each user an arm: to read, to save, and to apply to new users."""
 
 import hashlib
-import json
 import logging
 import math
 import os
@@ -14,10 +13,10 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from fairbandit import limits
 from fairbandit.arrays import Floats, Ints
 from fairbandit.deployment import checks
 from fairbandit.deployment.reading import ReadingOptions, as_in_the_log, wanted
+from fairbandit.deployment.rules_json import read_json, readable_json, was_edited
 from fairbandit.errors import FairbanditError
 from fairbandit.io.atomic import write_text
 from fairbandit.io.read import read_table
@@ -78,7 +77,7 @@ class Rules:
     """
 
     def __init__(self, document: RulesFile) -> None:
-        self.document = document.without_claims() if _was_edited(document) else document
+        self.document = document.without_claims() if was_edited(document) else document
 
     def __str__(self) -> str:
         return "\n".join(rule_text.sentences(self.document))
@@ -212,7 +211,7 @@ class Rules:
         path
             The file to write. One that exists is replaced.
         """
-        write_text(Path(path), _readable(self._content()) + "\n")
+        write_text(Path(path), readable_json(self._content()) + "\n")
 
     def wanted(self, id: str | None = None) -> dict[str, Wanted]:
         """The columns to read. Untested ones with few values show who is unlike the log's users."""
@@ -349,7 +348,7 @@ def rules_of(learner: "PolicyLearner", tau: float | None) -> Rules:
 def save_fair_rules(path: Path, found: Sequence[Rules]) -> None:
     """Write the fair rules of every threshold as one file."""
     content = {"kind": FAIR_KIND, "format": FORMAT, "by_tau": [rules._content() for rules in found]}
-    write_text(path, _readable(content) + "\n")
+    write_text(path, readable_json(content) + "\n")
 
 
 def load_rules(path: str | os.PathLike[str], tau: float | None = None) -> Rules:
@@ -376,7 +375,7 @@ def load_rules(path: str | os.PathLike[str], tau: float | None = None) -> Rules:
     If age ≤ 30, send offer = mail.
     Send offer = none to everyone else.
     """
-    content = _read(Path(path))
+    content = read_json(Path(path))
     entries = content.get("by_tau") if content["kind"] == FAIR_KIND else [content]
     if not isinstance(entries, list):
         raise FairbanditError(f"{path} is damaged: it has no list `by_tau`.")
@@ -389,43 +388,6 @@ def load_rules(path: str | os.PathLike[str], tau: float | None = None) -> Rules:
         cure = "Name one as tau." if by_tau else "A run writes those it finds to fair_rules.json."
         raise FairbanditError(f"{path} holds {held}. {cure}")
     return Rules(by_tau[tau])
-
-
-def _read(path: Path) -> dict[str, Any]:
-    try:
-        limits.RULES_FILE.check(path.stat().st_size, str(path))
-        text = path.read_bytes()
-    except OSError as error:
-        raise FairbanditError(f"{path}: {error.strerror or error}.") from None
-    try:
-        content = json.loads(text)
-    except (ValueError, RecursionError) as error:
-        line = f" on line {error.lineno}" if isinstance(error, json.JSONDecodeError) else ""
-        raise FairbanditError(f"{path} is not a file of rules, or is damaged{line}.") from None
-    if not isinstance(content, dict) or content.get("kind") not in (KIND, FAIR_KIND):
-        raise FairbanditError(f"{path} is not a file of rules. A run writes one as rules.json.")
-    if not isinstance(version := content.get("format"), int) or version < 1:
-        raise FairbanditError(f"{path} is damaged: its `format` is {version!r:.20}, not 1 or 2.")
-    if version > FORMAT:
-        raise FairbanditError(
-            f"{path} has format {version!r:.20}, and this version reads formats up to {FORMAT}. "
-            "Upgrade fairbandit."
-        )
-    return content
-
-
-def _was_edited(document: RulesFile) -> bool:
-    """Format 1 has no digest, but its sentences say what the rules were when it was written."""
-    if document.edited or not (document.fairness or document.value):  # Then it claims nothing.
-        return document.edited
-    if document.format > 1:
-        return document.digest != document.content_digest()
-    lines = rule_text.figured(document)
-    said, claim = document.sentences[: len(lines)], document.sentences[len(lines) :]
-    if (fairness := document.fairness) and fairness.certified:
-        is_claimed = bool(claim) and claim[0].startswith(f"Certified fair at τ = {fairness.tau:g}:")
-        return not is_claimed or list(said) != lines
-    return list(said) != lines
 
 
 def _is_empty(frame: object) -> bool:
@@ -468,14 +430,3 @@ def _draws(seed: int, rows: int, ids: Labels | None, by_row: str, by_id: str) ->
     )
     of_id = np.append(np.frombuffer(digests, "<u8") / 2.0**64, 0)
     return np.where(ids.missing, draws, of_id[ids.codes])
-
-
-def _readable(value: Any, indent: str = "") -> str:
-    """JSON in which whatever fits on a line is on one."""
-    flat, inner = json.dumps(value, ensure_ascii=False), indent + "  "
-    if len(indent + flat) <= 88 or not isinstance(value, dict | list):
-        return flat
-    if isinstance(value, list):
-        return "[\n" + ",\n".join(inner + _readable(item, inner) for item in value) + f"\n{indent}]"
-    lines = (f"{inner}{_readable(key)}: {_readable(item, inner)}" for key, item in value.items())
-    return "{\n" + ",\n".join(lines) + f"\n{indent}}}"

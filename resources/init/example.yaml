@@ -20,4 +20,4 @@ control: none  # Optional: the arm that means doing nothing. Fairness is then ab
 
 # propensity: chance  # The chance of the logged arm, if arms were not assigned at random.
 # cluster: customer_id  # If one user, household or school has several rows.
-# thresholds: [0.02, 0.05]  # The largest gap that counts as fair; else 10, 25, 50% of the uplift.
+# thresholds: [0.02, 0.05]  # The largest gap that you would accept. A verdict needs one.

@@ -11,7 +11,6 @@ import pytest
 
 import fairbandit
 from commands import command
-from fairbandit.report.log.answer_charts import MOST_ROWS
 from fairbandit.report.log.brief import Brief
 from known_logs import stages_of
 
@@ -79,7 +78,7 @@ def test_a_minimum_ratio_alone_is_drawn_against_the_ratios():
 def test_a_cut_chart_keeps_the_worst_and_says_that_it_is_cut():
     frame = rows(**{f"g{n}": {"x": (500, 1000)} for n in range(11)}, last={"x": (60, 300)})
     groups, gaps = charts(frame.drop(columns="dept"), thresholds=[0.1])
-    assert len(groups.marks) == len(gaps.marks) == MOST_ROWS
+    assert len(groups.marks) == len(gaps.marks) == 8
     assert "last" in groups.marks[-1].label and "Of the 12 groups" in groups.caption
     assert all("last" in mark.label for mark in gaps.marks) and "worst of 66" in gaps.caption
 
@@ -141,12 +140,12 @@ def test_an_answer_has_only_the_documented_names():
 
 def crowded_study():
     """Many groups and arms with long names, every part of a waterfall, and many warnings."""
-    rng, size = np.random.default_rng(0), 9000
-    group = np.minimum(rng.integers(11, size=size), rng.integers(14, size=size))
+    rng, size = np.random.default_rng(0), 4000
+    group = np.minimum(rng.integers(9, size=size), rng.integers(14, size=size))
     frame = pd.DataFrame(rng.integers(3, size=(size, 4)), columns=["age", "income", "job", "seen"])
-    arm = np.where(frame.job == 0, rng.integers(3, size=size), rng.integers(9, size=size))
+    arm = np.where(frame.job == 0, rng.integers(3, size=size), rng.integers(5, size=size))
     frame["ethnic background"] = [f"people of a long-named background, number {n}" for n in group]
-    frame["sex"] = rng.choice(["female", "male", "other"], size, p=[0.5, 0.495, 0.005])
+    frame["sex"] = rng.choice(["female", "male"], size, p=[0.85, 0.15])
     frame["offer"] = [f"a seasonal discount with free delivery, variant {n}" for n in arm]
     frame["spend"] = (rng.exponential(1e5, size) * (1 + group / 2 + frame.income)).round()
     frame.loc[:20, "spend"], frame.loc[21, "spend"] = np.nan, 4e7

@@ -26,7 +26,6 @@ from fairbandit.report.log.tables import PART_NAMES
 from fairbandit.report.log.wording import Wording
 from fairbandit.report.text import counted, number
 
-MOST_ROWS = 8  # Of a chart, so that three of them fit a printed page.
 Tone = Literal["plain", "pale", "opposed", "alarm"]
 
 
@@ -65,10 +64,13 @@ class Chart:
         ends = (x for mark in self.marks for x in (mark.at.value, mark.at.low, mark.at.high))
         shown = [0.0, *self.limits, *filter(math.isfinite, ends)]
         low, high = min(shown), max(shown)
-        locator = MaxNLocator(5 if max(high, -low) < 1e5 else 3, steps=[1, 2, 2.5, 5, 10])
+        size = max(high, -low)
+        locator = MaxNLocator(5 if 1e-3 < size < 1e4 else 3, steps=[1, 2, 2.5, 5, 10])
         values = map(float, locator.tick_values(low, high if high > low else 1.0))
-        scale, sign = 100 if self.unit else 1, "%" * (self.unit == "%")
-        return [(value, number(value * scale, 4) + sign) for value in values]
+        scale, sign = 100.0 if self.unit else 1.0, "%" * (self.unit == "%")
+        if size >= 1e6:  # Written out, these would run into each other on a phone.
+            scale, sign = (1e-9, " billion") if size >= 1e9 else (1e-6, " million")
+        return [(x, number(x * scale, 4) + sign * (x != 0 or sign == "%")) for x in values]
 
     def place(self, value: float) -> float:
         """How far along the axis a value lies, in per cent. An infinite one lies at an end."""
@@ -76,20 +78,20 @@ class Chart:
         return round(100 * (min(max(value, low), high) - low) / (high - low), 2)
 
 
-def charts_of(words: Wording) -> list[Chart]:
-    """Two or three charts. Default thresholds, which nobody chose, are in none of them."""
+def charts_of(words: Wording, most: int) -> list[Chart]:
+    """Two or three charts, of at `most` so many groups or gaps. None shows a default threshold."""
     result = words.result
-    by_ratio = None if result.has_own_thresholds else ratios(words)
-    found = outcomes(words), waterfall(words), by_ratio or gaps(words)
+    by_ratio = None if result.has_own_thresholds else ratios(words, most)
+    found = outcomes(words, most), waterfall(words), by_ratio or gaps(words, most)
     return [chart for chart in found if chart and chart.marks]
 
 
-def outcomes(words: Wording) -> Chart:
+def outcomes(words: Wording, most: int) -> Chart:
     """Each group's mean outcome as logged, by the attribute that the answer leads with."""
     result, lead = words.result, leading_gap(words.result)
     attributes, named = result.groups[lead.group].attributes, (lead.group, lead.other)
     groups = [at for at, group in enumerate(result.groups) if group.attributes == attributes]
-    chosen = sorted(groups, key=lambda at: (at not in named, -result.groups[at].rows))[:MOST_ROWS]
+    chosen = sorted(groups, key=lambda at: (at not in named, -result.groups[at].rows))[:most]
     means = [result.mean("outcome", at) for at in chosen]
     marks = [
         Mark(
@@ -158,7 +160,7 @@ def _members(words: Wording, block: Part, parts: list[Part]) -> str:
     return f"chiefly {words.features(chief)}" if chief else counted(len(names), "feature")
 
 
-def gaps(words: Wording) -> Chart:
+def gaps(words: Wording, most: int) -> Chart:
     """The gaps that are judged, against the study's own thresholds if it has any."""
     result, words = words.result, words.judged
     taus = result.thresholds if result.has_own_thresholds else ()
@@ -171,7 +173,7 @@ def gaps(words: Wording) -> Chart:
     judged = [*offered(result, result.judged), *minor]
     if len(result.space.arms) == 1:  # Its only arm is the campaign as it was run.
         judged = [gap for gap in judged if gap.ratio]
-    chosen, cut = _worst(words, judged, severity, lambda gap: gap.least_size)
+    chosen, cut = _worst(words, judged, severity, most)
     marks = []
     for gap in chosen:
         found = -gap if gap.value < 0 else gap
@@ -195,7 +197,7 @@ def gaps(words: Wording) -> Chart:
     return Chart(title, caption + cut, marks, "points" if words.is_rate else "", limits)
 
 
-def ratios(words: Wording) -> Chart | None:
+def ratios(words: Wording, most: int) -> Chart | None:
     """The ratios that are judged, against `min_ratio`. None if there is no such ratio to draw."""
     result, least = words.result, words.result.min_ratio
     judged = [
@@ -210,7 +212,7 @@ def ratios(words: Wording) -> Chart | None:
     def severity(gap: Gap) -> tuple[int, int]:
         return result.is_trusted and gap.greatest_ratio < least, gap.least_ratio < least
 
-    chosen, cut = _worst(words, judged, severity, lambda gap: -gap.greatest_ratio)
+    chosen, cut = _worst(words, judged, severity, most)
     marks = []
     for gap in chosen:
         found = smaller_over_larger(gap)
@@ -226,25 +228,23 @@ def ratios(words: Wording) -> Chart | None:
 
 
 def _worst(
-    words: Wording,
-    found: Iterable[Gap],
-    severity: Callable[[Gap], tuple[int, int]],
-    clarity: Callable[[Gap], float],
+    words: Wording, found: Iterable[Gap], severity: Callable[[Gap], tuple[int, int]], most: int
 ) -> tuple[list[Gap], str]:
     """The gaps to draw, the main groups' first, and a note on any that are left out.
 
     Of a gap and its mirror image it takes the one with the worse verdict, and then the one that is
-    about those who get less. A cut likewise keeps the worst verdicts, whichever groups have them.
+    about those who get less. A cut keeps the worst verdicts, whichever groups have them; then the
+    gaps that are shown to be largest; and then those that could be.
     """
-    ordered = sorted(found, key=lambda gap: (severity(gap), gap.value >= 0))
-    distinct = {(g.criterion, g.arm, frozenset((g.group, g.other))): g for g in ordered}.values()
+    ordered = sorted(((severity(gap), gap) for gap in found), key=lambda p: (p[0], p[1].value >= 0))
+    distinct = {(g.criterion, g.arm, frozenset((g.group, g.other))): (s, g) for s, g in ordered}
 
-    def rank(gap: Gap) -> tuple[bool, float]:
-        return is_main(words.result, gap), clarity(gap)
+    def rank(gap: Gap) -> tuple[bool, float, float]:
+        return is_main(words.result, gap), max(gap.least_size, 0), gap.greatest_size
 
-    chosen = sorted(distinct, key=lambda gap: (severity(gap), rank(gap)))[-MOST_ROWS:]
-    cut = f" These are the {len(chosen)} worst of {len(distinct):,}." * (len(distinct) > MOST_ROWS)
-    return sorted(chosen, key=rank, reverse=True), cut
+    chosen = sorted(distinct.values(), key=lambda pair: (pair[0], rank(pair[1])))[-most:]
+    cut = f" These are the {most} worst of {len(distinct):,}." * (len(distinct) > most)
+    return sorted((gap for _, gap in chosen), key=rank, reverse=True), cut
 
 
 def _named(words: Wording, gap: Gap) -> tuple[str, str]:

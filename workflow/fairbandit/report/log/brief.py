@@ -24,6 +24,7 @@ class Brief:
 
     study: StudySpec
     words: Wording
+    chart_rows: int = 8  # The most groups, or gaps, that one chart shows.
 
     @classmethod
     def of(cls, study: StudySpec, result: AuditResult) -> Self:
@@ -68,7 +69,7 @@ class Brief:
 
     @cached_property
     def charts(self) -> list[Chart]:
-        return charts_of(self.words)
+        return charts_of(self.words, self.chart_rows)
 
     @cached_property
     def questions(self) -> list[tuple[str, str]]:

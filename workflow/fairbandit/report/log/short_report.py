@@ -3,6 +3,7 @@
 import math
 import tempfile
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from unicodedata import east_asian_width
 
@@ -15,9 +16,11 @@ from fairbandit.report.templates import rendered
 # In points, within the margins that short.html sets: the width of A4, and the height of Letter.
 _WIDTH, _HEIGHT = 510, 707
 _LINE = 1.35  # The height of a printed line, in units of the type size.
-_LETTER = 0.58  # Measured: the mean width of a letter of DejaVu Sans, the widest common font,
-# in the same units and with what ragged lines waste.
-_SIZES = [half / 2 for half in range(21, 9, -1)]
+# Measured, in the same units: the room that a letter takes in a paragraph of DejaVu Sans, which is
+# wider than the other systems' default fonts.
+_LETTER = 0.57
+_SIZES = [quarter / 4 for quarter in range(42, 19, -1)]  # From 10.5 points down to 5.
+_SMALL, _FEW_ROWS = 8.5, 4  # Rather than go below that size, the charts are cut to so many rows.
 
 
 def check_destination(path: Path, inputs: Iterable[str | Path]) -> None:
@@ -41,13 +44,16 @@ def check_destination(path: Path, inputs: Iterable[str | Path]) -> None:
 def write_report(path: Path, briefs: Sequence[Brief]) -> None:
     """Write one page for these logs. In print, each starts on a new sheet."""
     labels = [label for brief in briefs for label in brief.labels]
-    sized = [(brief, type_size(brief)) for brief in briefs]
-    write_text(path, rendered("short.html", labels, briefs=sized, version=__version__))
+    write_text(
+        path, rendered("short.html", labels, briefs=[*map(_fitted, briefs)], version=__version__)
+    )
 
 
-def type_size(brief: Brief) -> float:
-    """The largest type, in points, in which an answer fits two sheets. Nothing is cut to fit."""
-    return next((size for size in _SIZES if _fits(brief, size)), _SIZES[-1])
+def _fitted(brief: Brief) -> tuple[Brief, float]:
+    """The brief to print, and the largest type in which it fits two sheets. No sentence is cut."""
+    if not _fits(brief, _SMALL):
+        brief = replace(brief, chart_rows=_FEW_ROWS)
+    return brief, next((size for size in _SIZES if _fits(brief, size)), _SIZES[-1])
 
 
 def _fits(brief: Brief, size: float) -> bool:
@@ -61,7 +67,9 @@ def _fits(brief: Brief, size: float) -> bool:
     opening += lines(brief.heading, 0.8, 1.25) + lines(f"{brief.lead} {brief.overflow}", 0.95) + 3
     warnings = sum(lines(text, 0.94) + 0.2 for text in brief.warnings) + 2.5 * bool(brief.warnings)
     table = lines(brief.table.caption, scale=0.88) + 5
-    table += sum(max(lines(cell, 0.16, 0.92) for cell in row) + 0.4 for row in brief.table.rows)
+    longest = [max(map(len, column)) + 12 for column in zip(*brief.table.rows, strict=True)]
+    shares = [0.85 * letters / sum(longest) for letters in longest]  # As a browser shares them out.
+    table += sum(max(map(lines, row, shares)) + 0.4 for row in brief.table.rows)
     charts = [
         lines(chart.caption, scale=0.88)
         + 4

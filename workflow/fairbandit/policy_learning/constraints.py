@@ -110,10 +110,10 @@ class ColumnGeneration:
         return (chance, trees[second[at]]), (round(1 - chance, 15), trees[first[at]])
 
     def _arrays(self) -> tuple[Floats, Floats]:
-        forks = np.array([max(0, size(tree) - self._free_leaves) for tree in self._trees])
+        nodes = np.array([max(0, size(tree) - self._free_leaves) for tree in self._trees])
         value = np.array([score.value for score in self._trees.values()])
         loads = np.array([score.loads for score in self._trees.values()])
-        return value - forks * self._learner.complexity_penalty, loads
+        return value - nodes * self._learner.complexity_penalty, loads
 
     def _multipliers(self, limits: Floats) -> Floats:
         """(limits,) what a unit more of each would be worth. One that cannot be met costs much."""

@@ -129,7 +129,7 @@ class TreeLearner:
     def best(
         self, multipliers: Multipliers, depth: int, hidden: frozenset[str] = frozenset()
     ) -> Tree:
-        """The best tree that reads none of the `hidden` features; an arm only if no fork gains."""
+        """The best tree that reads none of the `hidden` features; an arm only if no split gains."""
         net = self._net(multipliers)
         if depth == 0 or len(self.arms) == 1:
             totals = np.where(np.isin(self.arms, self.singles), net.sum(axis=0), -np.inf)

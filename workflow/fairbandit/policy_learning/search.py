@@ -75,10 +75,10 @@ class PairSums:
         if depth == 0 or not allowed.any():
             return trees
         as_leaf = np.where(allowed, sides.max(axis=1), -np.inf)
-        as_fork, second = self._best_forks(sums) if depth > 1 else (as_leaf - np.inf, None)
+        as_node, second = self._best_nodes(sums) if depth > 1 else (as_leaf - np.inf, None)
 
-        def grown(root: int, side: int, forks: bool) -> Tree:
-            if not forks or second is None:
+        def grown(root: int, side: int, nodes: bool) -> Tree:
+            if not nodes or second is None:
                 return int(sides[side, :, root].argmax())
             asked = second[side, root]
             both = sums[:, root, asked]
@@ -89,26 +89,26 @@ class PairSums:
         for shapes in ([(False, False)], [(True, False), (False, True)], [(True, True)]):
             values = np.array(
                 [
-                    sum((as_leaf, as_fork)[forks][side] for side, forks in enumerate(shape))
+                    sum((as_leaf, as_node)[nodes][side] for side, nodes in enumerate(shape))
                     for shape in shapes
                 ]
             )
             if np.isfinite(values.max()):
                 shape, root = divmod(int(_first_best(values.ravel())), len(allowed))
-                yes, no = (grown(root, side, forks) for side, forks in enumerate(shapes[shape]))
+                yes, no = (grown(root, side, nodes) for side, nodes in enumerate(shapes[shape]))
                 trees.append(Node(self.splits[root], yes, no))
         return trees
 
-    def _best_forks(self, sums: Floats) -> tuple[Floats, Ints]:
-        """(yes or no, splits) on each side of a root, the best fork's value and split."""
+    def _best_nodes(self, sums: Floats) -> tuple[Floats, Ints]:
+        """(yes or no, splits) on each side of a root, the best node's value and split."""
         count = len(self.splits)
         value, second = np.empty((2, count)), np.empty((2, count), np.int64)
         for first in range(0, count, _ROOTS):
             roots = slice(first, min(first + _ROOTS, count))
             best = _quarters(sums, roots).max(axis=1)
             best[_quarters(self._sums[-1:], roots)[:, 0] < SMALLEST_LEAF - 0.5] = -np.inf
-            forks = best[0::2] + best[1::2]
-            value[:, roots], second[:, roots] = forks.max(axis=2), _first_best(forks)
+            nodes = best[0::2] + best[1::2]
+            value[:, roots], second[:, roots] = nodes.max(axis=2), _first_best(nodes)
         return value, second
 
 

@@ -57,6 +57,14 @@ def combined(columns: Sequence[Ints], rows: int) -> Ints:
     return which
 
 
+def scrambled(numbers: Ints) -> Floats:
+    """For each whole number, a fixed one from 0 to 1 that looks random (SplitMix64)."""
+    state = (numbers.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    for shift, multiplier in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):
+        state = (state ^ (state >> np.uint64(shift))) * np.uint64(multiplier)
+    return np.asarray((state >> np.uint64(11)) / 2**53)
+
+
 def centred(values: Floats, cell: Ints) -> Floats:
     """`values` less the mean of their cell. A missing value becomes 0."""
     known, cells = ~np.isnan(values), int(cell.max()) + 1

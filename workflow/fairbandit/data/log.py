@@ -48,7 +48,9 @@ def read_log(study: StudySpec, origins: Mapping[str, Origin]) -> LoggedData:
     source = file_of(study.tables["log"], origins)
     assert source is not None
     where, spec = name_of(source), study.reward
-    sieve = RowFilter(source, study.tables["log"], log_columns(study), study.attributes)
+    sieve = RowFilter(
+        source, study.tables["log"], log_columns(study), study.attributes, samples=True
+    )
     _drop_empty_rows(sieve, study)
     sieve.apply_study()
     if study.propensity:
@@ -142,6 +144,7 @@ def _assembled(study: StudySpec, rows: Binned, success: str | None) -> LoggedDat
         cap=cap,
         capped=capped,
         is_counted=study.count is not None,
+        unlisted=table.unlisted,
     )
 
 

@@ -16,7 +16,7 @@ from fairbandit.data.binning import MISSING, Binning
 from fairbandit.data.counts import Counts, count_combinations
 from fairbandit.data.features import Covariate
 from fairbandit.data.rows import DroppedRows
-from fairbandit.io.table import Column, Numbers, Places, Wanted, narrow
+from fairbandit.io.table import Column, Numbers, Places, UnlistedSample, Wanted, narrow
 
 # A verdict of fair need not cover a combination of groups with fewer rows than this. A convention:
 # at 100 rows, a rate is known to no better than ±10 points.
@@ -89,6 +89,7 @@ class LoggedData:
     is_counted: bool = False  # Whether the source's rows were repeated by a column of counts.
     source_row: Ints | None = None  # (rows,) where each row was before it was shuffled
     copies: int = 1  # How often the whole log is repeated, as far as shuffling it showed.
+    unlisted: UnlistedSample | None = None  # Its rows are numbered as before any shuffling.
 
     def __len__(self) -> int:
         return len(self.reward)

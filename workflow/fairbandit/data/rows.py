@@ -12,13 +12,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fairbandit.arrays import Bools, Floats, Ints
+from fairbandit.arrays import Bools, Floats, Ints, scrambled
 from fairbandit.config.formula import Coded, Formula
 from fairbandit.config.parts import Feature, TableSpec
 from fairbandit.config.spec import explained
 from fairbandit.data.binning import MISSING, Binning, binned, labelled_variable, wanted
 from fairbandit.data.counts import Counts, count_combinations
 from fairbandit.errors import FairbanditError, listing
+from fairbandit.io.formats.unlisted import MOST_ROWS
 from fairbandit.io.locations import Location, name_of
 from fairbandit.io.read import read_table
 from fairbandit.io.table import (
@@ -31,7 +32,10 @@ from fairbandit.io.table import (
     Layout,
     Numbers,
     RawTable,
+    UnlistedSample,
     Wanted,
+    are_dates,
+    are_epochs,
 )
 
 log = logging.getLogger("fairbandit")
@@ -76,7 +80,8 @@ class RowFilter:
     """Reads the wanted columns of a source, and drops rows from them one cause at a time.
 
     Call `require`, `drop` and `apply_study` to drop rows, and then `binned` for those that are
-    left. What each group of a `sensitive` attribute loses is counted on the way.
+    left. What each group of a `sensitive` attribute loses is counted on the way. With
+    `samples`, the table also gets a sample of the columns that were not asked for.
     """
 
     def __init__(
@@ -85,10 +90,15 @@ class RowFilter:
         spec: TableSpec,
         columns: Mapping[str, Wanted],
         sensitive: Collection[str] = (),
+        *,
+        samples: bool = False,
     ) -> None:
         self._source, self._spec, self._sensitive = source, spec, sensitive
         self._keys, self._asked = list(columns), {**columns, **_filters(spec)}
-        self.table = read_table(source, self._asked, layout_of(spec), tallied=sensitive)
+        listed = [*columns, _ID] if samples else None
+        self.table = read_table(
+            source, self._asked, layout_of(spec), tallied=sensitive, listed=listed
+        )
         log.info(f"{name_of(source, short=True)}: {self.table.form}.")
         self.usable = np.ones(self.table.rows, bool)
         self._counts, self._dropped = dict(self.table.dropped), list[DroppedByCause]()
@@ -157,7 +167,24 @@ class RowFilter:
             rows = np.repeat(np.flatnonzero(usable), 1 if repeats is None else repeats)
         columns = {key: table.columns.pop(key).take(rows) for key in self._keys}
         places = table.places if isinstance(rows, slice) else table.places.take(rows)
-        return replace(table, columns=columns, places=places, dropped=self._counts)
+        unlisted = table.unlisted
+        if unlisted and not isinstance(rows, slice):
+            # A sample of counts is no sample of users, since each brings many that are alike.
+            is_fair = repeats is None or unlisted.share == 1
+            unlisted = _sample_of(unlisted, rows) if is_fair else None
+        return replace(
+            table, columns=columns, places=places, dropped=self._counts, unlisted=unlisted
+        )
+
+
+def _sample_of(sample: UnlistedSample, kept: Ints) -> UnlistedSample:
+    """The sample for the rows that are `kept`, which are in order and may repeat."""
+    rows = np.flatnonzero(np.isin(kept, sample.rows))
+    share = min(1.0, 2 * MOST_ROWS / max(1, len(rows)))
+    rows = rows[scrambled(rows) < share]
+    at = np.searchsorted(sample.rows, kept[rows])
+    columns = tuple(replace(column, values=column.values[at]) for column in sample.columns)
+    return replace(sample, rows=rows, columns=columns, share=sample.share * share)
 
 
 def count_table(
@@ -338,16 +365,45 @@ def _causes(losses: Sequence[DroppedRows]) -> str:
 
 _SAMPLE = 50_000  # Rows that are enough to tell.
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid))$|[a-z](Id|ID)$")
-_DATE = re.compile(r"\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{2,4}\b|\d\d?:\d\d:\d\d")
-_EPOCH = (9e8, 2.2e9)  # Seconds since 1970, from 1998 to 2039.
+_TIME_NAME = re.compile(
+    r"((send|sent|campaign|event|log|test|calendar) )?"
+    r"(day|week|month|quarter|year|hour|weekday|dow|dt|ds|ts|time|period|wave|phase)"
+    r"( (of (the )?(week|month|year|day)|number|no|index|id))?|(.* )?(date|datetime|timestamp)"
+)
+_ROWS_A_TIME = 20  # With fewer rows for each, times are too many to compare the arms within them.
+
+
+def words_of(name: str) -> str:
+    """A column's name as words in lower case, such as `send date` for `sendDate` or `SEND_DATE`."""
+    return re.sub(r"[\W_]+", " ", re.sub("(?<=[a-z])(?=[A-Z])", " ", name)).lower().strip()
+
+
+def is_named_as_id(name: str) -> bool:
+    """Whether a column's name is like `user_id` or `userId`."""
+    return bool(_ID_NAME.search(name))
+
+
+def is_named_as_time(name: str) -> bool:
+    """Whether a column's name says when a row was logged, as `day` does and `days_active` not."""
+    return bool(_TIME_NAME.fullmatch(words_of(name)))
+
+
+def holds_times(column: Column) -> bool:
+    """Whether a column's cells look like dates or times."""
+    if isinstance(column, Labels):
+        return are_dates(column.labels[:FEW])
+    return not column.missing.all() and are_epochs(column.values[~column.missing])
 
 
 def identifier_caution(name: str, column: Column, *, is_arm: bool) -> str | None:
-    """A sentence if `column` tells rows apart and describes nobody. Items do have ids."""
+    """A sentence if `column` tells rows apart and describes nobody. Items do have ids.
+
+    A date is no such column: where the arms' shares changed over time, it must be listed.
+    """
     if isinstance(column, Labels):
         count, rows = len(column.labels), int(np.count_nonzero(~column.missing))
-        is_time = count > FEW and all(map(_DATE.match, column.labels[:FEW]))
         is_id = count > max(FEW, rows / 2)
+        is_too_fine = count > max(FEW, rows / _ROWS_A_TIME)
         could_be_id = count > MOST_CODES
     else:
         values = column.values[:: len(column.values) // _SAMPLE + 1]
@@ -355,26 +411,21 @@ def identifier_caution(name: str, column: Column, *, is_arm: bool) -> str | None
         seen = np.unique(values)
         if len(seen) <= FEW:
             return None
-        is_time, is_whole = _are_times(seen), bool((seen == seen.round()).all())
+        is_whole, is_too_fine = bool((seen == seen.round()).all()), len(seen) > len(values) / 2
         # Serial numbers leave few gaps, and other ids are longer than any amount.
         is_serial = seen[-1] - seen[0] < 2 * len(column.values)
         is_id = is_whole and len(seen) > 0.9 * len(values) and (is_serial or seen[0] >= 1e7)
         could_be_id = is_whole and len(seen) > MOST_CODES
-    if is_time and (is_id or not is_arm):
+    if holds_times(column):
+        if not (is_id if is_arm else is_too_fine):
+            return None
         return (
-            f"{name!r} looks like a date or a time, which describes no user and no arm. Leave it "
-            "out of the features, or add a column with its weekday or hour and list that."
+            f"{name!r} looks like a date or a time, and few rows share a value of it. To allow for "
+            "changes over time, add a column with its day, week or hour, and list that instead."
         )
-    if is_id or (could_be_id and not is_arm and _ID_NAME.search(name)):
+    if is_id or (could_be_id and not is_arm and is_named_as_id(name)):
         return (
             f"{name!r} looks like an id, which describes no user and no arm. Leave it out of the "
             "features. If a log's rows with the same id belong together, name it as `cluster`."
         )
     return None
-
-
-def _are_times(seen: Floats) -> bool:
-    """In seconds, milliseconds, microseconds or nanoseconds."""
-    return any(
-        _EPOCH[0] < seen[0] / unit < seen[-1] / unit < _EPOCH[1] for unit in 1e3 ** np.r_[:4]
-    )

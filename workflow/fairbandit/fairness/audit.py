@@ -12,13 +12,14 @@ import numpy as np
 
 from fairbandit.arrays import Floats, Ints, ratio
 from fairbandit.config.schema import CriterionName
-from fairbandit.estimation.aipw import GroupMeans
+from fairbandit.estimation.aipw import AIPW, GroupMeans
 from fairbandit.estimation.intervals import ALPHA
 from fairbandit.estimation.nuisances import UserModels
 from fairbandit.fairness.decomposition import decompose
 from fairbandit.fairness.fitted import FittedLog
 from fairbandit.fairness.gaps import GroupGaps, first_group, point
 from fairbandit.fairness.result import (
+    Alternative,
     Assumptions,
     AuditResult,
     Gap,
@@ -33,6 +34,7 @@ from fairbandit.fairness.result import (
 from fairbandit.fairness.robustness import robustness, sensitivity
 from fairbandit.fairness.strata import StrataGaps, effects_of, strata_gaps
 from fairbandit.fairness.subgroups import worst_subgroups
+from fairbandit.fairness.suspects import without
 from fairbandit.fairness.verdict import (
     CANNOT_TELL,
     FAIR,
@@ -108,12 +110,7 @@ class Auditor:
     def verdicts(self) -> AuditResult:
         """The gaps, the subgroups and the verdicts."""
         fitted, question, name = self._fitted, self._question, self._fitted.criterion.name
-        names: list[CriterionName] = ["outcome"]
-        names += ["uplift"] * (fitted.criterion.control is not None)
-        names += ["allocation"] * (
-            name == "allocation" or (name == "uplift" and bool(question.min_ratio))
-        )
-        compared = {each: self._compare(each) for each in names}
+        compared = self._comparisons()
         gaps = tuple(row for each in compared.values() for of in each for row in of.gap_rows())
         precision = np.concatenate([each.precision() for each in compared[name]], axis=1)
         reference, (space, profile) = reference_effect(fitted), fitted.profiles()
@@ -155,7 +152,7 @@ class Auditor:
 
     @cached_property
     def explained(self) -> AuditResult:
-        """The same, with the parts of the gap in outcome, and the verdict's sensitivity."""
+        """The same, with the parts of the gap in outcome, and what the verdict turns on."""
         result, attributes = self.with_allocation, range(len(self._data.sensitive))
         parts = (decompose(self._fitted, at, self._confidence, self._models) for at in attributes)
         taus = result.thresholds if result.has_own_thresholds else (0.0,)
@@ -163,7 +160,30 @@ class Auditor:
             result,
             explanation=tuple(part for each in parts for part in each),
             sensitivity=tuple(sensitivity(self._fitted, result.judged, tau) for tau in taus),
+            alternatives=tuple(self._without(names) for names in self._fitted.suspects()),
         )
+
+    def _without(self, names: tuple[str, ...]) -> Alternative:
+        fitted, held = self._fitted, [n for n in self._estimator.held_fixed if n not in names]
+        estimator = AIPW.fit(without(self._data, names), held, self._models)
+        other = Auditor(replace(fitted, estimator=estimator), self._question)
+        gaps = tuple(
+            g for each in other._comparisons().values() for of in each for g in of.gap_rows()
+        )
+        holds_reward, rows = set(names) <= set(fitted.diagnostics.holds_reward), len(estimator.data)
+        return Alternative(
+            names, holds_reward, rows, estimator.is_trusted, gaps, other._ratio_verdict(gaps)
+        )
+
+    def _comparisons(self) -> dict[CriterionName, list[GroupGaps]]:
+        """By each criterion that a verdict needs."""
+        name = self._fitted.criterion.name
+        names: list[CriterionName] = ["outcome"]
+        names += ["uplift"] * (self._fitted.criterion.control is not None)
+        names += ["allocation"] * (
+            name == "allocation" or (name == "uplift" and bool(self._question.min_ratio))
+        )
+        return {each: self._compare(each) for each in names}
 
     def _compare(self, name: CriterionName) -> list[GroupGaps]:
         criterion, groupings = replace(self._fitted.criterion, name=name), self._data.groupings

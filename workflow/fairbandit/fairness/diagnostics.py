@@ -9,6 +9,8 @@ from fairbandit.data.logged import LoggedData
 from fairbandit.estimation.aipw import AIPW
 from fairbandit.estimation.diagnostics import Contradiction, find_shortfall
 from fairbandit.estimation.independence import LEVEL, intraclass_correlation, label_test
+from fairbandit.fairness.suspects import could_follow_the_arm, reward_holders
+from fairbandit.fairness.unlisted import Omission, find_omissions
 
 # These say only when a warning is given, and no estimate rests on them.
 _MANY_ROWS, _DOMINANT = 200, 0.2  # One of so many normal rewards never has that share of variance.
@@ -73,6 +75,9 @@ class Diagnostics:
     without_counterpart: float  # The share of users with nobody like them in some other group.
     held_is_rough: bool
     tiny: tuple[tuple[dict[str, str], int], ...]  # Combinations of groups, with their rows.
+    holds_reward: tuple[str, ...]  # The features that give the reward away.
+    may_follow_arm: tuple[str, ...]  # Any others of `arm_depends_on` that an arm could change.
+    omissions: tuple[Omission, ...]
 
 
 def diagnose(estimator: AIPW, arm_depends_on: tuple[str, ...]) -> Diagnostics:
@@ -86,6 +91,7 @@ def diagnose(estimator: AIPW, arm_depends_on: tuple[str, ...]) -> Diagnostics:
         np.asarray(held.overlap.lacking.any(axis=1))[held.overlap.stratum].mean() if held else 0.0
     )
     is_logged = data.propensity is not None and estimator.is_trusted
+    holders = reward_holders(data)
     return Diagnostics(
         reward=data.roles.reward,
         attribute=first.name,
@@ -118,6 +124,9 @@ def diagnose(estimator: AIPW, arm_depends_on: tuple[str, ...]) -> Diagnostics:
             for each in data.groupings
             for at in np.flatnonzero(each.tiny)
         ),
+        may_follow_arm=could_follow_the_arm(data, [n for n in arm_depends_on if n not in holders]),
+        holds_reward=holders,
+        omissions=find_omissions(estimator),
     )
 
 

@@ -12,8 +12,10 @@ from fairbandit.estimation.nuisances import UserModels
 from fairbandit.fairness.criteria import Criterion
 from fairbandit.fairness.diagnostics import Diagnostics, diagnose
 from fairbandit.fairness.strata import Strata, find_strata, profiles_of
+from fairbandit.fairness.suspects import tied_to_the_arm
 
 _MOST_FOR_THE_ARM = 3  # Features that are in the graph only because the arm depends on them.
+_MOST_SUSPECTS = 3  # Features that are each left out in turn. This bounds the work.
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,20 @@ class FittedLog:
     def profiles(self) -> tuple[Space, Ints]:
         """The space of the graph and the simulation, and each row's profile in it."""
         return profiles_of(self.data, self.modelled)
+
+    def suspects(self) -> list[tuple[str, ...]]:
+        """Sets of features that may have been measured late, and on which a gap could depend.
+
+        A few are taken alone, and then all together, since one may stand in for another.
+        """
+        found = self.diagnostics
+        tied = tied_to_the_arm(self.data) if found.may_follow_arm or found.holds_reward else ()
+        names = [*dict.fromkeys((*found.holds_reward, *found.may_follow_arm, *tied))]
+        if self.estimator.arms == 1 or self.criterion.name == "allocation":
+            names = [name for name in names if name in self.estimator.held_fixed]
+        holders = tuple(name for name in names if name in found.holds_reward)
+        sets = [*((name,) for name in names[:_MOST_SUSPECTS]), holders, tuple(names)]
+        return [each for each in dict.fromkeys(sets) if each]
 
 
 def fit_log(

@@ -173,6 +173,18 @@ class Sensitivity:
 
 
 @dataclass(frozen=True)
+class Alternative:
+    """The gaps between groups, had the study not listed some `features` that may have come late."""
+
+    features: tuple[str, ...]
+    holds_reward: bool  # Whether they give the reward away. If not, they are tied to the arm.
+    rows: int  # Fewer than the log's, if that is long.
+    is_trusted: bool
+    gaps: tuple[Gap, ...]
+    ratio_verdict: str | None
+
+
+@dataclass(frozen=True)
 class ReferenceEffect:
     """What the default thresholds are shares of."""
 
@@ -204,7 +216,7 @@ class Assumptions:
 
 @dataclass(frozen=True)
 class AuditResult:
-    """All that is known of a log's fairness. The last two tables are filled in on request."""
+    """All that is known of a log's fairness. The last three tables are filled in on request."""
 
     space: Space
     rows: int
@@ -225,6 +237,7 @@ class AuditResult:
     verdicts: tuple[Verdict, ...]
     explanation: tuple[Part, ...] = ()
     sensitivity: tuple[Sensitivity, ...] = ()
+    alternatives: tuple[Alternative, ...] = ()
 
     @property
     def is_trusted(self) -> bool:

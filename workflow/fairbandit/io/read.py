@@ -39,13 +39,15 @@ def read_table(
     most_rows: float = math.inf,
     *,
     tallied: Collection[str] = (),
+    listed: Collection[str] | None = None,
 ) -> RawTable:
     """The `wanted` columns of a file, a folder, a glob, a list of these, or a DataFrame.
 
     With `most_rows`, reading stops soon after that many rows. The `tallied` columns are also
-    looked up in broken rows. What cannot be read with confidence is a `FairbanditError`.
+    looked up in broken rows. With the keys that are `listed`, all other columns are sampled. What
+    cannot be read with confidence is a `FairbanditError`.
     """
-    into = Collector(wanted, layout, most_rows, {key: Counter() for key in tallied})
+    into = Collector(wanted, layout, most_rows, {key: Counter() for key in tallied}, listed=listed)
     return _read(_location(source), into)
 
 
@@ -108,7 +110,8 @@ def _read(source: Location, into: Collector) -> RawTable:
     columns = {key: done[asked] for key, asked in into.wanted.items() if asked in done}
     form = f"{len(forms):,} files, the first: " * (len(forms) > 1) + forms[0]
     dropped = dict(into.dropped)
-    return RawTable(columns, places, dropped, form, into.cautions, into.broken, into.first_broken)
+    notes = into.cautions, into.broken, into.first_broken
+    return RawTable(columns, places, dropped, form, *notes, into.sampler.result())
 
 
 def _partition(path: Path) -> dict[str, str]:

@@ -1,8 +1,10 @@
 """What is asked of a data file, and what comes back."""
 
 import logging
+import re
 from bisect import bisect_right
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -13,6 +15,8 @@ from fairbandit.arrays import Bools, Floats, Ints
 FEW = 10  # Without a rule, a numeric column keeps up to this many values; more are cut.
 # Up to this many whole numbers may be codes that stand for groups, and not amounts.
 MOST_CODES = 64
+_DATE = re.compile(r"\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{2,4}\b|\d\d?:\d\d:\d\d")
+_EPOCH = (9e8, 2.2e9)  # Seconds since 1970, from 1998 to 2039.
 FOOTER = "a last row of totals"  # Or a note below the table; a cause for dropping a row.
 
 
@@ -107,6 +111,37 @@ class Labels:
 Column = Numbers | Labels
 
 
+def are_dates(labels: Sequence[str]) -> bool:
+    """Whether these texts are all written as dates or times."""
+    return bool(labels) and all(map(_DATE.match, labels))
+
+
+def are_epochs(values: Floats) -> bool:
+    """Whether these could all be recent times, in seconds, milli-, micro- or nanoseconds."""
+    low, high = values.min(), values.max()
+    return any(_EPOCH[0] < low / unit < high / unit < _EPOCH[1] for unit in 1e3 ** np.r_[:4])
+
+
+@dataclass(frozen=True)
+class UnlistedColumn:
+    """A sample of a column that was not asked for. Text is kept only as its rank."""
+
+    name: str
+    place: int  # Among the file's columns.
+    kind: Literal["numbers", "labels", "times"]
+    values: Floats  # NaN where missing.
+
+
+@dataclass(frozen=True)
+class UnlistedSample:
+    """The columns that were not asked for, in a bounded random sample of the rows."""
+
+    rows: Ints  # In order.
+    columns: tuple[UnlistedColumn, ...]
+    listed: dict[str, int]  # The place of each other column, by its key.
+    share: float  # Each row's chance of being in the sample.
+
+
 def narrow(codes: Any, count: int) -> Ints:
     """Codes from -1 to `count`, in the smallest type that holds them."""
     return np.asarray(codes).astype(np.min_scalar_type(-count - 1), copy=False)
@@ -166,6 +201,7 @@ class RawTable:
     cautions: Cautions = field(default_factory=Cautions)
     broken: dict[str, Counter[BrokenCell]] = field(default_factory=dict)  # For the `tallied` keys.
     first_broken: str = ""  # Where the first broken row is.
+    unlisted: UnlistedSample | None = None
 
     @property
     def rows(self) -> int:

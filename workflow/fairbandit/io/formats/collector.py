@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -25,6 +25,7 @@ from fairbandit.io.formats.cells import (
     to_floats,
     trim,
 )
+from fairbandit.io.formats.unlisted import Sampler
 from fairbandit.io.table import BrokenCell, Cautions, Layout, Wanted, narrow
 
 Fields = Sequence[str]
@@ -132,8 +133,11 @@ class Collector:
     broken: dict[str, Counter[BrokenCell]] = field(default_factory=dict)
     whole: bool = False  # Whether to keep every column too, as `tables` of text.
     keeps_types: bool = False  # Whether `tables` have a Parquet file's columns as they are stored.
+    # If set, all columns but those with these keys are offered to the `sampler`.
+    listed: Collection[str] | None = None
 
     def __post_init__(self) -> None:
+        self.sampler = Sampler(self.layout.missing)
         self.cautions, self.dropped, self.rows = Cautions(), Counter[str](), 0
         self.continental = False  # There are signs that a point may separate thousands.
         self.partition: dict[str, str] = {}  # The columns that the next file's folders give.
@@ -159,6 +163,9 @@ class Collector:
         self.interpreted = set(self._found.values()) - set(self._given)
         self.positions = sorted(range(len(names)) if self.whole else self.interpreted) or [0]
         self.found_as |= {self.wanted[key]: self.names[at] for key, at in self._found.items()}
+        if self.listed is not None:
+            listed = {key: at for key, at in self._found.items() if key in self.listed}
+            self.sampler.begin(self.names, listed, self._given)
 
     def add(self, lines: Ints, arrays: Mapping[int, Any], stored: Any = None) -> None:
         """Add a batch of rows: the number of each in its file, and their columns by position."""

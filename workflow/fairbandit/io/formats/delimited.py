@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, pairwise
 from typing import Any
@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow.csv import ConvertOptions, ParseOptions, ReadOptions, read_csv
 
+from fairbandit.arrays import Ints
 from fairbandit.errors import FairbanditError
 from fairbandit.io.formats.cells import PADDING, among, fold, from_strings, matching, select, trim
 from fairbandit.io.formats.collector import (
@@ -92,7 +93,7 @@ class _Body:
             return
         columns, odd, doubtful = self._parse(block)
         lines = self.line + np.arange(len(doubtful) + len(odd) + 1)  # And that of the next block.
-        keep = np.ones(len(lines) - 1, bool)
+        keep, texts = np.ones(len(lines) - 1, bool), list[str]()
         if odd or doubtful.any() or "\r" in block:
             texts = block.split("\n")
             if self.into.unit == "line":
@@ -106,6 +107,13 @@ class _Body:
             if keep[odd].any():
                 columns, odd, _ = self._parse("\n".join(texts))
         kept = {at: select(column, np.delete(keep, odd)) for at, column in columns.items()}
+
+        def sampled(rows: Ints, positions: Sequence[int]) -> dict[int, Any]:
+            every = texts or block.split("\n")
+            chosen = "".join(f"{every[at]}\n" for at in np.flatnonzero(keep)[rows].tolist())
+            return self._parse(chosen, positions)[0]
+
+        self.into.sampler.offer(self.into.rows, int(keep.sum()), sampled)
         self.into.add(lines[:-1][keep], kept)
         self.line = int(lines[-1])
 
@@ -130,7 +138,9 @@ class _Body:
             lines[at] = ""
         return "\n".join(lines)
 
-    def _parse(self, block: str) -> tuple[dict[int, Any], list[int], Any]:
+    def _parse(
+        self, block: str, asked: Sequence[int] = ()
+    ) -> tuple[dict[int, Any], list[int], Any]:
         """Columns of the usual rows; the offsets of the others; and which usual ones are unsure."""
         odd, names = list[int](), list(map(str, range(self.width)))
 
@@ -138,7 +148,7 @@ class _Body:
             odd.append(row.number - 1)
             return "skip"
 
-        positions = [at for at in self.into.positions if at < self.width]
+        positions = [at for at in asked or self.into.positions if at < self.width]
         types = dict.fromkeys(map(str, positions), pa.large_string())
         table = read_csv(
             pa.BufferReader(data := block.encode()),

@@ -5,8 +5,10 @@ Each type is turned into plain text or numbers, so that a table gives the same l
 
 import json
 import uuid
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from decimal import Decimal
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,9 +16,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet
 
+from fairbandit.arrays import Ints
 from fairbandit.errors import FairbanditError
 from fairbandit.io.formats.cells import STORED, Texts, from_strings, replace
 from fairbandit.io.formats.collector import Collector
+from fairbandit.io.formats.unlisted import LONGEST_CELL
 from fairbandit.io.formats.unpack import OpenFile, damaged
 
 _PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
@@ -41,7 +45,35 @@ def read_parquet(file: OpenFile, into: Collector) -> str:
                 break
     except (pa.ArrowException, OSError) as error:
         raise damaged(file.name, error) from None
+    with into.sampler.attempt():
+        _sample_parquet(parquet, into)
     return "Parquet"
+
+
+def _sample_parquet(parquet: Any, into: Collector) -> None:
+    """In a pass of its own, so that a fault in an unlisted column harms no other."""
+    schema, first, sizes = parquet.schema_arrow, into.files[-1][2], Counter[str]()
+    if into.sampler.positions and parquet.num_row_groups:
+        group = parquet.metadata.row_group(0)
+        for chunk in map(group.column, range(group.num_columns)):
+            sizes[chunk.path_in_schema] = chunk.total_uncompressed_size // max(1, group.num_rows)
+    fields = {at: schema.field(at) for at in into.sampler.positions}
+    # Lists, records and long texts are slow to read, and neither ids, counts nor dates.
+    fields = {at: x for at, x in fields.items() if sizes.get(x.name, np.inf) <= LONGEST_CELL}
+    if not fields:
+        into.sampler.offer(first, into.rows - first, lambda *_: {})
+        return
+
+    def cells(batch: Any, rows: Ints, _: Sequence[int]) -> dict[int, Any]:
+        chosen = batch.take(
+            pa.Array.from_buffers(pa.int64(), len(rows), [None, pa.py_buffer(rows)])
+        )
+        return {at: _plain_array(chosen[x.name], x, at, into) for at, x in fields.items()}
+
+    names = [field.name for field in fields.values()]
+    for batch in parquet.iter_batches(_CELLS // len(names), columns=names, use_threads=False):
+        into.sampler.offer(first, len(batch), partial(cells, batch))
+        first += len(batch)
 
 
 def read_frame(frame: Any, name: str, into: Collector) -> str:
@@ -50,11 +82,16 @@ def read_frame(frame: Any, name: str, into: Collector) -> str:
     if levels and not into.whole:
         frame = frame.reset_index(levels)
     into.begin(name, "row", list(map(str, frame.columns)))
-    arrays = {}
-    for at in into.positions[: frame.shape[1]]:
-        array = _array(frame.iloc[:, at])
-        arrays[at] = _plain_array(array, pa.field(str(frame.columns[at]), array.type), at, into)
-    into.add(np.arange(len(frame)), arrays)
+
+    def cells(rows: Ints | slice, positions: Sequence[int]) -> dict[int, Any]:
+        arrays = {at: _array(frame.iloc[rows, at]) for at in positions}
+        return {
+            at: _plain_array(array, pa.field(str(frame.columns[at]), array.type), at, into)
+            for at, array in arrays.items()
+        }
+
+    into.sampler.offer(into.rows, len(frame), cells)
+    into.add(np.arange(len(frame)), cells(slice(None), into.positions[: frame.shape[1]]))
     return "in memory"
 
 
@@ -159,14 +196,26 @@ def read_json_lines(texts: Iterator[str], file: str, into: Collector) -> str:
         if not names:
             names = list(dict.fromkeys(name for record in records for name in record))
             into.begin(file, "line", names or [""])
-        arrays = {
-            at: from_strings(_text(record.get(names[at]), at, into) for record in records)
-            for at in into.positions
-        }
-        into.add(np.array(numbers), arrays)
+        cells = partial(_cells, records, names, into)
+        into.sampler.offer(into.rows, len(records), cells)
+        into.add(np.array(numbers), cells(range(len(records)), into.positions))
         if into.rows >= into.most_rows:
             break
     return "JSON Lines"
+
+
+def _cells(
+    records: list[dict[str, Any]],
+    names: list[str],
+    into: Collector,
+    rows: Iterable[Any],
+    positions: Sequence[int],
+) -> dict[int, Texts]:
+    chosen = [records[row] for row in rows]
+    return {
+        at: from_strings(_text(record.get(names[at]), at, into) for record in chosen)
+        for at in positions
+    }
 
 
 def _records(texts: Iterator[str], file: str) -> Iterator[tuple[list[int], list[dict[str, Any]]]]:

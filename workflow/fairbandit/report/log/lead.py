@@ -27,10 +27,12 @@ from fairbandit.report.log.comparisons import (
     widest,
     worst_off,
 )
+from fairbandit.report.log.doubts import doubts_of
 from fairbandit.report.log.wording import Wording, joined, sentence
 from fairbandit.report.text import counted, percent
 
 MOST_SENTENCES = 5
+_MOST_DOUBTS = 2  # The warnings have them all.
 _NOTABLE = 0.1  # The part of a gap from which a cause of it is named.
 _TRIFLE = 0.95  # A ratio above which another criterion's gap is left to the table.
 _CRITERIA: tuple[CriterionName, ...] = ("allocation", "uplift", "outcome")
@@ -45,12 +47,14 @@ class Lead:
 
 def lead_of(words: Wording) -> Lead:
     """The lead of an answer whose result is explained."""
+    doubts = doubts_of(words.result, words)[:_MOST_DOUBTS]
     # In the order of reading, each with its rank when there are too many.
     ranked = [
         (0, _who(words)),
         (7, _why(words)),
         (4, _judged_gap(words)),
         (1, _verdict(words)),
+        (-1, "; also, ".join(doubt.lead for doubt in doubts)),
         (3, _subgroup(words)),
         (5, _disagreement(words)),
         (6, _small_groups(words)),
@@ -60,7 +64,7 @@ def lead_of(words: Wording) -> Lead:
     said = [(rank, sentence(text)) for rank, text in ranked if text]
     last = sorted(rank for rank, _ in said)[:MOST_SENTENCES][-1]
     return Lead(
-        _heading(words),
+        "; ".join([_heading(words), *(doubt.heading for doubt in doubts[:1])]),
         tuple(text for rank, text in said if rank <= last),
         tuple(text for rank, text in said if rank > last),
     )

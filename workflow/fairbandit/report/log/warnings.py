@@ -8,6 +8,7 @@ from fairbandit.data.logged import TINY
 from fairbandit.errors import listing
 from fairbandit.fairness.diagnostics import Diagnostics, HeavyRows, Imbalance
 from fairbandit.fairness.result import AuditResult
+from fairbandit.report.log.doubts import doubts_of, named, omission_warning
 
 _MOST_NAMED = 4
 _FEW_CLUSTERS = 20  # Below this, Student's t is over a twentieth wider than the normal law.
@@ -27,10 +28,17 @@ def all_warnings(result: AuditResult) -> list[str]:
 
 def warnings_on_rows(found: Diagnostics) -> list[str]:
     """The warnings that hold for any question that is asked of a log."""
-    return [*_on_propensities(found), *_on_rewards(found), *_on_overlap(found), *_on_rows(found)]
+    kinds = _on_columns, _on_propensities, _on_rewards, _on_overlap, _on_rows
+    return [warning for kind in kinds for warning in kind(found)]
 
 
 def warnings_on_thresholds(result: AuditResult) -> list[str]:
+    """The warnings that depend on the question. An explained result has the most."""
+    turning = [doubt.warning for doubt in doubts_of(result) if doubt.warning]
+    return [*turning, *_on_the_unit(result)]
+
+
+def _on_the_unit(result: AuditResult) -> list[str]:
     """A threshold that no gap can pass is fair by default. It was most likely meant in points."""
     is_share = result.assumptions.is_rate or result.criterion.name == "allocation"
     if not (result.has_own_thresholds and is_share and (tau := result.thresholds[-1]) >= 1):
@@ -39,6 +47,18 @@ def warnings_on_thresholds(result: AuditResult) -> list[str]:
         f"A threshold of {tau:g} is {100 * tau:g} percentage points, which nearly any gap is "
         f"within. For {tau:g} point{'s' * (tau != 1)}, write {tau / 100:g}."
     ]
+
+
+def _on_columns(found: Diagnostics) -> Iterator[str]:
+    yield from map(omission_warning, found.omissions)
+    if names := found.holds_reward:
+        gives, it = ("gives", "it") if len(names) == 1 else ("each give", "one")
+        yield (
+            f"{named(names)} {gives} the reward away: for many users or all, {it} tells what "
+            f"{found.reward} is. If {it} was measured with the reward or after it, leave it out of "
+            "the study, since holding it fixed hides a gap, and rules cannot go by it. If it was "
+            "known beforehand, it may stay."
+        )
 
 
 def _on_rewards(found: Diagnostics) -> Iterator[str]:
@@ -87,22 +107,39 @@ def _on_propensities(found: Diagnostics) -> Iterator[str]:
         yield (
             f"Weighted by their propensities, the rows with {describe(short.arm)} stand for only "
             f"{short.share:.0%} of {_users(short)}. It may have had next to no chance in many "
-            "rows, "
-            "so figures for it may be biased."
+            "rows, so figures for it may be biased. Check the propensity column, or use `log.keep` "
+            "to leave out the rows in which that arm was not on offer."
         )
     if found.heavy_rows:
         yield _heavy(found.heavy_rows, is_logged=found.has_propensities)
     if found.arm_depends_on:
-        text = (
-            "Arms were not assigned alike to everyone: the choice depended on "
-            f"{listing(found.arm_depends_on, 6)}."
+        yield " ".join(_on_assignment(found))
+
+
+def _on_assignment(found: Diagnostics) -> Iterator[str]:
+    yield (
+        "Arms were not assigned alike to everyone: who got which is tied to "
+        f"{listing(found.arm_depends_on, 6)}."
+    )
+    if found.has_propensities:
+        yield "The estimates allow for that with the logged propensities, which must be right."
+    elif found.arm_is_rough:
+        yield (
+            "With so many arms the estimates allow for that only roughly, so figures by arm may be "
+            "biased. Give the chance of each logged arm as `propensity`."
         )
-        if found.arm_is_rough:
-            text += (
-                " With so many arms that is allowed for only roughly, so figures by arm may be "
-                "biased. Give the chance of each logged arm as `propensity`."
-            )
-        yield text
+    else:
+        yield (
+            "The estimates allow for that by comparing like users, which assumes that the study "
+            "lists everything that swayed both the arm and the reward."
+        )
+    if names := found.may_follow_arm:
+        was, it = ("was", "it") if len(names) == 1 else ("were", "one")
+        yield (
+            f"They also assume that {named(names)} {was} known before the arm was chosen. If {it} "
+            "was measured afterwards, the verdict and the rules may be wrong: move it from `users` "
+            "to `mediators`."
+        )
 
 
 def _users(found: Imbalance) -> str:
@@ -123,7 +160,10 @@ def _heavy(found: HeavyRows, *, is_logged: bool) -> str:
     return (
         f"{'One row carries' if count == 1 else f'{count} rows carry'} {found.share:.0%} of the "
         f"weight of the {found.rows:,} with {describe(found.labels)}, through a tiny "
-        f"{'estimated ' * (not is_logged)}propensity: {places}. That widens the intervals."
+        f"{'estimated ' * (not is_logged)}propensity: {places}. A row whose arm was unlikely "
+        "stands in for many users, which widens the intervals."
+        + " Check that those propensities are right."
+        * is_logged
     )
 
 
@@ -133,25 +173,41 @@ def _on_overlap(found: Diagnostics) -> Iterator[str]:
         also = f", and {others:,} more arm{'s' * (others > 1)} also missed some" * bool(others)
         yield (
             f"For {share:.1%} of users, next to nobody like them got {describe(arm)}{also}. The "
-            "log cannot show what they would have got from it, so the intervals allow any reward."
+            "log cannot show what they would have got from it, so the intervals allow any reward "
+            "there, "
+            "and more rows of the same kind will not narrow them. Give that arm to some such "
+            "users, "
+            "or leave them out with `log.keep`."
         )
     if found.without_counterpart:
         yield (
             f"{found.without_counterpart:.1%} of users have next to nobody like them, in "
-            f"{listing(found.held_fixed)}, in some other group of {found.attribute}. The intervals "
-            "allow any reward there."
+            f"{listing(found.held_fixed)}, in some other group of {found.attribute}. The log "
+            "cannot show what they would get in that group, so the intervals allow any reward "
+            "there. "
+            "Hold fewer features fixed, or leave those users out with `log.keep`."
         )
     if found.held_is_rough:
-        yield f"With so many groups, {listing(found.held_fixed)} can be held fixed only roughly."
+        yield (
+            f"With so many groups, {listing(found.held_fixed)} can be held fixed only roughly, so "
+            "part of a gap may still be due to what is held fixed. Merge groups with `groups` or "
+            "`cuts`."
+        )
 
 
 def _on_rows(found: Diagnostics) -> Iterator[str]:
     if tiny := found.tiny:
         names = "; ".join(f"{describe(labels)} ({rows})" for labels, rows in tiny[:_MOST_NAMED])
         more = f"; and {len(tiny) - _MOST_NAMED:,} more, in gaps.csv" * (len(tiny) > _MOST_NAMED)
-        yield f"The log cannot vouch for the combinations with under {TINY} rows: {names}{more}."
+        yield (
+            f"The log cannot vouch for the combinations with under {TINY} rows: {names}{more}. A "
+            "verdict of fair does not cover them, though a clear gap there still counts as unfair."
+        )
     if found.clusters and found.clusters < _FEW_CLUSTERS:
-        yield f"The rows come from only {found.clusters} clusters, so the intervals are wide."
+        yield (
+            f"The rows come from only {found.clusters} clusters, so the intervals are wide. More "
+            "clusters would narrow them far more than more rows from the same ones."
+        )
     if found.copies > 1:
         yield (
             f"Every row occurs a multiple of {found.copies:,} times. If they are copies, the "

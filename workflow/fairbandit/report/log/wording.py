@@ -37,6 +37,12 @@ class Wording:
         is_rate = result.assumptions.is_rate
         return cls(result, words.users, words.reward, outcome, words.groups, names, is_rate)
 
+    @classmethod
+    def plain(cls, result: AuditResult) -> Self:
+        """In the log's own names, as warnings are."""
+        names, found = {name: name for name in result.space.variables}, result.diagnostics
+        return cls(result, "users", None, found.reward, {}, names, result.assumptions.is_rate)
+
     def by(self, criterion: CriterionName) -> Self:
         """The same words in a criterion's unit. An arm's share is a rate, whatever the reward."""
         return replace(self, is_rate=self.result.assumptions.is_rate or criterion == "allocation")

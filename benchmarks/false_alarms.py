@@ -57,7 +57,7 @@ def clean_log(seed: int, most_rows: int = 60_000) -> tuple[pd.DataFrame, dict[st
         "score": score.round(3),
         "children": rng.poisson(1.2, rows),
         "n": rng.integers(1, 6, rows),
-        "note": np.where(rng.random(rows) < 0.9, None, "call back"),
+        "note": np.where(rng.random(rows) < 0.9, "", "call back"),
         "offer": np.array(["none", "mail", "call", "text", "post"])[arm],
         "variant": np.array(list("VWXYZ"))[arm],
         "creative": arm * 10 + rng.integers(3, size=rows),
@@ -70,7 +70,7 @@ def clean_log(seed: int, most_rows: int = 60_000) -> tuple[pd.DataFrame, dict[st
         "satisfaction": (mood + 0.3 * sent + rng.normal(size=rows)).round(2),
         "y": reward,
         "spend": spend,
-        "paid_on": np.where(bought, time.strftime("%Y-%m-%d"), None),
+        "paid_on": np.where(bought, time.strftime("%Y-%m-%d"), ""),
     }
     users = ["group", *(["age", "score"] if pull.any() or rng.random() < 0.5 else [])]
     needed = {*users, "offer", "y"}

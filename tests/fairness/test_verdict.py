@@ -112,9 +112,8 @@ def test_withholding_the_good_arm_from_a_group_is_unfair_by_allocation(propensit
     gap = table("logged", study).set_index(["group", "other"]).loc["a", "c"]
     assert gap.gap_low < 0.08 < gap.gap_high
     assert gap.from_allocation == pytest.approx(0.08, abs=0.02)
-    assert study.warnings == [
-        "Arms were not assigned alike to everyone: the choice depended on 'g'."
-    ]
+    (warning,) = study.warnings
+    assert "who got which is tied to 'g'. The estimates allow for that" in warning
 
 
 @pytest.mark.parametrize("propensities", [False, True])

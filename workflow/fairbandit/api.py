@@ -36,7 +36,7 @@ from fairbandit.report.log.answer import Answer
 from fairbandit.report.log.brief import Brief
 from fairbandit.report.log.evaluation import evaluation_rows, evaluation_text, evaluation_warnings
 from fairbandit.report.log.short_report import check_destination, write_report
-from fairbandit.report.log.warnings import warn, warnings_on_rows, warnings_on_thresholds
+from fairbandit.report.log.warnings import warn, warnings_on_rows, warnings_on_verdict
 from fairbandit.report.overview import overview_html, subject_of
 from fairbandit.studies.audit import audit_rows
 from fairbandit.studies.decisions import Decisions
@@ -569,13 +569,13 @@ class Study:
 
     @property
     def _explained(self) -> AuditResult:
-        self._warn(warnings_on_thresholds(result := self._of_a_log.auditor.explained))
+        self._warn(warnings_on_verdict(result := self._of_a_log.auditor.explained))
         return result
 
     @property
     def _verdicts(self) -> AuditResult:
         result = self._of_a_log.auditor.verdicts
-        self._warn(warnings_on_thresholds(result))
+        self._warn(warnings_on_verdict(result))
         return result
 
     def _warn(self, sentences: list[str]) -> None:

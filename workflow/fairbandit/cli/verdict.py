@@ -124,11 +124,11 @@ def _logs(plan: "Plan", *, needs_standard: bool) -> list["StudySpec"]:
 def _brief(plan: "Plan", study: "StudySpec") -> "Brief":
     """The warnings on a log's data are logged before its answer is printed."""
     from fairbandit.report.log.brief import Brief
-    from fairbandit.report.log.warnings import warn, warnings_on_rows, warnings_on_thresholds
+    from fairbandit.report.log.warnings import warn, warnings_on_rows, warnings_on_verdict
     from fairbandit.studies.pipeline import Stages
 
     result = Stages(study, plan.config.sources_of(study)).auditor.explained
-    warn(warnings_on_rows(result.diagnostics) + warnings_on_thresholds(result))
+    warn(warnings_on_rows(result.diagnostics) + warnings_on_verdict(result))
     return Brief.of(study, result)
 
 

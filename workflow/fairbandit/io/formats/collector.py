@@ -25,7 +25,7 @@ from fairbandit.io.formats.cells import (
     to_floats,
     trim,
 )
-from fairbandit.io.formats.unlisted import Sampler
+from fairbandit.io.formats.unlisted import UnlistedSampler
 from fairbandit.io.table import BrokenCell, Cautions, Layout, Wanted, narrow
 
 Fields = Sequence[str]
@@ -137,7 +137,7 @@ class Collector:
     listed: Collection[str] | None = None
 
     def __post_init__(self) -> None:
-        self.sampler = Sampler(self.layout.missing)
+        self.sampler = UnlistedSampler(self.layout.missing)
         self.cautions, self.dropped, self.rows = Cautions(), Counter[str](), 0
         self.continental = False  # There are signs that a point may separate thousands.
         self.partition: dict[str, str] = {}  # The columns that the next file's folders give.

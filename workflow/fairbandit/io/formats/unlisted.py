@@ -35,7 +35,7 @@ _FLAGS = {"true", "false", "yes", "no", "y", "n", "t", "f"}
 Fetch = Callable[[Ints, Sequence[int]], Mapping[int, Any]]
 
 
-class Sampler:
+class UnlistedSampler:
     """A reader calls `begin` for each file, and `offer` for each batch of its rows."""
 
     def __init__(self, missing: Sequence[str] = ()) -> None:

@@ -47,7 +47,7 @@ class Brief:
     @property
     def tone(self) -> str:
         """The verdict that colours the heading. A fair one with a "but" gets no colour."""
-        is_qualified = self.verdict == FAIR and "," in self.heading
+        is_qualified = self.verdict == FAIR and any(mark in self.heading for mark in ",;")
         return "" if is_qualified else self.verdict or ""
 
     @property

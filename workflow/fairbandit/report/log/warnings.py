@@ -23,7 +23,7 @@ def warn(sentences: list[str]) -> None:
 def all_warnings(result: AuditResult) -> list[str]:
     """Those given while the file was read, those on its rows, and those on the question."""
     found = result.diagnostics
-    return [*found.on_reading, *warnings_on_rows(found), *warnings_on_thresholds(result)]
+    return [*found.on_reading, *warnings_on_rows(found), *warnings_on_verdict(result)]
 
 
 def warnings_on_rows(found: Diagnostics) -> list[str]:
@@ -32,7 +32,7 @@ def warnings_on_rows(found: Diagnostics) -> list[str]:
     return [warning for kind in kinds for warning in kind(found)]
 
 
-def warnings_on_thresholds(result: AuditResult) -> list[str]:
+def warnings_on_verdict(result: AuditResult) -> list[str]:
     """The warnings that depend on the question. An explained result has the most."""
     turning = [doubt.warning for doubt in doubts_of(result) if doubt.warning]
     return [*turning, *_on_the_unit(result)]

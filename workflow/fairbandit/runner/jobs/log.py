@@ -5,7 +5,7 @@ from fairbandit.fairness.fitted import FittedLog
 from fairbandit.io.archive import load_as, save
 from fairbandit.io.results import write_csv, write_parquet
 from fairbandit.report.log import result_rows
-from fairbandit.report.log.warnings import warn, warnings_on_rows, warnings_on_thresholds
+from fairbandit.report.log.warnings import warn, warnings_on_rows, warnings_on_verdict
 from fairbandit.runner.job import Job
 from fairbandit.studies.log import auditor_of, fit_study_log
 
@@ -20,7 +20,7 @@ def run_scores(job: Job) -> None:
 def run_verdict(job: Job) -> None:
     """Judge a log: its gaps, why they arise, its subgroups, and the verdict at each threshold."""
     result = auditor_of(job.study, load_as(job.input["scores"], FittedLog)).explained
-    warn(warnings_on_thresholds(result))
+    warn(warnings_on_verdict(result))
     files, rows = job.output, result_rows.verdict_rows(result)
     # With its decimal point, so that shares of 0 or 1 are not read back as whole numbers.
     write_csv(

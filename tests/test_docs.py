@@ -7,7 +7,9 @@ import pandas as pd
 import pytest
 
 import fairbandit
-from fairbandit.paths import WORKFLOW
+from fairbandit.paths import PACKAGE, WORKFLOW
+from fairbandit.runner.jobs import STEPS
+from test_layout import LAYERS
 
 PAGES = [WORKFLOW / "README.md", WORKFLOW / "config" / "README.md", *WORKFLOW.glob("docs/*.md")]
 
@@ -75,3 +77,37 @@ def test_the_regrets_beside_the_papers_claims_are_todays():
     for name, policy in names.items():
         (row,) = re.findall(rf"^\| {re.escape(name)} \|.* (\d+) \|$", page, re.MULTILINE)
         assert int(row) == round(trials[trials.policy == policy].regret.mean()), name
+
+
+ARCHITECTURE = (WORKFLOW / "docs" / "architecture.md").read_text(encoding="utf-8")
+
+
+def in_the_code(path):
+    return (WORKFLOW if re.match("Snakefile|rules/|resources/|tests/", path) else PACKAGE) / path
+
+
+def test_what_the_architecture_page_names_exists():
+    paths = re.findall(r"`([\w/]+(?:\.py|\.smk|/))`", ARCHITECTURE)
+    assert [path for path in paths if not in_the_code(path).exists()] == ["workflow/fairbandit/"]
+    names = re.findall(r"`(\w+)`\s+in\s+`([\w/]+\.py)`", ARCHITECTURE)
+    assert len(names) > 20
+    for name, path in names:
+        defined = rf"^((def|class) {name}\b|(\w+, )*{name}\b.* = )"
+        assert re.search(defined, in_the_code(path).read_text(encoding="utf-8"), re.MULTILINE), name
+
+
+def test_the_architecture_page_has_the_real_rules_and_layers():
+    ways, layers = ARCHITECTURE.split("## The layers")
+
+    def first_column(text):
+        return re.findall(r"`(\w+)", " ".join(re.findall(r"^\|([^|]*)", text, re.MULTILINE)))
+
+    assert {"scores", "simulate"} <= set(first_column(ways)) <= set().union(*STEPS.values())
+    assert [*first_column(layers), "__main__"] == LAYERS
+
+
+def test_the_glossary_defines_each_word_once():
+    page = (WORKFLOW / "docs" / "glossary.md").read_text(encoding="utf-8")
+    words = re.findall(r"^\*\*(.+?)\.\*\*", page, re.MULTILINE)
+    assert len(words) == len(set(words))
+    assert {"Guard", "Gap", "Cell", "Profile", "Twin", "Chances", "Beliefs"} <= set(words)

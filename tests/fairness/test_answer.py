@@ -60,17 +60,19 @@ def test_labels_that_say_nothing_are_named_with_their_column_unless_the_study_na
     frame = CALLS.assign(g=1 * (CALLS.g == "White"))
     assert "lower for users with g = 0 than for users with g = 1" in answer(frame).lead
     named = answer(frame, words={"groups": {1: "girls", 0: "boys"}})
-    assert named.lead.startswith("The rate of r is lower for boys than for girls: 6.0% against 10")
+    assert named.lead.startswith(
+        "The share with r = 1 is lower for boys than for girls: 6.0% against 10"
+    )
 
 
 def test_a_reversal_is_told_with_its_direction_and_what_it_holds_fixed():
     lead = answer(
         ADMISSIONS, confounders="dept", words={"groups": {"men": "men", "women": "women"}}
     ).lead
-    assert lead.startswith("The rate of r is lower for women than for men")
+    assert lead.startswith("The share with r = 1 is lower for women than for men")
     assert re.search(
-        r"reverses once dept is held fixed: the rate of r is 6.0 points \(.*\) higher for women "
-        "than for men with the same dept, averaged over women",
+        r"reverses once dept is held fixed: the share with r = 1 is 6.0 points \(.*\) "
+        "higher for women than for men with the same dept, averaged over women",
         lead,
     )
     assert re.search(

@@ -210,7 +210,7 @@ class Study:
         >>> keys = {"name": "hiring", "users": ["sex"], "sensitive": "sex", "reward": "hired"}
         >>> study = fairbandit.load_study(keys | {"log": log}, thresholds=[0.1])
         >>> study.answer().lead.partition(":")[0]
-        'The rate of hired is lower for users with sex = f than for users with sex = m'
+        'The share with hired = 1 is lower for users with sex = f than for users with sex = m'
         """
         return Answer(self._stages.spec, self._explained)
 

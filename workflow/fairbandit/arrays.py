@@ -90,8 +90,8 @@ def total(which: Ints, values: Floats | Ints | Bools, size: int) -> Floats:
 
 def ratio(top: Any, bottom: Any, empty: float = 0.0) -> Floats:
     """`top / bottom`, and `empty` where `bottom` is 0."""
-    top, bottom = np.broadcast_arrays(np.asarray(top, float), np.asarray(bottom, float))
-    result = np.full(top.shape, empty)
+    top, bottom = np.asarray(top, float), np.asarray(bottom, float)
+    result = np.full(np.broadcast(top, bottom).shape, empty, float)
     np.divide(top, bottom, out=result, where=bottom != 0)
     return result
 

@@ -40,7 +40,7 @@ class Mean:
         return replace(
             self,
             value=self.value * factor,
-            influence=self.influence * np.expand_dims(factor, -1),
+            influence=self.influence * np.asarray(factor)[..., None],
             row_variance=self.row_variance * size**2,
             below=size * np.where(is_negative, self.above, self.below),
             above=size * np.where(is_negative, self.below, self.above),
@@ -64,16 +64,13 @@ class Mean:
         """Several means as one. `join` gets each field of them all, with a last axis to spare."""
         found = {}
         for name in (field.name for field in fields(Mean)):
-            arrays = [getattr(mean, name) for mean in means]
-            arrays = arrays if name == "influence" else [np.expand_dims(a, -1) for a in arrays]
+            arrays = [np.asarray(getattr(mean, name)) for mean in means]
+            arrays = arrays if name == "influence" else [array[..., None] for array in arrays]
             # A mean without any error keeps a single 0 for all of its clusters.
             width = max(array.shape[-1] for array in arrays)
-            joined = join(
-                [
-                    np.broadcast_to(array, (*(shape or mean.value.shape), width))
-                    for array, mean in zip(arrays, means, strict=True)
-                ]
-            )
+            shapes = ((*(shape or mean.value.shape), width) for mean in means)
+            pairs = zip(arrays, shapes, strict=True)
+            joined = join([a if a.shape == full else np.broadcast_to(a, full) for a, full in pairs])
             found[name] = joined if name == "influence" else joined[..., 0]
         return Mean(**found)
 

@@ -40,6 +40,11 @@ def widest(gaps: Iterable[Gap]) -> Gap:
     return max(ordered, key=lambda gap: round(gap.greatest_size / scale, 9))
 
 
+def featured(gaps: list[Gap]) -> Gap:
+    """The clearest gap or, if none is shown, the one that could be largest."""
+    return found if (found := clearest(gaps)).least_size > 0 else widest(gaps)
+
+
 def leading_gap(result: AuditResult) -> Gap:
     """The raw gap in outcome that an answer opens with: the clearest by a single attribute."""
     gaps = [gap for gap in result.raw_gaps if len(result.groups[gap.group].attributes) == 1]
@@ -48,14 +53,32 @@ def leading_gap(result: AuditResult) -> Gap:
 
 def disparity(result: AuditResult, criterion: CriterionName) -> Gap | None:
     """The clearest gap of the campaign as it was run, by one criterion, if the log has that."""
-    return clearest(gaps) if (gaps := offered(result, result.disparities(criterion))) else None
+    return featured(gaps) if (gaps := offered(result, result.disparities(criterion))) else None
 
 
 def offered(result: AuditResult, gaps: Iterable[Gap]) -> list[Gap]:
-    """The main gaps, without that in who got the control if the one other arm says the same."""
+    """The main gaps, without those that only repeat another.
+
+    One is the gap in who got the control, if there is only one other arm. The others are the gaps
+    of those who get more, where the gap back has the same verdict at every threshold.
+    """
     control = result.criterion.control if len(result.space.arms) == 2 else None
-    gaps = main_gaps(result, gaps)
-    return [g for g in gaps if control is None or (g.criterion, g.arm) != ("allocation", control)]
+    by_key = {(g.criterion, g.arm, g.group, g.other): g for g in main_gaps(result, gaps)}
+    taus = (0.0, *result.thresholds) if result.has_own_thresholds else (0.0,)
+
+    def repeats(gap: Gap) -> bool:
+        if control is not None and (gap.criterion, gap.arm) == ("allocation", control):
+            return True
+        back = by_key.get((gap.criterion, gap.arm, gap.other, gap.group))
+        if back is None or not gap.value < 0 < back.value:
+            return False
+        return all(
+            (gap.least_size > tau, gap.least_tau > tau)
+            == (back.least_size > tau, back.least_tau > tau)
+            for tau in taus
+        )
+
+    return [gap for gap in by_key.values() if not repeats(gap)]
 
 
 def counterpart(result: AuditResult, gap: Gap, criterion: CriterionName, arm: int | None) -> Gap:

@@ -16,6 +16,7 @@ from fairbandit.report.log.comparisons import (
     compared,
     counterpart,
     disparity,
+    held_fixed,
     is_main,
     leading_gap,
     offered,
@@ -104,6 +105,8 @@ def _heading(words: Wording) -> str:
     if gap.least_size > 0 and _effect_on_outcome(result, gap) == "narrows":
         return f"{text}, though that narrows the gap in outcome"
     others = [each.criterion for each in _unequal_by_others(result)]
+    if others and verdict is None:
+        return f"{text}, but the groups differ in {joined(others)}"
     return f"{text}, but unequal in {joined(others)}" if others else text
 
 
@@ -163,6 +166,8 @@ def _why(words: Wording) -> str | None:
             lead = f"the gap reverses {once}"
         elif gap.value < (1 - _NOTABLE) * raw.value:
             lead = f"{1 - gap.value / raw.value:.0%} of that gap goes {once}, and the rest remains"
+        elif result.criterion.name != "outcome" and gap.value < (1 + _NOTABLE) * raw.value:
+            return f"differences in {words.features(names)} account for next to none of that"
         else:
             lead = f"the gap remains {once}"
         back = counterpart(result, replace(gap, group=gap.other, other=gap.group), "outcome", None)
@@ -259,6 +264,11 @@ def _judged_gap(words: Wording) -> str | None:
         if effect == "narrows":
             behind = words.group(gap.group if before.value > 0 else gap.other)
             text += f": it helps {behind}, who are behind, and equal uplift would widen that gap"
+        elif effect == "reverses":
+            text += (
+                f": without it, {words.group(gap.other if before.value > 0 else gap.group)} would "
+                "be ahead"
+            )
     return text
 
 
@@ -291,24 +301,26 @@ def _verdict(words: Wording) -> str:
         by += f" with {words.features(held) if len(held) < 3 else 'those features'} held fixed"
     ratio = [text] if (text := _ratio_verdict(words)) else []
     if not result.has_own_thresholds:
+        if ratio:
+            return ratio[0]
         is_shown = _deciding(result).least_size > 0
         text = f"{'a' if is_shown else 'no'} gap{by} is shown, {'and' if is_shown else 'but'} "
         text += _could_be(words, gaps or result.judged)
         advice = "for a verdict, set `thresholds` to the largest gap that you would accept"
-        return "; ".join([*ratio, text] if ratio else [text, advice])
+        return f"{text}; {advice}"
     taus: dict[str, list[float]] = {UNFAIR: [], CANNOT_TELL: [], FAIR: []}
     for tau in result.thresholds:
         taus[verdict_of(result, gaps, tau)].append(tau)
     clauses = []
     if taus[UNFAIR]:
-        clauses.append(f"is unfair at a threshold of {words.thresholds(taus[UNFAIR])}")
+        clauses.append(f"is unfair at {words.at_thresholds(taus[UNFAIR])}")
     if taus[CANNOT_TELL]:
         clauses.append(
-            f"may or may not be within a threshold of {words.thresholds(taus[CANNOT_TELL])}: the "
+            f"may or may not be within {words.at_thresholds(taus[CANNOT_TELL])}: the "
             f"data cannot tell, since {_could_be(words, gaps)}"
         )
     if taus[FAIR]:
-        clauses.append(f"is fair on average at a threshold of {words.thresholds(taus[FAIR])}")
+        clauses.append(f"is fair on average at {words.at_thresholds(taus[FAIR])}")
         if _deciding(result).greatest_size > taus[FAIR][0]:
             clauses[-1] += (
                 " (that takes a one-sided test at 95%, so a two-sided interval can reach a little "
@@ -323,7 +335,7 @@ def _could_be(words: Wording, gaps: list[Gap]) -> str:
     gap, said = widest(gaps), _deciding(words.result)
     which = "it"
     if (gap.group, gap.other, gap.arm) != (said.group, said.other, said.arm):
-        which = f"the gap{under(words, gap)}"
+        which = f"the gap{f' in {gap.criterion}' * bool(under(words, gap))}{under(words, gap)}"
         if {gap.group, gap.other} != {said.group, said.other}:
             which += f" between {words.group(gap.group)} and {words.group(gap.other)}"
         elif words.result.assumptions.held_fixed and gap.group != said.group:
@@ -346,16 +358,17 @@ def _could_be(words: Wording, gaps: list[Gap]) -> str:
 
 def _ratio_verdict(words: Wording) -> str | None:
     result, verdict = words.result, words.result.verdicts[0].ratio_verdict
-    if verdict is None:
+    if verdict is None or (least := result.min_ratio) is None:
         return None
     gaps = [g for g in result.disparities() if result.criterion.has_ratio(g.criterion, g.arm)]
     if verdict == UNFAIR:
-        gap = min(gaps, key=lambda gap: (round(gap.greatest_ratio, 9), gap.value < 0))
+        failed = [gap for gap in gaps if gap.greatest_ratio < least]
+        gap = min(failed, key=lambda gap: (gap.value < 0, gap.greatest_ratio))
     else:
         covered = [
             g for g in gaps if not any(result.groups[at].is_tiny for at in (g.group, g.other))
         ]
-        gap = min(covered, key=lambda gap: (round(gap.least_ratio, 9), gap.value < 0))
+        gap = min(covered, key=lambda g: (g.least_ratio >= least, g.value < 0, g.least_ratio))
     less, more = (gap.other, gap.group) if gap.value < 0 else (gap.group, gap.other)
     what = (
         words.measure if gap.criterion == "outcome" else f"the share who got {words.arm(gap.arm)}"
@@ -364,11 +377,12 @@ def _ratio_verdict(words: Wording) -> str | None:
     said = (
         "the data cannot tell whether it is fair" if verdict == CANNOT_TELL else f"it is {verdict}"
     )
-    text = f"by the minimum ratio of {result.min_ratio:g}, {said}: "
+    text = f"by the minimum ratio of {least:g}, {said}: "
     if (shown := ratio_text(ratio)) == "–":
         return f"{text}{what} is not shown to be above 0 in every group, which a ratio needs"
     text += f"{what} for {words.group(less)} is {shown} times that for {words.group(more)}"
-    if verdict == FAIR and ratio.low < (result.min_ratio or 0):
+    text += held_fixed(words, gap)
+    if verdict == FAIR and ratio.low < least:
         text += ", and a one-sided test at 95% puts it above that minimum"
     return text
 

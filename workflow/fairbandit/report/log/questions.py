@@ -23,6 +23,7 @@ from fairbandit.report.log.lead import cause_of, parts_of
 from fairbandit.report.log.wording import Wording, joined, sentence
 from fairbandit.report.text import counted, number, percent
 
+_TRIFLE = 0.1  # A cause that is less than this beside the direct part is left to the table.
 _FEW = 30  # Rows of one group with one arm.
 
 
@@ -60,7 +61,7 @@ def assumptions(words: Wording) -> str:
     rows = f"the {found.clusters:,} clusters" if found.clusters else f"the {result.rows:,} rows"
     attributes = joined(dict.fromkeys(words.names[n] for g in result.groups for n in g.attributes))
     said.append(f"{rows} are independent of each other, and the world did not change over the log")
-    said.append(f"no unlisted cause acts on both {attributes} and {words.outcome}")
+    said.append(f"nothing unlisted affects both {attributes} and the outcome")
     if assumed.confounders:
         said.append(
             f"{words.features(assumed.confounders)} came before the group, as the study says"
@@ -99,19 +100,26 @@ def _why(words: Wording) -> str | None:
     if any(math.isnan(part.value) for part in blocks):
         return "The gap cannot be split, since the groups have no users who are alike."
     *causes, direct = blocks
-    if max(part.least_size for part in causes) <= 0:
+    notable = [p for p in causes if p.least_size > 0 and abs(p.value) > _TRIFLE * abs(direct.value)]
+    if not notable:
         return None
     rest = words.estimate(direct)
     if causes[-1].part in ("confounders", "allowed"):  # The lead has given it, with its interval.
         rest = words.size(direct.value)
-    clauses = [f"{cause_of(words, part, parts)} for {words.estimate(part)}" for part in causes]
+    clauses = [f"{cause_of(words, part, parts)} for {words.estimate(part)}" for part in notable]
+    if len(notable) < len(causes):
+        others = sum(part.value for part in causes if part not in notable)
+        clauses.append(
+            "all else that the study lists accounts for "
+            f"{words.bare(others)}{' points' * words.is_rate}"
+        )
     text = (
         f"Of the {words.size(raw.value)} by which {words.group(raw.group)} are behind "
         f"{words.group(raw.other)}, {'; '.join(clauses)}. The rest, {rest}, is "
         f"the gap between {words.people} who are alike in all of these, averaged over "
         f"{words.group(raw.group)}."
     )
-    if any(part.high < 0 for part in blocks):
+    if any(part.high < 0 for part in (*notable, direct)):
         text += f" A negative part favours {words.group(raw.group)}."
     return text
 
@@ -213,13 +221,13 @@ def _subgroups(words: Wording) -> str | None:
         return f"{text} Too many features matter for the log to rule one out."
     if not assumed.strata:
         return f"{text} A small subgroup could go unnoticed."
-    each = f"each {'combination of ' * (len(assumed.strata) > 1)}{words.features(assumed.strata)}"
+    each = (
+        f"each {'combination' if len(assumed.strata) > 1 else 'value'} of "
+        f"{words.features(assumed.strata)}"
+    )
     last = result.verdicts[-1]
     if not result.has_own_thresholds or last.share_certified == 0:
-        return (
-            f"{text} A gap within one {each.removeprefix('each ')} is harder to rule out, since it "
-            "rests on fewer rows."
-        )
+        return f"{text} That does not rule one out, since {each} has only some of the rows."
     within = f"the gap is shown to be within {words.thresholds([last.tau])}"
     if last.share_certified == 1:
         return f"{text} For {each}, {within}."
@@ -278,19 +286,19 @@ def _sensitivity(words: Wording) -> str | None:
     """Of the first verdict that is settled or, without thresholds, of a gap that is shown."""
     result = words.result
     for found in result.sensitivity if result.is_trusted else ():
+        which = f" in {found.gap.criterion}" * (len(result.space.arms) > 1) + under(
+            words, found.gap
+        )
         if result.has_own_thresholds:
             is_settled = result.at(found.tau).group_verdict != CANNOT_TELL
-            goal = (
-                f"move the gap{under(words, found.gap)} to the threshold of "
-                f"{words.thresholds([found.tau])}"
-            )
+            goal = f"move the gap{which} to the threshold of {words.thresholds([found.tau])}"
         else:
-            is_settled, goal = found.gap.least_size > 0, f"erase the gap{under(words, found.gap)}"
+            is_settled, goal = found.gap.least_size > 0, f"erase the gap{which}"
         if not is_settled or math.isnan(found.robustness_value):
             continue
-        outcome = "who got the arm" if found.gap.criterion == "allocation" else words.outcome
+        outcome = "who got the arm" if found.gap.criterion == "allocation" else "the outcome"
         is_by_arm = found.gap.criterion == "uplift" or (
-            under(words, found.gap) and outcome == words.outcome
+            under(words, found.gap) and found.gap.criterion == "outcome"
         )
         text = (
             f"To {goal}, an unmeasured confounder would have to explain "

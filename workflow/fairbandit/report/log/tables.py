@@ -42,10 +42,10 @@ def criteria_table(words: Wording) -> Table:
             rows.append((title, f"the study has no {needs}", "", "", ""))
             continue
         own = result.mean(name, gap.group, gap.arm).value
-        shown = {"outcome": unit.level, "uplift": unit.gain, "allocation": percent}[name]
+        shown = {"outcome": unit.level, "uplift": unit.gain, "allocation": _share}[name]
         cells = [
             f"{words.group(gap.group)}: {shown(own)}",
-            f"{'like ' * bool(result.assumptions.held_fixed)}{words.group(gap.other)}: "
+            f"{words.group(gap.other)}{', matched' * bool(result.assumptions.held_fixed)}: "
             f"{shown(own + gap.value)}",
         ]
         title += f", {words.arm(gap.arm)}" * (name == "allocation")
@@ -68,13 +68,19 @@ def criteria_table(words: Wording) -> Table:
         caption += " Allocation is the share who got an arm."
     if names := result.assumptions.held_fixed:
         caption += (
-            f" Like {words.people} are those of one group, weighted to match the other group in "
-            f"{words.features(names)}."
+            f" The matched group is weighted to have the same {words.features(names)} as the other."
         )
     if len(result.groups) > 2:
-        caption += " Each row has the two groups that differ most clearly."
+        caption += (
+            " Each row has the two groups that differ most clearly or, if none do, that could "
+            "differ most."
+        )
     header = "Criterion", "Lower", "Higher", "Difference", "Lower ÷ higher"
     return Table(caption, header, tuple(rows), 3)
+
+
+def _share(share: float) -> str:
+    return f"{share:.1%}" if share >= 0.001 else percent(share)
 
 
 def explanation_table(words: Wording) -> Table:

@@ -25,6 +25,7 @@ class Wording:
     people: str
     verb: str | None  # What they did or had, as in "were called back".
     outcome: str
+    measure: str  # What is averaged, as in "the share who were called back".
     groups: Mapping[str, str]  # What the study calls the groups of its first attribute.
     names: Mapping[str, str]  # What the study calls each feature.
     is_rate: bool
@@ -35,7 +36,16 @@ class Wording:
         outcome = reward.label or (f"{reward.name} = {success}" if success else reward.name)
         names = {name: feature.label or name for name, feature in study.features.items()}
         is_rate = result.assumptions.is_rate
-        return cls(result, words.users, words.reward, outcome, words.groups, names, is_rate)
+        if not is_rate:
+            measure = f"the mean of {outcome}"
+        elif reward.label:
+            measure = f"the rate of {outcome}"
+        else:
+            what = f"who {words.reward}" if words.reward else f"with {reward.name} = {success or 1}"
+            measure = f"the share {what}"
+        return cls(
+            result, words.users, words.reward, outcome, measure, words.groups, names, is_rate
+        )
 
     @classmethod
     def plain(cls, result: AuditResult) -> Self:
@@ -51,11 +61,6 @@ class Wording:
     def judged(self) -> Self:
         """The same words in the unit of the thresholds."""
         return self.by(self.result.criterion.name)
-
-    @property
-    def measure(self) -> str:
-        """Such as `the rate of bought`."""
-        return f"the {'rate' if self.result.assumptions.is_rate else 'mean'} of {self.outcome}"
 
     def group(self, group: int, grouping: int = 0) -> str:
         """`Rural users`, or `users with leg_black = 1` where the labels do not speak.
@@ -106,6 +111,11 @@ class Wording:
         """Thresholds, with every digit that the study gave them."""
         texts = [f"{value * (100 if self.judged.is_rate else 1):,.10g}" for value in values]
         return self.judged._in_units(joined(texts, "or"))
+
+    def at_thresholds(self, values: Sequence[float]) -> str:
+        """Such as `a threshold of 2 points`, or `thresholds of 2 and 5 points`."""
+        lead = "thresholds" if len(values) > 1 else "a threshold"
+        return f"{lead} of {self.thresholds(values).replace(' or ', ' and ')}"
 
     def ranged(self, value: float, low: float, high: float) -> str:
         """`3.2 points (2.0 to 4.4)`"""

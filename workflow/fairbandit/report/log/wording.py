@@ -50,8 +50,12 @@ class Wording:
     @classmethod
     def plain(cls, result: AuditResult) -> Self:
         """In the log's own names, as warnings are."""
-        names, found = {name: name for name in result.space.variables}, result.diagnostics
-        return cls(result, "users", None, found.reward, {}, names, result.assumptions.is_rate)
+        names, reward = {name: name for name in result.space.variables}, result.diagnostics.reward
+        is_rate, success = result.assumptions.is_rate, result.assumptions.success
+        measure = (
+            f"the share with {reward} = {success or 1}" if is_rate else f"the mean of {reward}"
+        )
+        return cls(result, "users", None, reward, measure, {}, names, is_rate)
 
     def by(self, criterion: CriterionName) -> Self:
         """The same words in a criterion's unit. An arm's share is a rate, whatever the reward."""

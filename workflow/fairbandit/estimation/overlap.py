@@ -39,6 +39,7 @@ _ENOUGH = 20  # Treated rows, from which their estimated weights can be trusted 
 # deficit, since one condition of several shows only as that, and then for ever emptier regions.
 _DEFICITS = (0.75, 0.5, 0.25, 0.05, _ABSENT)
 _BINS, _CONDITIONS, _STARTS, _MOST_REGIONS, _MOST_VALUES = 256, 3, 3, 12, 3 * 10**6
+_LEADING = 100 * _BINS  # Rows from which bins and lines are taken.
 
 Region = dict[int, Bools]  # For each axis that it names, the bins that are inside.
 
@@ -95,9 +96,11 @@ def find_overlap(
         for at, share in enumerate(shares):
             got, found = treatment[members] == at, np.full(len(members), share == 0)
             if axes and 0 < share < 1:
-                # A rule that is no box, such as a cut on a sum, shows in the model's propensity.
-                by_model = _ordered(estimated[:, at], rows)
-                scan = _Scan(data, rows, [*axes, by_model], got[: len(rows)])
+                # A rule that is no box, such as a cut on a sum, shows in a model's prediction.
+                indices = [estimated[:, at], *_linear_index(covariates, rows, got[: len(rows)])]
+                scan = _Scan(
+                    data, rows, axes, [_ordered(each, rows) for each in indices], got[: len(rows)]
+                )
                 for core, inside in scan.regions(members, np.log(scans / LEVEL), correlation):
                     fewest = _ENOUGH if logged is None else 1
                     found |= inside & (not _is_represented(got[core], own[core], fewest))
@@ -105,6 +108,24 @@ def find_overlap(
                 found |= _ruled_out(got, own, found, estimated.shape[1], scans)
             lacking[members, at] = found
     return Overlap.of(lacking)
+
+
+def _linear_index(covariates: Sequence[Covariate], rows: Ints, got: Bools) -> Iterator[Floats]:
+    """A least-squares line through the few numbers that are most clearly tied to the treatment."""
+    numbers, leading = [c.amounts for c in covariates if c.amounts is not None], slice(_LEADING)
+    if len(numbers) < 2:
+        return
+    x = np.array([each[rows[leading]] for each in numbers]).T
+    centre = np.nanmean(np.where(np.isnan(x).all(axis=0), 0, x), axis=0)
+    x, y = np.nan_to_num(x - centre), got[leading] - got[leading].mean()
+    scale = abs(x).max(axis=0)
+    x = ratio(x, scale)
+    errors = ratio(abs(y @ x), np.linalg.norm(x, axis=0) * y.std())
+    chosen = np.argsort(-errors, kind="stable")[:_CONDITIONS]
+    if len(chosen := chosen[errors[chosen] > normal_quantile(LEVEL)]) > 1:
+        slopes = np.linalg.lstsq(x[:, chosen], y)[0] / scale[chosen]
+        terms = (np.nan_to_num(numbers[at] - centre[at]) for at in chosen)
+        yield np.asarray(sum(slope * term for slope, term in zip(slopes, terms, strict=True)))
 
 
 def _is_represented(got: Bools, propensity: Floats, fewest: int) -> bool:
@@ -193,7 +214,7 @@ def _axes(covariate: Covariate, rows: Ints) -> Iterator[_Axis]:
 
 def _ordered(numbers: Floats | Matrix, rows: Ints) -> _Axis:
     sample = numbers[rows].astype(np.float64)
-    leading = sample[: 100 * _BINS]
+    leading = sample[:_LEADING]
     values = np.unique(leading[~np.isnan(leading)])
     is_rounded = len(values) > _BINS
     cuts = quantile_cuts(leading, np.arange(1, _BINS) / _BINS) if is_rounded else values[:-1]
@@ -208,12 +229,15 @@ def _log_likelihood_ratios(got: Bools, usual: float, part: float) -> Floats:
 class _Scan:
     """The search for one treatment's empty regions, among some rows of one block.
 
-    The last of the `axes` is the model's propensity.
+    `axes` are the features, and `models` are predictions of the treatment from them.
     """
 
-    def __init__(self, data: LoggedData, rows: Ints, axes: list[_Axis], got: Bools) -> None:
-        self.data, self.rows, self.axes, self.got = data, rows, axes, got
-        self.codes, self.is_left = [axis.searched for axis in axes], np.ones(len(rows), bool)
+    def __init__(
+        self, data: LoggedData, rows: Ints, axes: list[_Axis], models: list[_Axis], got: Bools
+    ) -> None:
+        self.data, self.rows, self.axes, self.got = data, rows, axes + models, got
+        self.features, self.models = range(len(axes)), range(len(axes), len(self.axes))
+        self.codes, self.is_left = [axis.searched for axis in self.axes], np.ones(len(rows), bool)
         self.usual = got.sum() / (len(got) + 1)
         self.scores = [_log_likelihood_ratios(got, self.usual, part) for part in _DEFICITS]
 
@@ -221,9 +245,8 @@ class _Scan:
         self, members: Ints, threshold: float, correlation: float
     ) -> Iterator[tuple[Ints, Bools]]:
         """For each region that counts: its searched rows, and the `members` in or next to it."""
-        by_model = len(self.axes) - 1
-        unlikely = {by_model: self._conditions(self._inside({}), self.scores[-2], [by_model])[0][1]}
-        is_unlikely = unlikely[by_model][self.codes[by_model]]
+        by_model, unlikely, _ = self._conditions(self._inside({}), self.scores[-2], self.models)[0]
+        is_unlikely = unlikely[self.codes[by_model]]
         for _ in range(_MOST_REGIONS):
             scored = [
                 (self._excess(region, cost + threshold, correlation), region)
@@ -233,9 +256,9 @@ class _Scan:
             if excess <= 0:
                 return
             found = self._members(self._loosened(region), members)
-            # A rule that is no box reaches past any box. If the model sees it, its outline counts.
+            # A rule that is no box reaches past any box. If a model sees it, its outline counts.
             if is_unlikely[self._inside(region)].mean() > 0.5:
-                found |= self._members(unlikely, members)
+                found |= self._members({by_model: unlikely}, members)
             yield self._inside(region), found
             self.is_left &= ~found[: len(self.rows)]
 
@@ -269,16 +292,16 @@ class _Scan:
         everyone, all_axes = self._inside({}), range(len(self.axes))
         for at, bins, cost in self._conditions(everyone, self.scores[-1], all_axes)[:_STARTS]:
             yield {at: bins}, cost
-        if len(self.axes) > 2:
-            for at, bins, _ in self._conditions(everyone, self.scores[0], all_axes[:-1])[:_STARTS]:
+        if len(self.features) > 1:
+            for at, bins, _ in self._conditions(everyone, self.scores[0], self.features)[:_STARTS]:
                 yield self._grown({at: bins})
 
     def _grown(self, region: Region) -> tuple[Region, float]:
         """For each deficit in turn, add a condition, and then choose every one afresh."""
         costs = {}
         for scores in self.scores[1:]:
-            if len(region) < min(_CONDITIONS, len(self.axes) - 1):
-                others = [at for at in range(len(self.axes) - 1) if at not in region]
+            if len(region) < min(_CONDITIONS, len(self.features)):
+                others = [at for at in self.features if at not in region]
                 at, bins, _ = self._conditions(self._inside(region), scores, others)[0]
                 region[at] = bins
             for at in list(region):

@@ -53,22 +53,22 @@ def leading_gap(result: AuditResult) -> Gap:
 
 def disparity(result: AuditResult, criterion: CriterionName) -> Gap | None:
     """The clearest gap of the campaign as it was run, by one criterion, if the log has that."""
-    return featured(gaps) if (gaps := offered(result, result.disparities(criterion))) else None
+    return featured(gaps) if (gaps := one_way(result, result.disparities(criterion))) else None
 
 
 def offered(result: AuditResult, gaps: Iterable[Gap]) -> list[Gap]:
-    """The main gaps, without those that only repeat another.
-
-    One is the gap in who got the control, if there is only one other arm. The others are the gaps
-    of those who get more, where the gap back has the same verdict at every threshold.
-    """
+    """The main gaps, without that in who got the control if the one other arm says the same."""
     control = result.criterion.control if len(result.space.arms) == 2 else None
-    by_key = {(g.criterion, g.arm, g.group, g.other): g for g in main_gaps(result, gaps)}
+    gaps = main_gaps(result, gaps)
+    return [g for g in gaps if control is None or (g.criterion, g.arm) != ("allocation", control)]
+
+
+def one_way(result: AuditResult, gaps: Iterable[Gap]) -> list[Gap]:
+    """The offered gaps of those who get less, and any gap back that has another verdict."""
+    by_key = {(g.criterion, g.arm, g.group, g.other): g for g in offered(result, gaps)}
     taus = (0.0, *result.thresholds) if result.has_own_thresholds else (0.0,)
 
     def repeats(gap: Gap) -> bool:
-        if control is not None and (gap.criterion, gap.arm) == ("allocation", control):
-            return True
         back = by_key.get((gap.criterion, gap.arm, gap.other, gap.group))
         if back is None or not gap.value < 0 < back.value:
             return False

@@ -20,6 +20,7 @@ from fairbandit.report.log.comparisons import (
     is_main,
     leading_gap,
     offered,
+    one_way,
     ratio_text,
     smaller_over_larger,
     stands_out,
@@ -118,7 +119,7 @@ def _main_groups_are_fair(result: AuditResult) -> bool:
 
 def _deciding(result: AuditResult) -> Gap:
     """The judged gap between main groups that the verdict turns on."""
-    gaps = offered(result, result.judged) or result.judged
+    gaps = one_way(result, result.judged) or result.judged
     found = clearest(gaps)
     taus = (0.0, *result.thresholds) if result.has_own_thresholds else (0.0,)
     if not (passed := [tau for tau in taus if found.least_size > tau]):
@@ -295,7 +296,7 @@ def _verdict(words: Wording) -> str:
     result = words.result
     if not result.is_trusted:
         return "there is no verdict, because the propensity column contradicts the log"
-    gaps, name = offered(result, result.judged), result.criterion.name
+    gaps, name = one_way(result, result.judged), result.criterion.name
     by = f" in {name}" * (len(result.space.arms) > 1)
     if held := result.assumptions.held_fixed:
         by += f" with {words.features(held) if len(held) < 3 else 'those features'} held fixed"

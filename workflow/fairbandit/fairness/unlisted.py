@@ -17,6 +17,7 @@ from fairbandit.arrays import Bools, Floats, Ints, centred, combined, ratio
 from fairbandit.data.rows import is_named_as_id, is_named_as_time, words_of
 from fairbandit.estimation.aipw import AIPW
 from fairbandit.estimation.independence import LEVEL
+from fairbandit.estimation.nuisances import SMALLEST
 from fairbandit.fairness.suspects import gives_away, levels_of
 from fairbandit.io.table import Numbers, UnlistedColumn
 
@@ -132,7 +133,7 @@ class _SampledRows:
         own = propensity.predict(self._data.arm)[self._rows]
         for column in self._columns:
             if self._is_propensity(column, arms):
-                gain = np.log(column.values / np.maximum(own, 1e-9))
+                gain = np.log(column.values / np.maximum(own, SMALLEST))
                 # True chances beat estimated ones by about half a unit for each fitted parameter.
                 slack = 10 * len(self._data.raw) * self._estimator.arms / len(self._data)
                 error = gain.std() / np.sqrt(len(gain))
@@ -172,7 +173,10 @@ class _SampledRows:
 
     def _is_propensity(self, column: UnlistedColumn, arms: Ints) -> bool:
         """Whether the rows of each arm, weighted by one over it, stand for all rows."""
-        if column.kind != "numbers" or not ((column.values > 0) & (column.values <= 1)).all():
+        if (
+            column.kind != "numbers"
+            or not ((column.values >= SMALLEST) & (column.values <= 1)).all()
+        ):
             return False
         weights = (self._arm == np.union1d(arms, self._arm[:1])[:, None]) / column.values
         error = weights.std(axis=1) / np.sqrt(len(self._arm))

@@ -8,7 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-PARTS = ("loop", "profile", "workflow", "scale", "data", "logs", "rules", "models")
+PARTS = ("loop", "profile", "workflow", "scale", "data", "logs", "calibration", "rules", "models")
 
 
 def main(parts: list[str]) -> None:

@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
+from scipy.special import ndtri
 
 from benchmarks import studies
+from benchmarks.calibration import study_of, trial
 from benchmarks.data import _AT_ONCE, _campaign, _labels, _write
-from benchmarks.measure import Rows, Usage, python, workflow
+from benchmarks.measure import Rows, Usage, cpu_seconds, python, workflow
 
 ROOT = Path(__file__).parents[1]
 HILLSTROM = ROOT.parent / "shared" / "data" / "swap" / "hillstrom.csv"
@@ -28,6 +30,14 @@ def run(folder: Path) -> Rows:
         yield label, str(_verdict(folder, study))
     else:
         yield label, "skipped: the file is not in ../shared/data"
+    yield from _beside_double_ml()
+    log = folder / "mixed.csv"
+    pyarrow.csv.write_csv(pa.table(_mixed(np.random.default_rng(0))).slice(0, 200_000), log)
+    users = ["region", *(f"{kind}{i}" for kind in "nc" for i in range(8))][:-1]
+    study = studies.write(
+        folder / "mixed.yaml", log=str(log), users=users, control="none", **_ROLES
+    )
+    yield "The same on 200,000 rows of 16 mixed features", str(_verdict(folder, study))
     for name, rows, make, users, what in (
         ("wide", 10**6, _wide, [f"u{i}" for i in range(_WIDE)], "40 columns that steer the arm"),
         ("long", 10**7, _campaign, ["member", "history", "channel"], "4 columns"),
@@ -46,6 +56,46 @@ def run(folder: Path) -> Rows:
         str(workflow(folder / "items", str(study))),
     )
     yield "100,000 rows of 100 columns, to the report", _widest(folder)
+
+
+def _beside_double_ml() -> Rows:
+    """One gap in uplift, as the difference of DoubleML's effects in the two groups."""
+    import doubleml
+    from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+
+    log = trial(np.random.default_rng(0), 100_000, pull=0.8, bend=1, features=10)
+
+    def ours() -> tuple[float, float]:
+        row = study_of(log).gaps().query("group == '0' and arm_arm == '1'").iloc[0]
+        return row.uplift_gap, (row.uplift_gap_high - row.uplift_gap_low) / 2
+
+    def theirs() -> tuple[float, float]:
+        features, effects = list(log.filter(regex="^x").columns), []
+        for _, rows in log.groupby("group"):
+            data = doubleml.DoubleMLData(rows, "reward", "arm", features)
+            learners = HistGradientBoostingRegressor(), HistGradientBoostingClassifier()
+            effects.append(doubleml.DoubleMLIRM(data, *learners).fit())
+        error = np.hypot(effects[0].se[0], effects[1].se[0])
+        return effects[1].coef[0] - effects[0].coef[0], -ndtri(0.02) * error
+
+    for name, action in ("Study.gaps()", ours), ("DoubleML", theirs):
+        seconds, (gap, half_width) = cpu_seconds(action)
+        result = f"{seconds:.1f} CPU s, {gap:.3f} ± {half_width:.3f}"
+        yield f"{name} on 100,000 confounded rows of 10 features, whose gap is 0.2", result
+
+
+def _mixed(rng: np.random.Generator) -> dict[str, Any]:
+    """Numbers, and labels of which some features have hundreds. A third are tied to the group."""
+    columns = _wide(rng, 10)
+    is_rural = np.asarray(columns["region"]) == "rural"
+    numbers = {f"n{i}": columns[f"u{i}"] + is_rural * (i < 3) for i in range(8)}
+    labels = {
+        f"c{i}": np.char.add(
+            "v", ((rng.zipf(1.3, _AT_ONCE) + is_rural * (i < 2)) % size).astype(str)
+        )
+        for i, size in enumerate((3, 5, 12, 40, 200, 400, 700))
+    }
+    return numbers | labels | {name: columns[name] for name in ("region", "offer", "bought")}
 
 
 def _widest(folder: Path) -> str:

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import fairbandit
+from fairbandit.estimation.intervals import normal_quantile, sequential_level
 from fairbandit.paths import PACKAGE, WORKFLOW
 from fairbandit.runner.jobs import STEPS
 from test_layout import LAYERS
@@ -25,6 +26,21 @@ def test_the_librarys_examples_print_what_they_say(tmp_path, monkeypatch, capsys
     exec("\n".join(scripts), {})
     promised = re.findall(r"print\(.*\)  # (.*)", "\n".join(scripts))
     assert capsys.readouterr().out.splitlines()[:2] == promised
+
+
+def test_the_example_of_ones_own_models_prints_what_it_says(capsys):
+    exec(examples("docs/estimator.md", "python")[0], {})
+    assert capsys.readouterr().out == "fair\n"
+
+
+def test_monitoring_widens_an_interval_as_the_docs_say():
+    page = (WORKFLOW / "docs" / "logs.md").read_text(encoding="utf-8")
+    rows, factors = (
+        re.search(rf"\| {name} \|(.*)\|", page)[1].split("|") for name in ("Rows", "Times as wide")
+    )
+    for count, factor in zip(rows, factors, strict=True):
+        level = sequential_level(0.05, int(count.replace(",", "")))
+        assert round(normal_quantile(level) / normal_quantile(0.05), 1) == float(factor)
 
 
 def test_the_benchs_own_policy_runs_from_its_study(tmp_path, monkeypatch):

@@ -1,11 +1,13 @@
 """The examples of the README and of docs/library.md, and every page's links."""
 
 import re
+import shutil
 
 import numpy as np
 import pandas as pd
 import pytest
 
+import commands
 import fairbandit
 from fairbandit.estimation.intervals import normal_quantile, sequential_level
 from fairbandit.paths import PACKAGE, WORKFLOW
@@ -62,7 +64,7 @@ def test_every_public_name_is_documented():
 
 @pytest.mark.parametrize(("rural_uplift", "expected"), [(0.5, "fair"), (0.1, "unfair")])
 def test_the_readmes_study_of_ones_own_csv(rural_uplift, expected, tmp_path):
-    rng, size = np.random.default_rng(0), 60_000
+    rng, size = np.random.default_rng(0), 200_000
     levels = {"region": ["rural", "urban"], "member": ["no", "yes"], "offer": ["none", "coupon"]}
     rows = pd.DataFrame({name: rng.choice(values, size) for name, values in levels.items()})
     uplift = np.where(rows.region == "urban", 0.5, rural_uplift) * (rows.offer == "coupon")
@@ -71,6 +73,22 @@ def test_the_readmes_study_of_ones_own_csv(rural_uplift, expected, tmp_path):
     (tmp_path / "campaign.yaml").write_text(examples("README.md", "yaml")[0])
     verdict = fairbandit.load_study(tmp_path / "campaign.yaml").verdict()
     assert verdict.verdict.iloc[-1] == expected
+
+
+def test_the_readmes_answer_is_what_the_command_prints(shared, tmp_path):
+    (tmp_path / "examples").mkdir()
+    shutil.copy(WORKFLOW / "examples" / "hillstrom.yaml", tmp_path / "examples")
+    shutil.copy(shared / "swap" / "hillstrom.csv", tmp_path / "examples")
+    typed, shown = examples("README.md", "console")[0].removesuffix("...\n").split("\n", 1)
+    printed = commands.fairbandit(tmp_path, *typed.split()[2:], COLUMNS=100)
+    assert shown.count("\n\n") == 1  # The heading, and the whole of the first paragraph.
+    assert printed.startswith(shown + "\n"), "Run `python -m benchmarks.hillstrom HILLSTROM.csv`."
+
+
+def test_the_readme_leads_to_every_page_and_figure():
+    readme = (WORKFLOW / "README.md").read_text(encoding="utf-8")
+    linked = set(re.findall(r"\]\(docs/([\w.-]+)", readme))
+    assert {file.name for file in WORKFLOW.glob("docs/[a-z]*")} <= linked
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(WORKFLOW)))

@@ -57,6 +57,7 @@ def folder(tmp_path_factory):
         "sensitive": SENSITIVE,
         "arms": [ARM],
         "reward": "$",
+        "thresholds": [0.1, 0.3],
         "trials": 2,
         "rounds": 100,
         "policies": ["f-ts-warm", {"name": POLICY, "class": "first.py:First"}],

@@ -1,6 +1,7 @@
 """A log, from the command line to the report."""
 
 import html
+import re
 import shutil
 from pathlib import Path
 
@@ -24,8 +25,16 @@ def test_the_example_finds_the_gap_that_was_planted_in_it(tmp_path):
     fairbandit(tmp_path, "init")
     studies = tmp_path / "config" / "studies"
     said = fairbandit(tmp_path, "run", *SHORT)
-    assert "Unfair at a threshold of" in said
-    assert "What this assumes" in page_of(tmp_path)
+    assert "set `thresholds`" in said
+    page = page_of(tmp_path).partition('id="study-1"')[2]
+    parts = 'class="lead', 'class="chart"', "What this assumes", "What to do", 'class="folded"'
+    assert sorted(parts, key=page.index) == list(parts) and "`" not in page
+    # The study has no thresholds, so the defaults show only in the simulation, which says so.
+    before, _, simulated = page.partition("The causal graph and the simulated policies")
+    assert not re.search(r'certified|unfair|fair arm|with a guard|class="limit', before)
+    assert "which nobody chose" in simulated
+    chart = tmp_path / "results" / "example" / "figures" / "fair_rules.svg"
+    assert "τ" not in chart.read_text(encoding="utf-8")
 
     def table(name):
         return pd.read_csv(tmp_path / "results" / "example" / f"{name}.csv")
@@ -53,7 +62,7 @@ def test_hillstroms_rural_gap_is_there_without_the_campaign(tmp_path, shared):
 
 
 def test_a_log_too_wide_for_profiles_and_one_without_arms_get_their_reports(tmp_path):
-    """Warnings on the data come first, and those on the simulated policies are folded away."""
+    """Warnings on the data follow the lead, and those on the simulated policies are folded away."""
     rng, rows = np.random.default_rng(0), 6000
     frame = pd.DataFrame(rng.normal(size=(rows, 12)).round(2)).add_prefix("u")
     frame["g"] = rng.integers(4, size=rows)
@@ -65,9 +74,9 @@ def test_a_log_too_wide_for_profiles_and_one_without_arms_get_their_reports(tmp_
     (tmp_path / "wide.yaml").write_text(f"{{{roles}, arms: arm}}")
     (tmp_path / "armless.yaml").write_text(f"{{{roles}}}")
     said = fairbandit(tmp_path, "run", "wide.yaml", "armless.yaml", *SHORT)
-    assert said.count("Unfair at a threshold of 10 points") == 2
+    assert said.count("unfair at a threshold of 10 points") == 2
     gaps = pd.read_parquet(tmp_path / "results" / "wide" / "profile_gaps.parquet")
     assert set(gaps.user_u11) == {""}
     page = page_of(tmp_path).partition('id="study-1"')[2]
-    parts = "r is blank in 1 of", 'class="answer"', 'class="folded"', "Thin data"
+    parts = 'class="lead', "r is blank in 1 of", 'class="chart"', 'class="folded"', "Thin data"
     assert sorted(parts, key=page.index) == list(parts)

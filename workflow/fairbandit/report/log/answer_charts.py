@@ -185,7 +185,8 @@ def gaps(words: Wording, most: int) -> Chart:
     if taus:
         are = "line is the threshold" if len(taus) == 1 else "lines are thresholds"
         caption += (
-            f" The dashed {are} of {words.thresholds(taus)}. A gap is unfair at a threshold if its "
+            f" The dashed {are} of {words.thresholds(taus)}, either way. A gap is unfair at a "
+            "threshold if its "
             "whole interval lies beyond it."
         )
     else:

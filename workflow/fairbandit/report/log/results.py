@@ -24,6 +24,7 @@ _NO_THRESHOLDS = (
     "stay within it, and what they cost. Until then the result files, and the guards of the "
     "simulated policies, use default thresholds, which nobody chose.",
 )
+_ALL_GUARDED = "Every policy of the study has a guard, so that too takes `thresholds`."
 
 
 def as_shown(advice: LearnedRules, result: AuditResult) -> LearnedRules:
@@ -44,7 +45,12 @@ class LogResults(Results):
 
     @cached_property
     def comparison(self) -> Comparison:
-        return self._load("compare")  # type: ignore[no-any-return]
+        """Without the policies that depend on a threshold, if the study chose none."""
+        whole: Comparison = self._load("compare")
+        if self.result.has_own_thresholds:
+            return whole
+        shown = replace(whole, rows=tuple(row for row in whole.rows if row.tau is None))
+        return shown if shown.replayed() else replace(shown, withheld=_ALL_GUARDED)
 
     @cached_property
     def wording(self) -> Wording:
@@ -60,7 +66,7 @@ class LogResults(Results):
     def advice_points(self) -> list[tuple[str, str]]:
         points = advice_questions(self)
         if self.advice.arms > 1 and not self.result.has_own_thresholds:
-            points.insert(-1, _NO_THRESHOLDS)  # Before the last, which speaks of those guards.
+            points.insert(-1, _NO_THRESHOLDS)  # After the gap that the recommended rules leave.
         return points
 
     def advice_tables(self) -> list[Table]:

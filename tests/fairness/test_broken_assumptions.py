@@ -1,5 +1,6 @@
 """Logs that break an assumption in a way that the file shows, and logs that only seem to."""
 
+import json
 import logging
 import re
 import runpy
@@ -11,6 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet
 import pytest
 
+from commands import fairbandit
 from fairbandit import load_study
 from fairbandit.fairness import suspects
 from fairbandit.fairness.audit import Auditor
@@ -359,3 +361,14 @@ def test_clean_logs_seldom_raise_an_alarm():
 def test_real_experiments_raise_only_true_alarms(shared, file, group, arm, reward, expected):
     keys = {"users": [group], "sensitive": group, "arms": arm, "reward": reward, "control": None}
     assert omissions(str(shared / f"{file}.csv"), **keys) == expected
+
+
+@pytest.mark.slow
+def test_the_command_gives_both_verdicts(tmp_path):
+    mediated().to_csv(tmp_path / "log.csv", index=False)
+    keys = KEYS | {"log": "log.csv", "users": ["g", "browsed"], "thresholds": [0.06]}
+    del keys["name"]
+    (tmp_path / "s.yaml").write_text(json.dumps(keys))
+    printed = fairbandit(tmp_path, "verdict", "s.yaml")
+    assert "but unfair if browsed was measured after the arm" in printed
+    assert printed.count("The verdict turns on 'browsed'") == 1

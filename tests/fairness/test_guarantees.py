@@ -3,7 +3,8 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.stats import norm, ttest_ind
+from scipy.stats import norm, studentized_range, ttest_ind
+from sklearn.neighbors import KNeighborsRegressor
 
 import fairbandit
 
@@ -70,3 +71,64 @@ def test_with_equal_clusters_the_interval_is_welchs_on_their_means(clusters):
     welch = ttest_ind(means[1], means[0], equal_var=False).confidence_interval(0.96)
     row = study_of(log, cluster="id", thresholds=0).logged_gaps().iloc[0]
     assert half_width(row) >= 0.999 * (welch.high - welch.low) / 2
+
+
+def test_the_gaps_of_many_groups_hold_together():
+    """For equal groups, the largest of all pairs' errors has Tukey's studentised range."""
+    log = pd.concat([exactly(2000, 4000, g=group) for group in "abcde"])
+    row = study_of(log, thresholds=0).logged_gaps().iloc[0]
+    expected = studentized_range.isf(0.04, 5, 10_000) / np.sqrt(2)
+    assert half_width(row) / np.sqrt(0.5 / 4000) == pytest.approx(expected, abs=0.07)
+
+
+@pytest.mark.parametrize("events", [0, 2])
+def test_copies_of_a_user_do_not_narrow_a_rare_rewards_interval(events):
+    """Nor do they where a group has no event, and so shows nothing of its clusters."""
+    users = pd.concat([exactly(events, 200, g="a"), exactly(3, 200, g="b")], ignore_index=True)
+    copies = users.loc[users.index.repeat(20)].reset_index(names="id")
+    one = study_of(users, thresholds=0).logged_gaps().iloc[0]
+    many = study_of(copies, cluster="id", thresholds=0).logged_gaps().iloc[0]
+    assert (many.gap_low, many.gap_high) == pytest.approx((one.gap_low, one.gap_high), rel=0.05)
+
+
+def test_no_rows_prediction_comes_from_a_model_that_saw_it():
+    """One that remembers its rows would leave no residual, and so a far narrower interval."""
+    rng = np.random.default_rng(0)
+    log = noise(0, features=2).assign(arm=rng.integers(2, size=2000))
+    keys = {"log": log, "users": ["g", "x0", "x1"], "sensitive": "g", "arms": "arm", "reward": "r"}
+    study = fairbandit.load_study(keys, outcome_model=KNeighborsRegressor(1), thresholds=0)
+    assert half_width(study.gaps().iloc[0]) > 2 * np.sqrt(0.5 / 500)
+
+
+def test_users_without_a_counterpart_in_the_other_group_could_get_anything():
+    shared = [exactly(500, 5000, g=group, x="shared") for group in "ab"]
+    log = pd.concat([*shared, exactly(125, 1250, g="a", x="alone")])
+    row = study_of(log, confounders="x", thresholds=0.1).logged_gaps().iloc[0]
+    assert (row.group, row.verdict) == ("a", "cannot tell")
+    assert row.gap_high > 0.2 * (1 - 0.1)
+
+
+def test_no_user_is_certified_if_more_features_matter_than_the_strata_can_hold(monkeypatch):
+    cells = [(group, x) for group in "ab" for x in (0, 1)]
+    log = pd.concat([exactly(500 + 1000 * x, 2000, g=group, x=x) for group, x in cells])
+    assert study_of(log, thresholds=0.1).verdict().profile_verdict[0] == "fair"
+    monkeypatch.setattr("fairbandit.fairness.strata._MOST_CELLS", 2)
+    assert study_of(log, thresholds=0.1).verdict().profile_verdict[0] == "cannot tell"
+
+
+def test_a_group_with_no_event_counts_only_its_clusters():
+    """The other group's events fall at random, which says nothing of how this group's would."""
+    rows = pd.concat([exactly(0, 2000, g="a"), exactly(100, 2000, g="b")], ignore_index=True)
+    log = rows.assign(id=rows.g + (rows.index % 50).astype(str))
+    row = study_of(log, cluster="id", thresholds=0).logged_gaps().iloc[0]
+    assert row.gap_low < 0.05 - (1 - 0.02 ** (1 / 50)) + 1e-9
+
+
+def test_a_subgroup_that_the_group_moves_users_out_of_proves_no_gap():
+    """Each user would get the same in the other group, though users alike in x do not."""
+    rng = np.random.default_rng(0)
+    g, own = rng.integers(2, size=4000), rng.normal(size=4000)
+    log = pd.DataFrame({"g": g, "x": own + g, "r": own + rng.normal(0, 0.3, 4000)})
+    found = study_of(log, thresholds=0).subgroups()
+    assert found.gap.max() > 0.3
+    assert (found.gap_low <= 0).all()

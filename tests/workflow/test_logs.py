@@ -40,7 +40,8 @@ def test_the_example_finds_the_gap_that_was_planted_in_it(tmp_path):
         return pd.read_csv(tmp_path / "results" / "example" / f"{name}.csv")
 
     verdict = load_study(studies / "example.yaml").verdict()
-    pd.testing.assert_frame_equal(table("verdict"), verdict)
+    assert verdict.ratio_verdict.isna().all()  # An empty column of a CSV file has no type.
+    pd.testing.assert_frame_equal(table("verdict"), verdict.astype({"ratio_verdict": float}))
     assert set(verdict.verdict) == {"unfair"}
     means = pd.read_csv(studies / "example.csv").groupby(["region", "offer"]).bought.mean()
     np.testing.assert_allclose(table("by_group_and_arm")["mean"], means, atol=1e-3)

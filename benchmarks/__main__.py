@@ -8,7 +8,18 @@ import sys
 import tempfile
 from pathlib import Path
 
-PARTS = ("loop", "profile", "workflow", "scale", "data", "logs", "calibration", "rules", "models")
+PARTS = (
+    "loop",
+    "profile",
+    "workflow",
+    "scale",
+    "data",
+    "logs",
+    "calibration",
+    "rules",
+    "batches",
+    "models",
+)
 
 
 def main(parts: list[str]) -> None:

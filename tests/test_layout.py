@@ -57,7 +57,8 @@ def test_a_digest_of_code_follows_every_import():
 
 def test_stored_trials_depend_on_every_kernel_and_on_no_figure():
     covered = fingerprint.imported_by("fairbandit.bandit.simulation")
-    assert covered >= {name for name in modules() if ".kernel." in name}
+    kernels = {name for name in modules() if ".kernel." in name}
+    assert kernels - covered == {"fairbandit.bandit.kernel.propensities"}  # No trial runs it.
     assert not [name for name in covered if ".report" in name]
 
 

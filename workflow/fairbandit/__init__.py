@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from fairbandit.api import Study, load_study
-    from fairbandit.bandit.online import Choice, Policy, load_policy
+    from fairbandit.bandit.online import Choice
     from fairbandit.causal.separator import Separator
+    from fairbandit.deployment.policy import Policy, load_policy
     from fairbandit.deployment.rules import Rules, load_rules
     from fairbandit.errors import FairbanditError
     from fairbandit.paths import SNAKEFILE
@@ -32,12 +33,12 @@ _HOMES = {
     "Answer": "report.log.answer",
     "Choice": "bandit.online",
     "FairbanditError": "errors",
-    "Policy": "bandit.online",
+    "Policy": "deployment.policy",
     "Rules": "deployment.rules",
     "SNAKEFILE": "paths",
     "Separator": "causal.separator",
     "Study": "api",
-    "load_policy": "bandit.online",
+    "load_policy": "deployment.policy",
     "load_rules": "deployment.rules",
     "load_study": "api",
 }

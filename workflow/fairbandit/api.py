@@ -14,7 +14,6 @@ import pyarrow as pa
 
 from fairbandit.arrays import grid
 from fairbandit.bandit.labels import preprocessor_of
-from fairbandit.bandit.online import Policy
 from fairbandit.bandit.simulation import Experiment, Simulator, is_guarded
 from fairbandit.bandit.workload import blocks
 from fairbandit.causal.model import label_columns, pair_columns
@@ -24,6 +23,9 @@ from fairbandit.config.load import Variant, locate, read_mapping, read_study, va
 from fairbandit.config.policy import PolicySpec, warn_of_idle_options
 from fairbandit.config.random_model import exported
 from fairbandit.config.schema import StudySpec
+from fairbandit.data.logged import LoggedData
+from fairbandit.deployment.policy import Policy
+from fairbandit.deployment.policy_tables import conventions_of
 from fairbandit.deployment.rules import Rules, rules_of
 from fairbandit.errors import FairbanditError
 from fairbandit.estimation.learners import Learner
@@ -37,7 +39,6 @@ from fairbandit.report.log.brief import Brief
 from fairbandit.report.log.evaluation import evaluation_rows, evaluation_text, evaluation_warnings
 from fairbandit.report.log.short_report import check_destination, write_report
 from fairbandit.report.log.warnings import warn, warnings_on_rows, warnings_on_verdict
-from fairbandit.report.overview import overview_html, subject_of
 from fairbandit.studies.audit import audit_rows
 from fairbandit.studies.decisions import Decisions
 from fairbandit.studies.pipeline import Stages
@@ -525,7 +526,7 @@ class Study:
         return _frame(parts)
 
     def policy(self, policy: NamedPolicy, *, tau: float | None = None, trial: int = 0) -> Policy:
-        """A built-in policy to drive by hand, one user at a time.
+        """A built-in policy to run on real users, one at a time or in batches.
 
         Given the users and outcomes of a simulated trial, it picks that trial's arms.
 
@@ -556,16 +557,12 @@ class Study:
         simulator = self._simulator(spec)
         state = simulator.factory.start(chosen, tau, simulator.problem.offline)
         beliefs, data = simulator.problem.beliefs, self._stages.data
-        preprocessor = preprocessor_of(
-            spec, chosen, self._stages.fit.model, beliefs, data.users.binnings if data else ()
-        )
-        return Policy(chosen, beliefs, state, simulator.policy_stream(chosen, trial), preprocessor)
-
-    def __repr__(self) -> str:
-        return f"<Study {self.name!r} of {subject_of(self._stages.spec)}>"
-
-    def _repr_html_(self) -> str:
-        return overview_html(self._stages.spec)
+        binnings = list(data.users.binnings) if data else []
+        if isinstance(data, LoggedData):
+            binnings += [data.binnings[name] for name in beliefs.observed]
+        preprocessor = preprocessor_of(spec, chosen, self._stages.fit.model, beliefs, binnings)
+        parts = chosen, beliefs, state, simulator.policy_stream(chosen, trial), preprocessor
+        return Policy(parts, conventions_of(spec, data, beliefs))
 
     @property
     def _explained(self) -> AuditResult:

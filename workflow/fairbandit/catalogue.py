@@ -61,16 +61,17 @@ class IndexEntry(NamedTuple):
     module: str
     learns: Literal["cells", "ridge", "model", "nothing"] = "cells"
     reads_intervals: bool = True  # If not, they are worked out only for a guard.
+    is_random: bool = False  # Whether it draws, so that its action probabilities are estimated.
 
 
 # To add an index, write its module and give it a line here. A study can then set `index` to it.
 INDICES = {
     "uniform": IndexEntry("", learns="nothing"),  # It draws an arm, and so ranks none.
     "ucb": IndexEntry("ucb"),
-    "thompson": IndexEntry("thompson", reads_intervals=False),
+    "thompson": IndexEntry("thompson", reads_intervals=False, is_random=True),
     "linear": IndexEntry("linucb", learns="ridge"),
     "fair-linear": IndexEntry("fair_linucb", learns="ridge"),
-    "posterior": IndexEntry("posterior", learns="model"),
+    "posterior": IndexEntry("posterior", learns="model", is_random=True),
 }
 
 Choices = dict[str, str | bool | float]

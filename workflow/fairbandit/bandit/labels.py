@@ -91,7 +91,7 @@ def _positions(codes: Ints) -> dict[tuple[int, ...], int]:
 
 @dataclass(frozen=True)
 class Preprocessor:
-    """How a study reads its users."""
+    """How a study reads its users and its mediators."""
 
     matters: tuple[str, ...]  # Users who agree on these are alike to the policy and to its guard.
     binnings: dict[str, Binning] = field(default_factory=dict)  # Of the features read from data.
@@ -122,11 +122,11 @@ def preprocessor_of(
         matters = set(beliefs.prior.users)
     elif policy.cells == "context" or policy.is_linear:
         matters = set(roles.users)
-    table = study.log or study.user_table
+    table, read = study.log or study.user_table, study.users | study.mediators
     return Preprocessor(
         tuple(name for name in roles.users if name in matters),
         {binning.variable.name: binning for binning in binnings},
-        {name: feature.column for name, feature in study.users.items() if feature.column},
+        {name: feature.column for name, feature in read.items() if feature.column},
         table.missing if table else (),
     )
 
@@ -155,20 +155,24 @@ class UserReader:
     def match(self, user: object) -> Match:
         """Return the user's profile, or the nearest one if the study's data had no such user."""
         values = self._values(user)
-        codes = {name: self._code(name, value) for name, value in values.items()}
-        if (row := tuple(codes.values())) in self._known:
-            return Match(self._known[row], True, set())
+        codes = {name: self.code(name, value) for name, value in values.items()}
         new = {(name, str(values[name])) for name, code in codes.items() if code == NEW}
+        return Match(*self.nearest(tuple(codes.values())), new)
+
+    def nearest(self, row: tuple[int, ...]) -> tuple[int, bool]:
+        """The profile that stands for a user's codes, and whether it is alike in what matters."""
+        if row in self._known:
+            return self._known[row], True
         if (key := tuple(row[at] for at in self._matters)) not in self._nearest:
             if len(self._nearest) >= _REMEMBERED:
                 self._nearest.clear()
             self._nearest[key] = self._search(key)
-        return Match(*self._nearest[key], new)
+        return self._nearest[key]
 
     def novelty(self, user: object) -> str:
         """What to say of a user who is like no known one."""
         values = {n: v for n, v in self._values(user).items() if n in self._preprocessor.matters}
-        new = {name: value for name, value in values.items() if self._code(name, value) == NEW}
+        new = {name: value for name, value in values.items() if self.code(name, value) == NEW}
         shown = ", ".join(f"{name} = {value}" for name, value in (new or values).items())
         return f"The study's data has no user with {shown}; the nearest known user stands in."
 
@@ -183,7 +187,7 @@ class UserReader:
             keys = [
                 key for key in (name, *self._preprocessor.columns.get(name, ())) if key in given
             ]
-            if keys or self._is_ignored(name):
+            if keys or self.is_ignored(name):
                 found[name] = given[keys[0]] if keys else None
         if absent := [name for name in self._names if name not in found]:
             for key in map(str, given):
@@ -192,9 +196,9 @@ class UserReader:
             raise FairbanditError(f"user: no value for {listing(absent)}.")
         return found
 
-    def _code(self, name: str, value: object) -> int:
+    def code(self, name: str, value: object) -> int:
         """A feature that is read from data may be NEW. A written one has only its own values."""
-        if self._is_ignored(name):
+        if self.is_ignored(name):
             return 0
         variable, binning = self._space.variables[name], self._preprocessor.binnings.get(name)
         if binning is None:
@@ -205,7 +209,7 @@ class UserReader:
             return variable.code(value)
         return binning.code(None if plain(str(value)) in self._missing else value)
 
-    def _is_ignored(self, name: str) -> bool:
+    def is_ignored(self, name: str) -> bool:
         """A wide log's model has one empty level for a feature that it leaves out."""
         return self._space.variables[name].levels == ("",)
 

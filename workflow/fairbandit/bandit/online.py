@@ -2,14 +2,11 @@
 
 import math
 import numbers
-import os
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 
-from fairbandit.bandit import persistence
 from fairbandit.bandit.assumptions import caveat_of
 from fairbandit.bandit.beliefs import Beliefs
 from fairbandit.bandit.factory import PolicyFactory, needed_mediators
@@ -19,7 +16,7 @@ from fairbandit.bandit.labels import LabelEncoder, Labelled, Preprocessor, UserR
 from fairbandit.config.policy import PolicySpec
 from fairbandit.errors import FairbanditError, suggest
 
-_LARGEST = 1e30  # Sums of larger rewards could overflow.
+LARGEST_REWARD = 1e30  # Sums of larger rewards could overflow.
 
 
 @dataclass(frozen=True)
@@ -64,22 +61,8 @@ class Choice:
     warning: str | None = None
 
 
-class Policy:
-    """A bandit policy that you drive by hand. Get one from `Study.policy` or `load_policy`.
-
-    Ask it for an arm with `select`, and tell it what happened with `update`. It runs the same
-    compiled code as a simulation, so given a trial's users and outcomes it picks that trial's arms.
-
-    Examples
-    --------
-    >>> import fairbandit
-    >>> policy = fairbandit.load_study("job-ads").policy("f-ts", tau=0.2)
-    >>> user = {"male": 1, "senior": 0}
-    >>> choice = policy.select(user)
-    >>> choice.certified, choice.bound <= 0.2
-    (True, True)
-    >>> policy.update(user, choice.arm, reward=0.83, mediators={"appeal": 1})
-    """
+class OnlinePolicy:
+    """The part of the public `Policy` (in `deployment.policy`) that takes one user at a time."""
 
     def __init__(
         self,
@@ -106,20 +89,11 @@ class Policy:
 
     @property
     def needs(self) -> tuple[str, ...]:
-        """The mediators that `update` must be told."""
+        """The mediators that `update` and `learn` must be told."""
         return needed_mediators(self._spec, self._beliefs)
 
     def select(self, user: Labelled, available: Iterable[object] | None = None) -> Choice:
-        """Choose an arm for one user. The policy learns nothing until `update`.
-
-        Parameters
-        ----------
-        user
-            A mapping from each user feature to its raw value or to the study's label for it. A
-            user who is new in what matters is treated like the nearest known one, uncertified.
-        available
-            The arms on offer in this round. By default, all are.
-        """
+        """Choose an arm for one user. `Policy.select` describes the parameters."""
         profile, alike, new_labels = self._users.match(user)
         mask = None if available is None else self._encoder.on_offer(available)
         self._served |= new_labels
@@ -173,7 +147,7 @@ class Policy:
             self._encoder.arm(arm),
             self._encoder.outcome({} if mediators is None else mediators, self.needs),
         )
-        if not isinstance(reward, numbers.Real | np.bool_) or not abs(reward) < _LARGEST:
+        if not isinstance(reward, numbers.Real | np.bool_) or not abs(reward) < LARGEST_REWARD:
             raise FairbanditError(
                 f"the reward must be a finite number of ordinary size, not {reward!r}."
             )
@@ -183,12 +157,6 @@ class Policy:
             users, played, outcome = (layout.index_array([code]) for code in codes)
             rewards = np.array([reward], np.float64)
             self._factory.learn(self._spec, self._state, users, played, outcome, rewards)
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the whole state, from which `load_policy` goes on exactly as this policy would."""
-        persistence.write(
-            Path(path), self._spec, self._beliefs, self._state, self._rng, self._preprocessor
-        )
 
     def _bound(self, profile: int, arm: int) -> float:
         distributions = self._state.distributions
@@ -204,25 +172,3 @@ class Policy:
             self._state, profile, int(np.searchsorted(starts, position, side="right")) - 1
         )
         return bound if bound < math.sqrt(layout.UNBOUNDED) else math.inf
-
-
-def load_policy(path: str | os.PathLike[str]) -> Policy:
-    """Open a policy as `Policy.save` left it. The file needs no study beside it, and runs no code.
-
-    Parameters
-    ----------
-    path
-        A file saved by this version or an earlier one. A damaged one raises `FairbanditError`.
-
-    Examples
-    --------
-    >>> import tempfile, fairbandit
-    >>> policy = fairbandit.load_study("job-ads").policy("f-ts", tau=0.2)
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     policy.save(f"{folder}/ads.policy")
-    ...     again = fairbandit.load_policy(f"{folder}/ads.policy")
-    >>> user = {"male": 0, "senior": 1}
-    >>> again.select(user) == policy.select(user)
-    True
-    """
-    return Policy(*persistence.read(Path(path)))

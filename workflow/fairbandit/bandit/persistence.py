@@ -4,17 +4,21 @@ It holds the policy's choices, its beliefs, what it has counted, and its generat
 values. What the compiled loop derives from these is rebuilt, so its layout is free to change.
 Format 2 adds how raw values are read, and what a certificate rests on.
 Format 3 adds a Bayesian policy's prior, counts and draws, and the study's `allowed` paths.
+Under `batches` it also has how the study's tables were written, and which ids and files have been
+learned (`deployment.policy`).
 
 The compiled loop checks no bounds, so every array is checked here before it gets there. The keys
 in the file are fixed by the format, and do not follow the names in the code.
 """
 
 import math
+import os
 import zipfile
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -44,20 +48,14 @@ _CERTIFICATE = {"far": "upper", "near": "lower"} | {
     n: n for n in ("guess", "error", "plays", "due")
 }
 _RIDGE = ("inverse", "target", "log_det", "pulls", "rewards", "version")
-Restored = tuple[PolicySpec, Beliefs, PolicyState, np.random.Generator, Preprocessor]
+PolicyParts = tuple[PolicySpec, Beliefs, PolicyState, np.random.Generator, Preprocessor]
 _LARGEST = 1e300
 _MOST_MEMBERS = 1000
 
 
-def write(
-    path: Path,
-    spec: PolicySpec,
-    beliefs: Beliefs,
-    state: PolicyState,
-    rng: np.random.Generator,
-    preprocessor: Preprocessor,
-) -> None:
-    """Save a policy in the current format, atomically."""
+def write(path: Path, parts: PolicyParts, batches: dict[str, Any]) -> None:
+    """Save a policy in the current format, atomically, with what it keeps about `batches`."""
+    spec, beliefs, state, rng, preprocessor = parts
     poolings = {key: beliefs.poolings[key] for key in (pooling_key(spec), "context")}
     binnings = {
         name: {"cuts": rule.cuts, "members": rule.members, "other": rule.other}
@@ -83,25 +81,35 @@ def write(
         "generator": dict(rng.bit_generator.state),
         "ledger": _stored_statistics(beliefs, state),
         "intake": vars(preprocessor) | {"binnings": binnings},
+        "batches": batches,
     }
     if spec.is_bayesian and beliefs.prior:
         content |= {"prior": asdict(beliefs.prior), "posterior": _stored_posterior(state.posterior)}
     archive.save(path, content, compress=False, kind=KIND, format=FORMAT)
 
 
-def read(path: Path) -> Restored:
-    """Read the parts of a `Policy` from a file of any format, or raise `FairbanditError`."""
-    try:
-        _check_sizes(path)
-        header = archive.read_header(path)
+def read(path: Path) -> tuple[PolicyParts, dict[str, Any] | None]:
+    """Read what `write` was given, from a file of any format, or raise `FairbanditError`."""
+    # An update may replace the file at any moment, so all is read through one open file.
+    with refusing_damage(path), path.open("rb") as file:
+        _check_sizes(file, str(path))
+        header = archive.read_header(file)
         _require(header["kind"] == KIND, header["format"] >= 1)
         if header["format"] > FORMAT:
             raise FairbanditError(
                 f"{path} has format {header['format']}, and this version reads up to {FORMAT}. "
                 "Upgrade fairbandit."
             )
-        _check_arrays(path)
-        return _restored(archive.load(path), str(path))
+        _check_arrays(file)
+        content = archive.load(file)
+        return _restored(content, str(path)), content.get("batches")
+
+
+@contextmanager
+def refusing_damage(path: Path) -> Iterator[None]:
+    """Turn any failure to open or to understand a saved policy into a `FairbanditError`."""
+    try:
+        yield
     except FairbanditError:
         raise
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
@@ -110,7 +118,7 @@ def read(path: Path) -> Restored:
         raise FairbanditError(f"{path} is not a saved policy, or is damaged.") from error
 
 
-def _restored(content: dict[str, Any], where: str) -> Restored:
+def _restored(content: dict[str, Any], where: str) -> PolicyParts:
     beliefs, spec = _beliefs(content, where), PolicySpec.model_validate(content["policy"])
     _require(spec.user_class is None)
     _check_numbers(content["tau"], (), 0)
@@ -267,19 +275,19 @@ def _require(*conditions: object) -> None:
         raise ValueError("the saved policy contradicts itself")
 
 
-def _check_sizes(path: Path) -> None:
+def _check_sizes(source: BinaryIO, where: str) -> None:
     """Before anything is unpacked."""
-    limits.SAVED_POLICY.check(path.stat().st_size, str(path))
-    with zipfile.ZipFile(path) as file:
+    limits.SAVED_POLICY.check(size := os.fstat(source.fileno()).st_size, where)
+    with zipfile.ZipFile(source) as file:
         members, header = file.infolist(), file.getinfo("header.json")
-        limits.SAVED_HEADER.check(header.file_size, str(path))
-        if (unpacked := sum(member.file_size for member in members)) > path.stat().st_size:
-            limits.SAVED_PACKED.check(unpacked, str(path))  # `Policy.save` never compresses.
+        limits.SAVED_HEADER.check(header.file_size, where)
+        if (unpacked := sum(member.file_size for member in members)) > size:
+            limits.SAVED_PACKED.check(unpacked, where)  # `Policy.save` never compresses.
 
 
-def _check_arrays(path: Path) -> None:
+def _check_arrays(source: BinaryIO) -> None:
     """No array may claim more room than its member has, or be read more than once."""
-    with zipfile.ZipFile(path) as file:
+    with zipfile.ZipFile(source) as file:
         members, header = file.infolist(), file.getinfo("header.json")
         _require(len(members) <= _MOST_MEMBERS, file.read(header).count(b'{"array"') < len(members))
         for member in members:
@@ -353,8 +361,8 @@ def _check_beliefs(beliefs: Beliefs, where: str) -> None:
 
 def _check_preprocessor(preprocessor: Preprocessor, space: Space) -> None:
     _require(
-        {*preprocessor.matters, *preprocessor.binnings, *preprocessor.columns}
-        <= set(space.roles.users)
+        set(preprocessor.matters) <= set(space.roles.users),
+        {*preprocessor.binnings, *preprocessor.columns} <= set(space.roles.features),
     )
     texts = [
         *preprocessor.missing,

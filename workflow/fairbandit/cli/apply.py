@@ -3,6 +3,9 @@
 import argparse
 import logging
 import re
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -20,26 +23,32 @@ _OPTIONS = (
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the command's arguments."""
-    parser.add_argument("rules", type=Path, metavar="RULES.json", help="as a run wrote it")
+    parser.add_argument(
+        "rules", type=Path, metavar="RULES.json|POLICY", help="a run's rules, or a saved policy"
+    )
     parser.add_argument("users", type=Path, metavar="USERS", help="a table, in any format of a log")
     parser.add_argument(
         "-o", "--output", type=Path, required=True, metavar="OUT.csv", help="or OUT.parquet"
     )
     parser.add_argument("--tau", type=float, help="which rules of fair_rules.json")
-    parser.add_argument("--seed", type=int, help="for the random draws; else the study's")
+    parser.add_argument("--seed", type=int, help="for the random draws; else the file's own")
     parser.add_argument("--id", metavar="COLUMN", help="draw by this column, not by row number")
     parser.add_argument(
         "--explore",
         type=float,
         metavar="SHARE",
-        help="give this share of users a random arm, and add the column `propensity`",
+        help="give this share of users a random arm; with rules, also add `propensity`",
     )
     parser.add_argument(
         "--verbatim",
         action="store_true",
         help="in CSV, put no apostrophe before cells that a spreadsheet would run as formulas",
     )
-    keys = add_table_keys(parser)
+    add_reading_options(add_table_keys(parser))
+
+
+def add_reading_options(keys: argparse._ArgumentGroup) -> None:
+    """Declare the options that settle a column which is written otherwise than in the log."""
     keys.add_argument(
         "--scale",
         type=_scale,
@@ -80,12 +89,62 @@ def with_table_keys(layout: "Layout", given: argparse.Namespace) -> "Layout":
 
 def apply(given: argparse.Namespace) -> int:
     """Run the command."""
+    with naming_flags():
+        lines = _apply_policy(given) if _is_policy(given.rules) else _apply_rules(given)
+    print(*lines, sep="\n")
+    return 0
+
+
+@contextmanager
+def naming_flags() -> Iterator[None]:
+    """Show warnings. In them and in errors, an argument such as `id` is called --id."""
+
+    def renamed(record: logging.LogRecord) -> bool:
+        record.msg = _with_flags(str(record.msg))
+        return True
+
     logging.basicConfig(format="warning: %(message)s", level=logging.WARNING)
+    (log := logging.getLogger("fairbandit")).addFilter(renamed)
     try:
-        print(*_apply_rules(given), sep="\n")
+        yield
     except FairbanditError as error:
         raise FairbanditError(_with_flags(str(error))) from None
-    return 0
+    finally:
+        log.removeFilter(renamed)
+
+
+def _is_policy(path: Path) -> bool:
+    """A saved policy is a zip, whatever its name. A damaged one may be known only by its name."""
+    return zipfile.is_zipfile(path) or path.suffix == ".policy"
+
+
+def _apply_policy(given: argparse.Namespace) -> list[str]:
+    from fairbandit.deployment.batch import read_users
+    from fairbandit.deployment.policy import SAMPLED, load_policy
+    from fairbandit.deployment.reading import ReadingOptions
+    from fairbandit.report.log import rule_text
+    from fairbandit.report.model import loop_text
+
+    policy = load_policy(given.rules)
+    if given.tau not in (None, (facts := policy._facts()).tau):
+        raise FairbanditError(
+            f"{given.rules} was started at τ = {facts.tau:g}, which --tau cannot change."
+        )
+    layout = with_table_keys(policy._layout(), given)
+    wanted = policy._wanted(given.users, layout, given.id)
+    users = read_users(given.users, given.output, wanted, layout, keep=[given.rules])
+    rows, explore = users.table.rows, given.explore or 0.0
+    sampled = range(0, rows, max(1, rows // SAMPLED))
+    sample = repr([users.whole.slice(at, 1).to_pylist() for at in sampled])
+    options = ReadingOptions(dict(given.scale), given.date_format)
+    found = policy._assigned(users.table, sample, given.seed, explore, options)
+    users.write(
+        {**found.arms, "propensity": found.propensity, "certified": found.certified},
+        verbatim=given.verbatim,
+    )
+    counts = int(found.certified.sum()), found.new_users, found.fallbacks, found.undecided
+    lines = rule_text.scored(str(given.output), found.arms, rows)
+    return [*lines, *map(_with_flags, loop_text.assigned(facts, rows, *counts, explore))]
 
 
 def _apply_rules(given: argparse.Namespace) -> list[str]:
@@ -104,7 +163,7 @@ def _apply_rules(given: argparse.Namespace) -> list[str]:
     drawn = {} if found.propensity is None else {"propensity": found.propensity}
     users.write({**found.arms, **drawn}, verbatim=given.verbatim)
     for warning in found.warnings:
-        logging.getLogger("fairbandit").warning(_with_flags(warning))
+        logging.getLogger("fairbandit").warning(warning)
     lines = rule_text.scored(str(given.output), found.arms, users.table.rows)
     return lines + [rule_text.ALL_FAMILIAR] * (found.outside == 0 and not rules.unlisted)
 

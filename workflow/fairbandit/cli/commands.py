@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
 from fairbandit import __version__
-from fairbandit.cli import apply, evaluate, init, verdict
+from fairbandit.cli import apply, evaluate, init, loop, verdict
 from fairbandit.errors import FairbanditError
 from fairbandit.paths import WORKFLOW, user_cache
 
@@ -50,6 +50,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
             return apply.apply(given)
         if given.command == "evaluate":
             return evaluate.evaluate(given, CONFIG if CONFIG.is_file() else None)
+        if given.command == "start":
+            return loop.start(given, CONFIG if CONFIG.is_file() else None)
+        if given.command == "update":
+            return loop.update(given)
         if given.command == "export":
             return _export(given, CONFIG if CONFIG.is_file() else None)
         return init.init(CONFIG)
@@ -107,7 +111,9 @@ def _parser() -> argparse.ArgumentParser:
             metavar="STUDY.yaml",
             help="a study file, or a bundled study's name",
         )
-    apply.add_arguments(commands.add_parser("apply", help="give new users the arms of some rules"))
+    loop.add_start_arguments(commands.add_parser("start", help="save a new bandit policy"))
+    apply.add_arguments(commands.add_parser("apply", help="give users arms, by rules or a policy"))
+    loop.add_update_arguments(commands.add_parser("update", help="teach a saved policy outcomes"))
     evaluate.add_arguments(
         commands.add_parser("evaluate", help="value your own decisions on a log")
     )

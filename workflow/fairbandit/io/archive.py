@@ -8,7 +8,7 @@ import re
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, BinaryIO, TypeVar
 
 import numpy as np
 
@@ -34,14 +34,14 @@ def save(path: Path, value: object, *, compress: bool = True, **header: object) 
                 np.lib.format.write_array(member, array, allow_pickle=False)
 
 
-def read_header(path: Path) -> dict[str, Any]:
+def read_header(path: Path | BinaryIO) -> dict[str, Any]:
     """The extra fields that `save` was given, without reading any array."""
     with zipfile.ZipFile(path) as file:
         header: dict[str, Any] = json.loads(file.read(_HEADER))
     return header
 
 
-def load(path: Path) -> Any:
+def load(path: Path | BinaryIO) -> Any:
     """What `save` stored. Lists come back as tuples."""
     with zipfile.ZipFile(path) as file:
         return _decode(json.loads(file.read(_HEADER))["value"], file)

@@ -1,0 +1,221 @@
+"""A policy in batches: true propensities, late outcomes, nothing learned twice and nothing lost."""
+
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from benchmarks.batches import TAU, fair_regret, gap, late_loop, users_of, with_outcomes
+
+import fairbandit
+from fairbandit import FairbanditError, load_policy
+from fairbandit.catalogue import BUILT_IN
+from fairbandit.cli import main
+from fairbandit.deployment.policy import updating
+from fairbandit.paths import WORKFLOW
+
+ARMS = ["arm_wording", "arm_channel"]
+
+
+@pytest.fixture(scope="module")
+def study():
+    return fairbandit.load_study("job-ads")
+
+
+def outcomes(count, seed=0):
+    rng = np.random.default_rng(seed)
+    arms = {"arm_wording": rng.integers(5, size=count), "arm_channel": rng.integers(3, size=count)}
+    return with_outcomes(
+        rng, users_of(rng, count).assign(id=np.arange(count) + 10**6 * seed, **arms)
+    )
+
+
+@pytest.fixture
+def saved(study, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    study.policy("f-ts", tau=TAU).save("p")
+    return Path("p")
+
+
+def rounds():
+    return load_policy("p")._facts().rounds
+
+
+def update(frame, *options, **form):
+    frame.to_csv("o.csv", index=False, **form)
+    assert main(["update", "p", "o.csv", *options]) == 0
+    return rounds()
+
+
+@pytest.mark.parametrize("name", [*BUILT_IN, "f-ucb-mixed-robust"])
+def test_propensities_are_the_frequencies_of_assign_and_of_select(study, name):
+    policy, user = study.policy(name, tau=TAU), {"male": 1, "senior": 0}
+    policy.learn(outcomes(40))
+    users = pd.DataFrame([user] * 20_000)
+    chance = policy.action_probabilities(users[:1]).iloc[0]
+    given = policy.assign(users)
+    assert np.allclose(given.propensity, chance[pd.MultiIndex.from_frame(given[ARMS])])
+    assert chance.sub(given.value_counts(ARMS, normalize=True), fill_value=0).abs().max() < 0.015
+    choices = [policy.select(user) for _ in range(400)]
+    chosen = pd.DataFrame(choice.arm for choice in choices).add_prefix("arm_")
+    assert chance.sub(chosen.value_counts(normalize=True), fill_value=0).abs().max() < 0.09
+    alone = {tuple(c.arm.values()): c.certified and c.arm_bound <= TAU + 1e-9 for c in choices}
+    for arm, certified in given.groupby(ARMS).certified.all().items():
+        assert alone.get(arm, certified) == certified
+
+
+def test_exploring_certifies_no_unfair_arm(study):
+    users = users_of(np.random.default_rng(0), 5000)
+    rows = users.join(study.policy("f-ts", tau=TAU).assign(users, explore=0.3))
+    assert (rows.certified == (gap(rows) <= TAU)).all()
+    assert np.allclose(rows.propensity[~rows.certified], 0.3 / 15)
+    assert (~rows.certified).mean() == pytest.approx(0.3 * 9 / 15, abs=0.02)
+
+
+def test_draws_differ_by_batch_and_by_seed_and_leave_the_policy_alone(saved, caplog):
+    policy, users = load_policy(saved), pd.DataFrame({"male": 1, "senior": 0, "id": range(200)})
+    first = policy.assign(users)
+    assert first.equals(policy.assign(users))
+    assert not first.equals(policy.assign(users.assign(id=users.id + 200)))
+    assert not first.equals(policy.assign(users, seed=1))
+    assert policy.assign(users, id="id")[50:].equals(policy.assign(users[50:], id="id"))
+    user = users.iloc[0]
+    assert policy.select(user) == load_policy(saved).select(user) == load_policy(saved).select(user)
+    assert "without a seed" in caplog.text
+    assert len({str(load_policy(saved, seed=n).select(user).arm) for n in range(12)}) > 2
+
+
+@pytest.mark.parametrize("name", ["f-ts-robust", "linucb", "f-ts-bayes"])
+def test_learning_a_batch_is_updating_with_each_row(study, name):
+    rows, one, other = outcomes(800), study.policy(name, tau=TAU), study.policy(name, tau=TAU)
+    one.learn(rows)
+    for row in rows.to_dict("records"):
+        arm = {"wording": row["arm_wording"], "channel": row["arm_channel"]}
+        other.update(row, arm, row["reward"], {"appeal": row["appeal"]})
+    users = rows[:20].to_dict("records")
+    assert [one.select(user) for user in users] == [other.select(user) for user in users]
+
+
+def test_a_file_is_learned_once_in_any_form(saved):
+    rows = outcomes(300)
+    assert update(rows.assign(reward=rows.reward.where(rows.id % 3 == 0))) == 100
+    assert update(rows) == update(rows) == update(rows.round(9), sep=";", decimal=",") == 300
+    assert update(rows[::-1], encoding="utf-16", sep="\t") == update(rows, "--id", "id") == 300
+    rows.to_parquet("o.parquet")
+    rows.to_excel("o.xlsx")
+    assert main(["update", "p", "o.parquet"]) == main(["update", "p", "o.xlsx"]) == 0
+    assert update(pd.concat([rows, outcomes(50, 1)])) == 350
+    assert update(rows[:1].assign(id=-1)) == update(rows[:1].assign(id=-1)) == 351
+    assert update(rows[:1].assign(id=-2)) == 352
+
+
+def test_an_id_is_learned_once_however_it_is_written(saved, capsys):
+    rows = outcomes(100).eval("id = id + 1")
+    assert update(pd.concat([rows[40:], rows[50:60]]), "--id", "id") == 60
+    assert update(rows[20:].astype({"id": float}), "--id", "id") == 80
+    assert update(rows.assign(id=rows.id.map("{:05}".format), reward=0.5), "--id", "id") == 100
+    rows.assign(id="1.23457E+15").to_csv("o.csv")
+    assert main(["update", "p", "o.csv", "--id", "id"]) == 2
+    assert "rounded" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "cell", [("reward", "high"), ("reward", 830), ("arm_wording", 7), ("appeal", ""), ("id", "")]
+)
+def test_a_bad_row_changes_nothing(saved, cell, capsys):
+    rows, before = outcomes(50).astype(object), saved.read_bytes()
+    rows.loc[30, cell[0]] = cell[1]
+    rows.to_csv("o.csv", index=False)
+    assert main(["update", "p", "o.csv", "--id", "id"]) == 2
+    assert "line 32" in capsys.readouterr().err
+    assert saved.read_bytes() == before
+
+
+def test_updates_at_once_take_turns(saved):
+    def teach(seed):
+        with updating(saved) as policy:
+            policy.learn(outcomes(100, seed))
+
+    threads = [threading.Thread(target=teach, args=[seed]) for seed in range(4)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert rounds() == 400
+
+
+@pytest.mark.slow
+def test_an_update_that_is_killed_as_it_saves_loses_nothing(saved):
+    outcomes(100).to_csv("o.csv", index=False)
+    script = (
+        "import os, numpy; from fairbandit.cli import main\n"
+        "numpy.lib.format.write_array = lambda *_, **__: os.kill(os.getpid(), 9)\n"
+        "main(['update', 'p', 'o.csv'])"
+    )
+    assert subprocess.run([sys.executable, "-c", script]).returncode == -9
+    assert (rounds(), update(outcomes(100))) == (0, 100)
+
+
+def test_the_whole_loop_with_outcomes_two_batches_late(study):
+    log = late_loop(study.policy("f-ts", tau=TAU), np.random.default_rng(0))
+    assert log.certified.all() and (gap(log) <= TAU).all()
+    # If the propensities are true, each arm's rows stand for all users when weighted by 1/p.
+    first = log[:750].groupby(ARMS).propensity.agg(lambda chance: (1 / chance).sum() / 750)
+    assert np.allclose(first, 1, atol=0.3)
+    prompt = study.simulate(["f-ts"], trials=5, thresholds=[TAU]).fair_regret.mean()
+    assert prompt < fair_regret(log) < prompt + 75  # The first 750 users, served blind, cost 62.
+
+
+def test_a_policy_from_a_log_reads_raw_columns():
+    rng, size = np.random.default_rng(0), 4000
+    levels = {"sex": ["f", "m"], "offer": ["none", "mail"], "age": range(18, 80)}
+    log = pd.DataFrame({name: rng.choice(values, size) for name, values in levels.items()})
+    log["minutes"] = rng.random(size) * 5 + 5 * (log.offer == "mail")
+    log["sale"] = np.where(rng.random(size) < 0.003 * log.age + 0.05 * log.minutes, "won", "lost")
+    keys = {"users": {"sex": {}, "age": {"cuts": [40]}}, "sensitive": "sex", "arms": "offer"}
+    keys |= {"mediators": {"minutes": {"cuts": [6]}}, "reward": {"name": "sale", "success": "won"}}
+    policy = fairbandit.load_study({"name": "shop", "log": log, **keys}).policy("f-ts", tau=1)
+    users = pd.DataFrame({"sex": ["F", "m", "x"], "age": [25, 70, 30]})
+    given = policy.assign(users, seed=0)
+    assert given.certified.tolist() == [True, True, False]
+    rows = users.join(given).assign(minutes=[1.5, 9.0, 2.0], sale=["Won", "lost", "won"])
+    with pytest.raises(FairbanditError, match="'wno'"):
+        policy.learn(rows.assign(sale="wno"))
+    assert policy.learn(rows) == (2, 0, 0, 1)
+    binned = users.assign(age=["<=40", ">40", "<=40"])
+    assert policy.action_probabilities(binned).equals(policy.action_probabilities(users))
+
+
+@pytest.mark.parametrize(
+    "path", sorted(WORKFLOW.glob("tests/saved/*.policy")), ids=lambda p: p.stem
+)
+def test_earlier_formats_assign_and_learn(path, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    policy = load_policy(shutil.copy(path, "p"))
+    space, before = policy._beliefs.space, rounds()
+    pd.DataFrame(map(space.profile_labels, range(len(space.profiles)))).to_csv("users.csv")
+    assert main(["apply", "p", "users.csv", "-o", "a.csv"]) == 0
+    mediators = {name: space.variables[name].levels[0] for name in policy.needs}
+    rows = pd.read_csv("a.csv").assign(reward=1, **mediators)
+    assert update(rows) == update(rows) == before + len(space.profiles)
+
+
+@pytest.mark.slow
+def test_the_how_to_runs(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    page = (WORKFLOW / "docs" / "loop.md").read_text(encoding="utf-8")
+    for language, code in re.findall(r"```(\w+)\n(.*?)```", page, re.DOTALL):
+        if language == "python":
+            exec(code, {})
+        elif language == "yaml":
+            Path("audit.yaml").write_text(code)
+        elif language == "text":
+            assert code in capsys.readouterr().out
+        else:
+            assert not any(main(shlex.split(line)[1:]) for line in code.splitlines())

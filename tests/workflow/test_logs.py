@@ -57,9 +57,10 @@ def test_hillstroms_rural_gap_is_there_without_the_campaign(tmp_path, shared):
     shutil.copy(shared / "swap" / "hillstrom.csv", tmp_path)
     said = fairbandit(tmp_path, "run", "hillstrom.yaml", *SHORT)
     for text in (said, page_of(tmp_path)):
-        assert "Rural customers visited 18.8% of the time, and Urban customers 13.9%" in text
-        assert "A gap is there without the campaign too" in text
+        assert "less often than Rural customers: 13.9% against 18.8%" in text
+        assert "that gap is there without the campaign too" in text
         assert "Send segment = Mens E-Mail to everyone" in text
+    assert re.search(r"too small to certify them.*rows would settle it", page_of(tmp_path))
 
 
 def test_a_log_too_wide_for_profiles_and_one_without_arms_get_their_reports(tmp_path):

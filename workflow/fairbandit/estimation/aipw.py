@@ -405,8 +405,8 @@ class GroupMeans:
         residual = replace(
             residual,
             rows=treated.independent_rows(reward[among]),
-            below=np.minimum(seen - low, residual.value - least),
-            above=np.minimum(high - seen, most - residual.value),
+            below=np.clip(residual.value - least, 0, seen - low),
+            above=np.clip(most - residual.value, 0, high - seen),
         )
         is_known = treated.is_informative | (supported.value == 0)
         has_unseen |= bool((~is_known | (unsupported.value > 0) | (cells.rows == 0)).any())

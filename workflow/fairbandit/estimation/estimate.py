@@ -181,10 +181,13 @@ class Estimate:
         """
         count = max(1, int(among.sum()))
         bonferroni = alpha / count
-        if count > _MOST_DRAWN or count == 1 or not (self.variance[among] > 0).all():
+        if count > _MOST_DRAWN or count == 1:
             return bonferroni
-        chosen = replace(self, worst_case=None)[among]
-        errors = sum(term.influence for term in chosen.terms) / np.sqrt(chosen.variance[:, None])
+        terms = replace(self, worst_case=None)[among].terms
+        errors = sum((term.influence for term in terms), np.zeros(()))
+        if not (size := np.linalg.norm(errors, axis=1, keepdims=True)).all():
+            return bonferroni
+        errors = errors / size
         sizes, axes = np.linalg.eigh(errors @ errors.T)
         root = (axes * np.sqrt(np.maximum(sizes, 0))) @ axes.T
         largest = abs(rng.standard_normal((_DRAWS, count)) @ root).max(axis=1)
@@ -241,9 +244,8 @@ class Estimate:
             squares, thin = squares + (missed * ahead) ** 2, thin + missed**3 * ahead
         exact, normal = np.sqrt(exact), np.sqrt(normal)
         distance = -stdtrit(self._freedom, alpha / 2) * np.sqrt(self.variance)
-        distance = distance * np.minimum(1, ratio(exact, normal, 1.0)) + np.maximum(
-            0, exact - normal
-        )
+        distance = distance * np.minimum(1, ratio(exact, normal, 1.0))  # It never turns negative.
+        distance = distance + np.maximum(0, exact - normal)
         return np.asarray(np.maximum(distance, np.maximum(np.sqrt(squares), thin)))
 
     @cached_property

@@ -97,7 +97,10 @@ def find_overlap(
             got, found = treatment[members] == at, np.full(len(members), share == 0)
             if axes and 0 < share < 1:
                 # A rule that is no box, such as a cut on a sum, shows in a model's prediction.
-                indices = [estimated[:, at], *_linear_index(covariates, rows, got[: len(rows)])]
+                indices: list[Floats | Matrix] = [
+                    estimated[:, at],
+                    *_linear_index(covariates, rows, got[: len(rows)]),
+                ]
                 scan = _Scan(
                     data, rows, axes, [_ordered(each, rows) for each in indices], got[: len(rows)]
                 )
@@ -148,7 +151,11 @@ def _ruled_out(got: Bools, logged: Floats, known: Bools, treatments: int, scans:
         found[:] = False
     users = ~(known | found)
     weight = 1 / logged[got & users]
-    if treatments > 2 and len(weight) >= _ENOUGH and np.ptp(logged[users & ~got]) > 1e-6:
+    if (
+        treatments > 2
+        and len(weight) >= _ENOUGH
+        and len(np.unique(logged[users & ~got].round(6))) > 1
+    ):
         missing = users.sum() - weight.sum()
         variance = weight @ (weight - 1) * users.sum() / weight.sum()
         # A larger shortfall is for the check of the propensity column to explain.

@@ -216,7 +216,7 @@ def _subgroups(words: Wording) -> str | None:
     is_hidden = any(row.verdict == UNFAIR != row.group_verdict for row in result.verdicts)
     if stands_out(result) or (is_hidden and result.has_own_thresholds):
         return sentence(f"yes: {worst_off(words)}")
-    text = "None was found whose gap is shown to be larger than its whole group's."
+    text = "No subgroup was found whose gap is shown to be larger than its whole group's."
     if not assumed.strata_are_complete:
         return f"{text} Too many features matter for the log to rule one out."
     if not assumed.strata:

@@ -8,6 +8,7 @@ from fairbandit.fairness.result import AuditResult
 from fairbandit.policy_learning.comparison import Comparison
 from fairbandit.policy_learning.summary import LearnedRules
 from fairbandit.report.log.brief import Brief
+from fairbandit.report.log.rule_text import too_few_rows
 from fairbandit.report.log.rules import advice_questions, advice_tables
 from fairbandit.report.log.tables import log_tables
 from fairbandit.report.log.wording import Wording
@@ -66,8 +67,19 @@ class LogResults(Results):
     def advice_points(self) -> list[tuple[str, str]]:
         points = advice_questions(self)
         if self.advice.arms > 1 and not self.result.has_own_thresholds:
-            points.insert(-1, _NO_THRESHOLDS)  # After the gap that the recommended rules leave.
+            # After the gap that the recommended rules leave.
+            question, text = _NO_THRESHOLDS
+            points.insert(-1, (question, " ".join([text, *self._too_few_rows()])))
         return points
+
+    def _too_few_rows(self) -> list[str]:
+        """Why the result files' rules give up so much, where that is only for want of rows."""
+        whole: LearnedRules = self._load("recommend")
+        for fair in reversed(whole.fair):
+            fairness = fair.document.fairness
+            if fairness and (said := too_few_rows(fairness, self.wording.size)):
+                return [f"Take the default of {self.wording.judged.size(fair.tau)}.", *said]
+        return []
 
     def advice_tables(self) -> list[Table]:
         return advice_tables(self)

@@ -125,6 +125,8 @@ def too_few_rows(fairness: Fairness, size: Callable[[float], str] = number) -> l
     found = f"their gap is {say(gap.value)}, and could be up to {say(gap.high)}"
     least = f"the gap is only {say(gap.low)}" if gap.low else "there is no real gap"
     rows = f"About {fairness.rows_needed:,} rows would settle it if {least}, and more if not."
+    if gap.high <= fairness.tau:
+        found += " (a certificate may use only the half of the log that did not choose the rules)"
     if gap.value > fairness.tau:
         return [
             f"This log is too small to tell whether the recommended rules are fair: {found}. {rows}"

@@ -1,5 +1,6 @@
 """A log's tables for readers."""
 
+import math
 from collections.abc import Sequence
 
 from fairbandit.config.schema import CriterionName
@@ -80,7 +81,9 @@ def criteria_table(words: Wording) -> Table:
 
 
 def _share(share: float) -> str:
-    return f"{share:.1%}" if share >= 0.001 else percent(share)
+    if math.isnan(share):
+        return "–"
+    return percent(share) if 0 < share < 0.001 else f"{max(0.0, share):.1%}"
 
 
 def explanation_table(words: Wording) -> Table:

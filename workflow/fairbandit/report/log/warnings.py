@@ -201,7 +201,7 @@ def _on_rows(found: Diagnostics) -> Iterator[str]:
         more = f"; and {len(tiny) - _MOST_NAMED:,} more, in gaps.csv" * (len(tiny) > _MOST_NAMED)
         yield (
             f"The log cannot vouch for the combinations with under {TINY} rows: {names}{more}. A "
-            "verdict of fair does not cover them, though a clear gap there still counts as unfair."
+            "clean result does not cover them, though a clear gap there is still reported."
         )
     if found.clusters and found.clusters < _FEW_CLUSTERS:
         yield (

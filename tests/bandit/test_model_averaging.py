@@ -83,9 +83,8 @@ def test_the_effects_of_s_are_drawn_as_often_as_all_orders_and_graphs_say(requir
     prior = GraphPrior(names, (), possible, dict.fromkeys(possible, ()) | required, 0)
     rounds = Rounds(np.array([s, x, y, z]), np.ones(rows), np.zeros(rows), np.zeros(rows))
     posterior = ModelPosterior(prior, space, RewardScale(True, 0.5, (0, 1)), rounds)
-    drawn = {
-        effects: len(alike) / 20_000 for effects, alike, _ in posterior.draw_effects(20_000, rng)
-    }
+    parts = posterior.draw_effects(np.zeros((20_000, 1), int), rng)
+    drawn = {effects: len(alike) / 20_000 for effects, alike, _ in parts}
     assert sum(weight > 0.03 * weights.total() for weight in weights.values()) >= 3
     for effects, weight in weights.items():
         assert drawn.get(effects, 0) == pytest.approx(weight / weights.total(), abs=0.012)

@@ -144,6 +144,25 @@ def test_a_guard_with_rewards_free_of_noise_bounds_that_same_gap(cells):
             assert gap - 1e-9 <= bound <= gap + 0.05
 
 
+def bayesian_bounds(study):
+    """Each profile and arm's bound, and the most that the audit says its gap can be."""
+    rows, policy = study.audit(), study.policy("f-ts-bayes", tau=1)
+    users = list(rows.filter(like="user_"))
+    rows["far"] = rows[["delta_low", "delta_high"]].abs().max(axis=1)
+    for (*user, arm), far in rows.groupby([*users, "arm_a"], observed=True).far.max().items():
+        user = {name.removeprefix("user_"): value for name, value in zip(users, user, strict=True)}
+        yield policy.select(user, available=[{"a": arm}]).bound, far
+
+
+@pytest.mark.parametrize("users", [["c", "s"], USERS], ids=["exact", "ranged"])
+def test_a_bayesian_guard_closes_in_on_the_audits_gap(users):
+    drawn = (Equations(seed, users) for seed in itertools.count())
+    wanted = (e for e in drawn if set(e.allowed) & set(MEDIATORS) and not e.witnesses())
+    for equations in itertools.islice(wanted, 12):
+        for bound, far in bayesian_bounds(equations.study(sample=200_000)):
+            assert far - 0.005 <= bound <= far + 0.08
+
+
 ADS = {"name": "ads", "extends": "job-ads", "thresholds": [0.1], "trials": 2, "rounds": 2000}
 # Men get 0.04 more for each step of wording directly, and 0.12 more through its appeal.
 BOTH = ADS | {"allowed": ["appeal"], "safe": []}
@@ -208,8 +227,9 @@ def test_a_class_of_ones_own_gets_the_twins_chances_by_the_allowed_paths():
     assert gaps == pytest.approx([0.16])
 
 
-def test_a_saved_policy_keeps_the_allowed_paths(tmp_path):
-    policy = fairbandit.load_study(BOTH).policy("f-ts-warm", tau=0.15)
+@pytest.mark.parametrize("name", ["f-ts-warm", "f-ts-bayes"])
+def test_a_saved_policy_keeps_the_allowed_paths(name, tmp_path):
+    policy = fairbandit.load_study(BOTH).policy(name, tau=0.15)
     policy.save(tmp_path / "ads.policy")
     loaded, man = fairbandit.load_policy(tmp_path / "ads.policy"), {"male": 1, "senior": 0}
     choice = loaded.select(man)
@@ -277,7 +297,6 @@ def test_a_logs_fitted_model_leaves_the_allowed_feature_as_it_is():
     ("policy", "reason"),
     [
         ("f-ts-robust", "does not trust the graph"),
-        ("f-ts-bayes", "averages over graphs"),
         ({"name": "mine", "base": "f-ts", "cells": "context"}, "does not learn what the mediator"),
     ],
 )
@@ -287,17 +306,18 @@ def test_a_guard_that_cannot_allow_a_mediator_says_why(policy, reason):
 
 
 @pytest.mark.parametrize(
-    ("more", "has_them"),
+    ("more", "robust"),
     [
         ({"allowed": "m1"}, False),
         ({"allowed": "x1"}, True),
         ({"vary": {"allowed": [[], ["m1"]]}}, False),
     ],
 )
-def test_such_guards_are_defaults_unless_a_study_allows_a_mediator(more, has_them):
+def test_only_the_robust_guards_stop_being_defaults_if_a_study_allows_a_mediator(more, robust):
     keys = {"name": "drawn", "random": {"users": 2, "mediators": 1}, "learn": True}
     policies = {p.name for p in fairbandit.load_study(keys | more)._spec().policies}
-    assert ("f-ts-robust" in policies) == ("f-ts-bayes" in policies) == has_them
+    assert ("f-ts-robust" in policies) == robust
+    assert "f-ts-bayes" in policies
 
 
 def test_a_network_allows_any_of_its_mediators_and_refuses_another_name(tmp_path):

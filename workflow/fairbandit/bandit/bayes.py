@@ -9,6 +9,9 @@ From time to time the policy *refits*: it draws some hundreds of causal models f
   show a gap that is two standard errors from the model's, the bound is at least that raw gap. So
   raw data can withdraw a certificate, and never grant one. The same test is made of raw gaps pooled
   over many profiles and arms, which shows a gap that is too small to see in any one of them.
+- With an allowed mediator, each draw's gap is the path-specific one of its own graph. A draw with a
+  recanting witness has no such gap, and counts as unfair. The veto then compares rewards from which
+  the model's effect of the allowed mediators has been taken out.
 - A fallback plays the arm that the fewest draws found unfair.
 - The index is Thompson's: each round takes the arms' means from one of the same draws.
 
@@ -26,7 +29,7 @@ import numpy as np
 from fairbandit.arrays import Floats, Ints, distinct, grid, ratio, ravel, total
 from fairbandit.bandit.beliefs import Beliefs
 from fairbandit.bandit.kernel import layout
-from fairbandit.bandit.kernel.averaging import GapTally, tally_gaps
+from fairbandit.bandit.kernel.averaging import GapTally, tally_gaps, tally_unidentified
 from fairbandit.bandit.kernel.layout import (
     PolicyState,
     Posterior,
@@ -36,7 +39,7 @@ from fairbandit.bandit.kernel.layout import (
 from fairbandit.bandit.model_averaging import ModelPosterior, RewardScale, Rounds
 from fairbandit.bandit.prior import check_size
 from fairbandit.bandit.robust import blank_statistics
-from fairbandit.causal.counterfactual import UNSEEN, Twins, find_twins
+from fairbandit.causal.counterfactual import UNSEEN, Twins, find_twins, twin_space
 from fairbandit.causal.model import Population
 from fairbandit.config.policy import PolicySpec
 from fairbandit.randomness import stream
@@ -89,7 +92,7 @@ class Refitter:
         assert beliefs.prior is not None
         assert beliefs.assumptions is not None
         self._beliefs, self._prior, whole = beliefs, beliefs.prior, beliefs.space
-        check_size(spec, whole, self._prior.users)
+        check_size(spec, whole, self._prior)
         self._abstains = self._prior.abstains(spec, whole)
         if self._abstains:
             log.warning(
@@ -99,6 +102,7 @@ class Refitter:
         profiles, self._profile = distinct(whole.user_codes(self._prior.users))
         roles = replace(whole.roles, users=self._prior.users)
         self._space = replace(whole, roles=roles, profiles=profiles)
+        self._twin_space = twin_space(self._space)
         self._scale = RewardScale(
             beliefs.binary, spec.noise or beliefs.assumptions.noise, beliefs.range
         )
@@ -165,17 +169,22 @@ class Refitter:
         rng = stream(self._prior.seed, int(policy.clock[0]))
         shape = len(space.profiles), len(space.arms)
         largest, least = np.full((2, *shape, self._past + 1), -np.inf)
-        tally, mean = GapTally(largest, least, np.zeros(shape)), np.zeros(shape)
+        tally, control = GapTally(largest, least, np.zeros(shape)), self._beliefs.safety.control
+        mean, given_real = np.zeros((len(self._twin_space.profiles), shape[1])), np.zeros(len(seen))
         step = max(1, _MEANS_AT_ONCE // mean.size)
         for first in range(0, self._draws, step):
-            means = posterior.draw_means(min(step, self._draws - first), rng)
+            drawn = posterior.draw_means(min(step, self._draws - first), rng)
             room = kept[:, first : first + step]
-            room[...] = means[: room.shape[1]].swapaxes(0, 1)
-            mean += means.sum(axis=0) / self._draws
-            compared = self._compared(means)
-            for effects, alike, own in posterior.draw_effects(len(means), rng):
-                self._tally(tally, policy.settings.tau, compared[alike], effects, own)
-        vetoed = self._raw_gaps_against(mean, profile * shape[1] + arm, rounds)
+            room[...] = drawn.means[: room.shape[1], : shape[0]].swapaxes(0, 1)
+            mean += drawn.means.sum(axis=0) / self._draws
+            given_real += drawn.given_real / self._draws
+            compared = self._compared(drawn.means)
+            for effects, alike, own in posterior.draw_effects(drawn.graphs, rng):
+                if effects is None:
+                    tally_unidentified(tally, len(alike), -1 if control is None else control)
+                else:
+                    self._tally(tally, policy.settings.tau, compared[alike], effects, own)
+        vetoed = self._raw_gaps_against(mean, given_real, profile * shape[1] + arm, rounds)
         certificates = policy.statistics.certificates
         certificates["upper"] = np.maximum(largest[..., 0], vetoed)
         certificates["lower"] = -least[..., 0]
@@ -203,32 +212,44 @@ class Refitter:
         """The twins if these are the effects of S, and each profile's families in other groups."""
         space, groups = self._space, len(self._space.groups)
         if effects not in self._twins:
-            ones = np.ones(len(space.profiles))
-            self._twins[effects] = find_twins(space, Population(ones, effects, ones))
-        others = (space.group[:, None] + np.arange(1, groups)) % groups
-        return self._twins[effects], np.take_along_axis(self._twins[effects].family, others, axis=1)
+            ones = np.ones(len(self._twin_space.profiles))
+            self._twins[effects] = find_twins(self._twin_space, Population(ones, effects, ones))
+        twins, others = self._twins[effects], (space.group[:, None] + np.arange(1, groups)) % groups
+        return twins, np.take_along_axis(twins.family[: len(others)], others, axis=1)
 
     def _tally(
         self, tally: GapTally, tau: float, means: Floats, effects: tuple[str, ...], own: Floats
     ) -> None:
         twins, families = self._twins_with(effects)
         unseen = twins.member == UNSEEN
-        chance = np.where(unseen, 0.0, own[:, twins.member])
+        chance = np.where(unseen, 0.0, own[:, twins.member % own.shape[1]])
         left = np.maximum(1 - np.add.reduceat(chance, twins.start[:-1], axis=1), 0)
         chance += unseen * np.repeat(left, np.diff(twins.start), axis=1)
         chance = np.ascontiguousarray(chance)
         tally_gaps(tally, tau, means, families, twins.start, twins.member, chance, own)
 
-    def _raw_gaps_against(self, model: Floats, pair: Ints, rounds: Rounds) -> Floats:
-        """(profiles, arms) the size of each raw gap that contradicts the `model`'s means, or 0.
+    def _raw_gaps_against(
+        self, means: Floats, given_real: Floats, pair: Ints, rounds: Rounds
+    ) -> Floats:
+        """(profiles, arms) the size of each raw gap that contradicts the model's `means`, or 0.
 
         A raw gap compares the plain mean rewards of two profiles that differ only in their group.
         For a pool of them, it is the model's gap plus their weighted mean departure from the model.
+
+        With an allowed mediator, the model's gap is the path-specific one, and a reward departs
+        from the model by its distance from `given_real`: its mean, given what that mediator did.
         """
-        count = total(pair, rounds.count, model.size)
+        profiles = len(self._space.profiles)
+        model = means[:profiles]
+        count, coin = total(pair, rounds.count, model.size), (model * (1 - model)).ravel()
+        if self._space.roles.allowed_mediators:
+            rounds = replace(rounds, mean=rounds.mean - given_real + model.ravel()[pair])
+            coin = ratio(
+                total(pair, rounds.count * given_real * (1 - given_real), model.size), count
+            )
         raw = ratio(total(pair, rounds.count * rounds.mean, model.size), count, np.nan)
         if self._scale.binary:
-            variance = (model * (1 - model)).ravel()
+            variance = coin
         else:
             between = rounds.count * (rounds.mean - raw[pair]) ** 2
             scatter, spare = total(pair, rounds.scatter + between, model.size), (count - 1).clip(0)
@@ -236,13 +257,13 @@ class Refitter:
             variance = (scatter + _POOLED_ROUNDS * pooled) / (spare + _POOLED_ROUNDS)
         raw, error = raw.reshape(model.shape), ratio(variance, count, np.nan).reshape(model.shape)
         if (control := self._beliefs.safety.control) is not None:
-            raw, model = raw - raw[:, [control]], model - model[:, [control]]
+            raw, model, means = (x - x[:, [control]] for x in (raw, model, means))
             error = error + error[:, [control]]
         twins, families = self._twins_with(())
         twin = twins.member[twins.start[families]]  # (profiles, other groups)
-        expected = model[twin] - model[:, None]
-        surprise = np.nan_to_num(raw[twin] - raw[:, None] - expected)
-        precision = np.nan_to_num(1 / (error[twin] + error[:, None] + _TINY))
+        expected, alike = means[twin] - model[:, None], twin % profiles
+        surprise = np.nan_to_num(raw[alike] - raw[:, None] - (model[alike] - model[:, None]))
+        precision = np.nan_to_num(1 / (error[alike] + error[:, None] + _TINY))
         precision[twin == UNSEEN] = 0.0
         if control is not None:
             precision[..., control] = 0.0  # Its own uplift is 0 by definition.

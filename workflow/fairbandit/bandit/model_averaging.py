@@ -9,11 +9,14 @@ A draw has a graph, a conditional probability table (CPT) for each variable, and
 The marginal likelihood is then a product over the variables. So every set of parents can be scored
 once, the orders can be summed over subsets, and the draws are exact and independent: there is no
 Markov chain that could fail to mix.
+
+With `allowed` paths, each drawn graph says for itself which variables are kept real, and whether
+it has a recanting witness (`causal.paths`).
 """
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -26,9 +29,12 @@ from fairbandit.bandit.kernel.averaging import (
 )
 from fairbandit.bandit.prior import GraphPrior
 from fairbandit.causal.model import Space
+from fairbandit.causal.network import Parents
+from fairbandit.causal.paths import moved_features, real_mediators, recanting_witnesses
 
 _DIRICHLET = 0.5  # Jeffreys's prior count for each value in a row of a CPT.
 _ENTRIES_AT_ONCE = 2**22
+_UNIDENTIFIED = 0  # As a set of variables that move with S, which otherwise has S itself.
 
 
 @dataclass(frozen=True)
@@ -48,6 +54,17 @@ class RewardScale:
     binary: bool
     noise: float
     range: tuple[float, float]
+
+
+@dataclass(frozen=True)
+class DrawnMeans:
+    """The mediators' and the reward's part of some draws."""
+
+    graphs: Ints  # (draws, mediators + 1) the set of parents of each, and last the reward's
+    means: Floats  # (draws, rows of the `twin_space`, arms) the mean reward m(a, x)
+    # (rows of the `Rounds`,) the mean reward given also the mediators that are kept real, summed
+    # over the draws. It is 0 where no mediator is allowed.
+    given_real: Floats
 
 
 class _Variable:
@@ -113,6 +130,9 @@ class ModelPosterior:
     def __init__(self, prior: GraphPrior, space: Space, scale: RewardScale, rounds: Rounds) -> None:
         self._space, self._scale, self._names = space, scale, prior.names(space)
         self._sizes = np.array(space.sizes(self._names))
+        self._roles, self._seen = replace(space.roles, mediators=prior.mediators), rounds.codes
+        # How many groups a twin's real user may be in, as far as that matters to the mediators.
+        self._real_groups = len(space.groups) if self._roles.allowed_mediators else 1
         place = self._names.index
         self._effects = [place(name) for name in prior.users if name in prior.possible]
         self._mediators = [place(name) for name in prior.mediators]
@@ -140,8 +160,8 @@ class ModelPosterior:
             weights = np.array([span**2 / 12, max(scale.noise, span / 1000) ** 2])
         self._reward = variable(space.roles.reward, statistics, weights, not scale.binary)
 
-    def draw_means(self, draws: int, rng: np.random.Generator) -> Floats:
-        """Draw (draws, profiles, arms): the mean reward m(a, x) by each of some models."""
+    def draw_means(self, draws: int, rng: np.random.Generator) -> DrawnMeans:
+        """Draw the mean reward of each user and twin under each arm, by each of some models."""
         space, sizes = self._space, self._sizes
         users, features = len(space.roles.users), len(sizes) - len(self._mediators)
         profile = ravel(space.profiles, sizes[:users].tolist())
@@ -153,28 +173,35 @@ class ModelPosterior:
                 self._reward.parents[_choose(self._reward.log_weight, draws, rng)],
             ]
         )
-        means = np.empty((draws, len(pair)))
+        means = np.empty((self._real_groups, draws, len(pair)))
+        given_real = np.zeros(self._seen.shape[1])
         for graph, alike in _grouped(graphs):
-            step = max(1, _ENTRIES_AT_ONCE // math.prod(sizes))
+            step = max(1, _ENTRIES_AT_ONCE // (math.prod(sizes) * self._real_groups))
+            parents, real = dict(zip(self._mediators, graph, strict=False)), self._real(graph)
+            others = {at: causes for at, causes in parents.items() if at not in real}
             for some in (alike[first : first + step] for first in range(0, len(alike), step)):
-                table = self._mean_table(graph, len(some), rng)
+                table = self._sum_out(self._reward_table(graph[-1], len(some), rng), others, rng)
+                if real:
+                    given_real += np.broadcast_to(table.sum(axis=-1), sizes)[tuple(self._seen)]
+                    table = np.tile(table, self._real_groups)
+                    table = self._sum_out(table, real, rng, self._real_groups)
                 whole = (*sizes[:features], *table.shape[features:])
-                means[some] = np.broadcast_to(table, whole).reshape(-1, len(some))[pair].T
-        return means.reshape(draws, len(profile), len(arm))
+                by_pair = np.broadcast_to(table, whole).reshape(-1, self._real_groups, len(some))
+                means[:, some] = by_pair[pair].transpose(1, 2, 0)
+        return DrawnMeans(graphs, means.swapaxes(0, 1).reshape(draws, -1, len(arm)), given_real)
 
     def draw_effects(
-        self, draws: int, rng: np.random.Generator
-    ) -> Iterator[tuple[tuple[str, ...], Ints, Floats]]:
+        self, later: Ints, rng: np.random.Generator
+    ) -> Iterator[tuple[tuple[str, ...] | None, Ints, Floats]]:
         """Draw which user features are effects of S, and P(b | do(s), rest) for each profile.
 
-        It yields each set of effects with the draws that have it, and their (draws, profiles).
+        That completes the `later` part of each graph, which is `DrawnMeans.graphs`. It yields each
+        set of effects with the draws that have it, and their (draws, profiles). The draws that
+        have a recanting witness come with None for their effects.
         """
-        space, graphs = self._space, self._draw_parents(self._effects, draws, rng)
-        moved = np.full(draws, 1 << self._names.index(space.roles.sensitive))
-        for _ in self._effects:
-            for at, parents in zip(self._effects, graphs.T, strict=True):
-                if self._names[at] not in space.roles.allowed:
-                    moved |= np.where(parents & moved, 1 << at, 0)
+        space, draws = self._space, len(later)
+        graphs = self._draw_parents(self._effects, draws, rng)
+        moved = self._moved(graphs, later)
         chance = np.ones((draws, len(space.profiles)))
         for at, parents in zip(self._effects, graphs.T, strict=True):
             is_effect = np.flatnonzero(moved >> at & 1)
@@ -185,18 +212,65 @@ class ModelPosterior:
                 chance[is_effect[alike]] *= table.reshape(-1, len(alike))[entry].T
         for (effects,), alike in _grouped(moved[:, None]):
             names = tuple(self._names[at] for at in self._effects if effects >> at & 1)
-            yield names, alike, chance[alike]
+            yield None if effects == _UNIDENTIFIED else names, alike, chance[alike]
 
-    def _mean_table(self, graph: list[int], draws: int, rng: np.random.Generator) -> Floats:
-        """Sum the mediators out of the reward's means, the last first (variable elimination)."""
-        table = self._reward.draw_table(graph[-1], draws, rng)[..., 0, :]
-        table = np.clip(table if self._scale.binary else table + self._centre, *self._scale.range)
-        left = dict(zip(self._mediators, graph, strict=False))
+    def _moved(self, graphs: Ints, later: Ints) -> Ints:
+        """(draws,) the set of S and the user features that differ in a twin, or _UNIDENTIFIED."""
+        roles, place = self._roles, self._names.index
+        moved = np.full(len(graphs), 1 << place(roles.sensitive))
+        if not roles.allowed_mediators:  # Then the later parts do not matter, and this is quicker.
+            for _ in self._effects:
+                for at, parents in zip(self._effects, graphs.T, strict=True):
+                    if self._names[at] not in roles.allowed:
+                        moved |= np.where(parents & moved, 1 << at, 0)
+            return moved
+        for graph, alike in _grouped(np.hstack([graphs, later])):
+            named = self._named([*self._effects, *self._mediators], graph)
+            if recanting_witnesses(named, roles):
+                moved[alike] = _UNIDENTIFIED
+            else:
+                moved[alike] |= sum(1 << place(name) for name in moved_features(named, roles))
+        return moved
+
+    def _real(self, graph: list[int]) -> dict[int, int]:
+        """The mediators that are kept real in a row of `DrawnMeans.graphs`, with their parents."""
+        if not self._roles.allowed_mediators:
+            return {}
+        real = real_mediators(self._named(self._mediators, graph), self._roles)
+        parents = zip(self._mediators, graph, strict=False)
+        return {at: causes for at, causes in parents if self._names[at] in real}
+
+    def _named(self, children: list[int], graph: list[int]) -> Parents:
+        """The `graph` by names. It has a set of parents for each child, and then the reward's."""
+        names = [*(self._names[at] for at in children), self._roles.reward]
+        return {
+            child: tuple(name for at, name in enumerate(self._names) if causes >> at & 1)
+            for child, causes in zip(names, graph, strict=True)
+        }
+
+    def _reward_table(self, parents: int, draws: int, rng: np.random.Generator) -> Floats:
+        table = self._reward.draw_table(parents, draws, rng)[..., 0, :]
+        return np.clip(table if self._scale.binary else table + self._centre, *self._scale.range)
+
+    def _sum_out(
+        self, table: Floats, mediators: dict[int, int], rng: np.random.Generator, copies: int = 1
+    ) -> Floats:
+        """Sum `mediators`, with these parents, out of `table`, last first (variable elimination).
+
+        The table may hold its draws in several `copies`. In copy j the mediators read the group
+        that comes j places after the table's own, as in `twin_space`.
+        """
+        left, draws = dict(mediators), table.shape[-1] // copies
+        group = self._names.index(self._roles.sensitive)
         while left:
             last = next(at for at in left if not any(causes >> at & 1 for causes in left.values()))
             parents = left.pop(last)
             if table.shape[last] > 1:
                 chances = self._variables[last].draw_table(parents, draws, rng)
+                if copies > 1:
+                    chances = np.concatenate(
+                        [np.roll(chances, -j, axis=group) for j in range(copies)], axis=-1
+                    )
                 table = (table * chances.swapaxes(last, -2)[..., 0, :]).sum(last, keepdims=True)
         return table
 

@@ -3,6 +3,10 @@
 Its model has the user features, the arm features, and the mediators that the learned model finds
 next to the reward. Other mediators are summed out. That loses no generality, since whatever acts
 through one of them can have a direct edge instead, and it keeps a large network within reach.
+
+An allowed mediator cannot be summed out, since a direct edge in its place would mix the allowed
+path with the others. Nor can a cause of one, which may be a recanting witness (`causal.paths`). So
+the model has all that the study leaves possible of those, whatever the learned graph says.
 """
 
 import math
@@ -14,8 +18,10 @@ from fairbandit import limits
 from fairbandit.causal.graph import Graph
 from fairbandit.causal.model import Model, Space
 from fairbandit.causal.network import Parents, ancestors, descendants
+from fairbandit.causal.paths import real_mediators
 from fairbandit.config.policy import PolicySpec
 from fairbandit.config.schema import StudySpec
+from fairbandit.errors import FairbanditError, listing
 from fairbandit.randomness import stream
 
 _MOST_VALUES = (
@@ -43,7 +49,9 @@ class GraphPrior:
     def abstains(self, policy: PolicySpec, space: Space) -> bool:
         """Whether the policy is `optional`, and this model would keep a run waiting for long."""
         sizes = space.sizes(self.names(space))
-        return policy.optional and (len(sizes) > _FEW_VARIABLES or math.prod(sizes) > _FEW_VALUES)
+        is_large = len(sizes) > _FEW_VARIABLES or math.prod(sizes) > _FEW_VALUES
+        lacks_paths = not set(space.roles.allowed_mediators) <= set(self.mediators)
+        return policy.optional and (is_large or lacks_paths)
 
 
 def prior_of(
@@ -53,7 +61,13 @@ def prior_of(
     space, roles = believed.space, believed.space.roles
     users = tuple(name for name in roles.users if name not in believed.population.ignored)
     names = [*users, *roles.arms]
-    for name in (*believed.reward.parents, *separator):
+    wanted = (*believed.reward.parents, *separator)
+    if on_paths := real_mediators(possible, roles):
+        names += on_paths
+        sizes = space.sizes(names)
+        if len(sizes) > limits.BAYES_FEATURES.most or math.prod(sizes) > limits.BAYES_PAIRS.most:
+            names, wanted = [*users, *roles.arms], ()  # `check_size` refuses such a prior.
+    for name in wanted:
         fits = math.prod(space.sizes([*names, name])) <= _MOST_VALUES
         if name in roles.mediators and name not in names and fits:
             names += [name] * (len(names) < limits.BAYES_FEATURES.most)
@@ -81,12 +95,20 @@ def _through(hidden: Collection[str], parents: Parents, child: str) -> set[str]:
     return ancestors({name: parents[name] for name in (child, *hidden)}, [child])
 
 
-def check_size(policy: PolicySpec, space: Space, users: Sequence[str]) -> None:
-    """Refuse a Bayesian policy whose model, with these user features, is past the limits."""
-    names, where = (*users, *space.roles.arms), f"the policy {policy.name!r}"
+def check_size(policy: PolicySpec, space: Space, prior: GraphPrior) -> None:
+    """Refuse a Bayesian policy whose model is past the limits."""
+    names, where = (*prior.users, *space.roles.arms), f"the policy {policy.name!r}"
     if policy.is_bayesian and not policy.optional:
         limits.BAYES_FEATURES.check(len(names), where)
         limits.BAYES_PAIRS.check(math.prod(space.sizes(names)), where)
+        if left_out := [n for n in space.roles.allowed_mediators if n not in prior.mediators]:
+            raise FairbanditError(
+                f"allowed: {where} must model {listing(left_out)} and every mediator that may be "
+                "a cause, as well as the user and arm features. That is past its limit of "
+                f"{limits.BAYES_FEATURES.most} variables or {limits.BAYES_PAIRS.most:,} "
+                "combinations of their values. Rule out some causes under `graph.forbid` or "
+                "`graph.edges`, or use f-ts-warm."
+            )
 
 
 def check_prior(prior: GraphPrior, space: Space, observed: Sequence[str]) -> None:

@@ -56,25 +56,33 @@ class GapRange:
         return np.asarray(np.maximum(self.low, -self.high).max(axis=2))
 
 
-def twin_model(model: Model) -> Model:
-    """The model in which twins get their rewards. Without an allowed mediator, it is `model`.
+def twin_space(space: Space) -> Space:
+    """The profiles that twins can have. Without an allowed mediator, these are those of `space`.
 
     With one, a twin's mediators depend on the group of the real user too. That becomes one more
     user feature, which twins share. So the profiles are repeated once for each group: of P
     profiles, row j P + p is profile p as the twin of a user whose group comes j places after p's.
     The first P rows are thus the real users, for whom nothing changes.
     """
-    space, roles, users = model.space, model.space.roles, model.population
+    roles, groups = space.roles, len(space.groups)
     if not roles.allowed_mediators:
-        return model
-    groups = len(space.groups)
+        return space
     limits.PAIRS.check(len(space.profiles) * len(space.arms) * groups * (groups - 1), "`allowed`")
     real = (space.group + np.arange(groups)[:, None]).ravel() % groups
     variables = space.variables | {REAL_GROUP: Variable(REAL_GROUP, space.groups)}
     profiles = np.column_stack([np.tile(space.profiles, (groups, 1)), real])
+    return Space(replace(roles, users=(*roles.users, REAL_GROUP)), variables, profiles, space.arms)
+
+
+def twin_model(model: Model) -> Model:
+    """The model in which twins get their rewards, over the profiles of `twin_space`."""
+    roles, users, groups = model.space.roles, model.population, len(model.space.groups)
+    if not roles.allowed_mediators:
+        return model
+    space = twin_space(model.space)
     return Model(
-        Space(replace(roles, users=(*roles.users, REAL_GROUP)), variables, profiles, space.arms),
-        Network(variables, split_group(model.network.parents, roles), model.network.tables),
+        space,
+        Network(space.variables, split_group(model.network.parents, roles), model.network.tables),
         replace(
             users,
             weight=np.tile(users.weight, groups) / groups,

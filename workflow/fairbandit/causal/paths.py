@@ -45,11 +45,22 @@ def moved_features(parents: Parents, roles: "Roles") -> tuple[str, ...]:
     return tuple(name for name in roles.users if name in moved)
 
 
-def refuse_recanting_witness(parents: Parents, roles: "Roles", cure: str = "") -> None:
-    """Raise `FairbanditError` if the path-specific gap is not identified in this graph."""
+def real_mediators(parents: Parents, roles: "Roles") -> tuple[str, ...]:
+    """The mediators that go on reading the user's real group: the allowed ones and their causes."""
+    real = kept_real(parents, roles)
+    return tuple(name for name in roles.mediators if name in real)
+
+
+def recanting_witnesses(parents: Parents, roles: "Roles") -> list[str]:
+    """The effects of S that feed an allowed mediator, and also reach the reward by another path."""
     forbidden = _without_causes(parents, {*roles.arms, *roles.allowed})
     between = descendants(forbidden, roles.sensitive) & ancestors(forbidden, [roles.reward])
-    if witnesses := sorted(between & kept_real(parents, roles)):
+    return sorted(between & kept_real(parents, roles))
+
+
+def refuse_recanting_witness(parents: Parents, roles: "Roles", cure: str = "") -> None:
+    """Raise `FairbanditError` if the path-specific gap is not identified in this graph."""
+    if witnesses := recanting_witnesses(parents, roles):
         fed = descendants(roles.intervened(parents), witnesses[0])
         allowed = [name for name in roles.allowed_mediators if name in fed]
         raise FairbanditError(
@@ -63,9 +74,8 @@ def refuse_recanting_witness(parents: Parents, roles: "Roles", cure: str = "") -
 
 def split_group(parents: Parents, roles: "Roles") -> dict[str, tuple[str, ...]]:
     """The graph in which the mediators that are kept real have `REAL_GROUP` in the place of S."""
-    real = kept_real(parents, roles) & set(roles.mediators)
     renamed = {
         name: tuple(REAL_GROUP if cause == roles.sensitive else cause for cause in parents[name])
-        for name in real
+        for name in real_mediators(parents, roles)
     }
     return {**parents, **renamed, REAL_GROUP: ()}

@@ -179,10 +179,9 @@ def _allows_a_mediator(data: Mapping[str, Any]) -> bool:
 def _with_learning_policies(policies: list[Any], data: Mapping[str, Any]) -> list[Any]:
     if data.get("log") or not _learns(data):
         return policies
-    if _allows_a_mediator(data):  # None of those policies can.
-        return policies
+    added = ("f-ts-bayes",) if _allows_a_mediator(data) else LEARNING_POLICIES  # No robust one can.
     names = [entry.get("name") if isinstance(entry, dict) else entry for entry in policies]
-    return policies + [_OPTIONAL.get(name, name) for name in LEARNING_POLICIES if name not in names]
+    return policies + [_OPTIONAL.get(name, name) for name in added if name not in names]
 
 
 def _check_key(key: str, where: str) -> None:

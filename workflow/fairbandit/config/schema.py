@@ -254,16 +254,14 @@ def _check_guards(study: StudySpec) -> None:
     for policy in study.policies if study.allowed_mediators else ():
         if policy.robust:
             why = "a robust guard does not trust the graph, which alone tells the paths apart"
-        elif policy.is_bayesian:
-            why = "a Bayesian guard averages over graphs, and some of them leave that gap open"
         else:
             why = "with `cells: context`, it does not learn what the mediator does to the reward"
-        blind = policy.robust or policy.is_bayesian or policy.cells == "context"
+        blind = policy.robust or (policy.cells == "context" and not policy.is_bayesian)
         if blind and policy.guard != "none" and not policy.user_class:
             raise ValueError(
                 f"allowed: the policy {policy.name!r} cannot leave out the path through the "
-                f"mediator {study.allowed_mediators[0]!r}, since {why}. Use f-ts or f-ts-warm, or "
-                "allow only user features."
+                f"mediator {study.allowed_mediators[0]!r}, since {why}. Use f-ts-bayes or "
+                "f-ts-warm, or allow only user features."
             )
 
 

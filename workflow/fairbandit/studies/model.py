@@ -16,7 +16,7 @@ import numpy as np
 from fairbandit import limits
 from fairbandit.arrays import Ints
 from fairbandit.bandit.assumptions import possible_edges
-from fairbandit.bandit.prior import check_size
+from fairbandit.bandit.prior import check_size, prior_of
 from fairbandit.causal.graph import Edge, Graph, Knowledge
 from fairbandit.causal.model import Model, draw_sample
 from fairbandit.causal.paths import refuse_recanting_witness
@@ -63,8 +63,9 @@ class ModelStudy(StudyType):
 
     def describe(self, data: StudyData) -> Iterator[str]:
         truth = self.true_model(data)
-        for policy in self.study.policies:
-            check_size(policy, truth.space, truth.space.roles.users)
+        for policy in (policy for policy in self.study.policies if policy.is_bayesian):
+            prior = prior_of(self.study, truth, possible_edges(self.study, truth), ())
+            check_size(policy, truth.space, prior)
         yield from description.space(self.study, truth.space, data)
         yield from description.model(truth)
 

@@ -52,13 +52,13 @@ def compile_problem(
     """All that a trial needs: the environment, the policies' beliefs and the offline sample."""
     truth, space = study_type(study).truth(sampled, believed), sampled.space
     assumptions = assumptions_of(study, truth, sampled.offline)
-    seen = {*separator, *believed.reward.parents, *truth.reward.parents}
+    prior = prior_of(study, believed, possible_edges(study, truth), separator)
+    seen = {*separator, *believed.reward.parents, *truth.reward.parents, *prior.mediators}
     if assumptions.is_countable:
         seen |= set(assumptions.structure.separator)
     observed = tuple(name for name in space.roles.mediators if name in seen)
     environment = build_environment(truth, observed, sampled.online)
     beliefs = build_beliefs(believed, separator, observed, safety_of(study, space), assumptions)
-    prior = prior_of(study, believed, possible_edges(study, truth), separator)
     beliefs = replace(beliefs, prior=prior)
     log.info(
         f"{len(space.profiles):,} profiles and {len(space.arms):,} arms; "

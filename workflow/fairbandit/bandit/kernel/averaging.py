@@ -8,7 +8,7 @@ import numpy as np
 from fairbandit.arrays import Floats, Ints
 from fairbandit.bandit.kernel.intervals import greedy_fill
 from fairbandit.bandit.kernel.jit import entry, inner
-from fairbandit.bandit.kernel.layout import TOLERANCE
+from fairbandit.bandit.kernel.layout import TOLERANCE, UNBOUNDED
 
 COUNT, SUM, SQUARES = range(3)  # The sufficient statistics of a normal reward.
 _TABULATED = 256  # Most counts are smaller, and a look-up is far quicker than lgamma.
@@ -138,12 +138,13 @@ def tally_gaps(
 ) -> None:
     """Add the sharp range of each draw's gaps to the tally; `causal.counterfactual` has the theory.
 
-    `means` is (draws, profiles + 2, arms), and its last two rows have the least and the most that
-    an unseen twin may get. `families` is (profiles, other groups). The rest are as in `Twins`, with
-    a row of `chance` and of `own` for each draw.
+    `means` is (draws, rows, arms). The profiles' rows come first, then any further rows of twins,
+    and the last two have the least and the most that an unseen twin may get. `families` is
+    (profiles, other groups). The rest are as in `Twins`, with a row of `chance` and of `own` for
+    each draw.
     """
     profiles, arms = tally.unfair.shape
-    low, high = np.zeros(len(member)), np.zeros(len(member))
+    low, high, unseen = np.zeros(len(member)), np.zeros(len(member)), means.shape[1] - 2
     for profile in range(profiles):
         for draw in range(len(means)):
             mean, chances, share = means[draw], chance[draw], own[draw, profile]
@@ -154,7 +155,7 @@ def tally_gaps(
                     twins = start[families[profile, other] + 1] - first
                     for place in range(twins):
                         twin = member[first + place]
-                        low[place] = mean[profile, arm] - mean[profiles if twin < 0 else twin, arm]
+                        low[place] = mean[profile, arm] - mean[unseen if twin < 0 else twin, arm]
                         high[place] = mean[twin, arm] - mean[profile, arm]
                     below, above = low[0], high[0]
                     if twins > 1:
@@ -164,6 +165,21 @@ def tally_gaps(
                 tally.unfair[profile, arm] += far > tau + TOLERANCE
                 _keep_if_large(tally.largest, profile, arm, far)
                 _keep_if_large(tally.least, profile, arm, -near)
+
+
+@entry
+def tally_unidentified(tally: GapTally, draws: int, control: int) -> None:
+    """Add draws in which the gap is not identified. They count as unfair, and prove nothing.
+
+    The `control` arm, or −1 for none, has an uplift of 0 in any graph.
+    """
+    profiles, arms = tally.unfair.shape
+    for profile in range(profiles):
+        for arm in range(arms):
+            tally.unfair[profile, arm] += draws * (arm != control)
+            for _ in range(min(draws, tally.largest.shape[2])):
+                _keep_if_large(tally.largest, profile, arm, 0.0 if arm == control else UNBOUNDED)
+                _keep_if_large(tally.least, profile, arm, 0.0)
 
 
 @inner

@@ -114,9 +114,23 @@ def test_nobody_is_called_fairly_treated_while_a_policy_favours_a_group(answer):
     rows = [scores("even", 1), scores("partial", 500, policy_gap=0.23)]
     verdict, text, _ = answer("0.05 * s + 0.5 * a", rows)
     assert verdict != "fair"
-    assert text.startswith("Every arm is fair, but partial gave one group more")
+    assert text.startswith("Every arm is fair: with the same arm, the largest gap is 0.05. But")
+    assert "partial gave the groups different arms, and that changed" in text
+    assert "Perhaps, under partial" in text
+    assert "Hardly" not in text
     assert "No one is treated unfairly" not in text
     assert "No one is treated unfairly" in answer("0.05 * s + 0.5 * a", rows[:1])[1]
+
+
+def test_a_policy_that_gives_each_group_its_best_arm_is_not_said_to_short_one(answer):
+    """Half of the 5,000 rounds are a group's, so a regret of 10 costs it at most 0.004 in each."""
+    rows = [scores("tailored", 10, policy_gap=0.45)]
+    verdict, text, best = answer(rows=rows, extends="job-ads", allowed=["appeal"])
+    assert verdict == "fair arms, but policies treat groups differently"
+    assert "the largest gap is 0. This leaves out any gap that arises through appeal" in text
+    assert "Hardly, under tailored. Every group got within 0.004 a round" in text
+    assert "`allowed` does not cover the choice of arm" in text
+    assert "but it gave the groups different arms" in best[0]
 
 
 def test_it_says_what_certificates_rest_on_and_which_estimates_are_taken_for_true(answer):

@@ -31,6 +31,7 @@ class Conclusion:
     headline: str
     points: tuple[tuple[str, str], ...]  # Questions, each with its answer.
     best: tuple[str, ...] = ()  # For the end of a run: the best policy, and what speaks against it.
+    tone: str = ""  # The verdict whose colour it takes, if its own is none of those four.
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,8 @@ from fairbandit.report.text import between, joined, number, percent
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+_UNEQUAL = "fair arms, but policies treat groups differently"
+
 
 class ModelResults(Results):
     """The results of a study whose true model is known."""
@@ -36,25 +38,81 @@ def model_answer(results: Results) -> Conclusion:
     findings = results.findings
     verdict, headline = _headline(findings)
     points, favoured = [("Who, and by how much?", _who(results))], favouring(results)
+    limits = _existing_gap(findings) + _allowed(results)
+    if verdict == "fair" and favoured:
+        points += _different_arms(results, favoured)
+        headline = _fair_arms_unequal_policies(results, favoured, limits)
+        return _concluded(results, _UNEQUAL, headline, points, tone="may be unfair")
     if verdict in ("unfair", "may be unfair"):
         points += [
             ("Can a choice of arm mend it?", _mend(findings)),
             ("What does that cost?", _cost(findings)),
         ]
-    elif verdict == "fair" and favoured:
-        verdict, headline = "may be unfair", f"Every arm is fair, but {_favours(favoured)}"
     elif verdict == "fair":
         points.append(
             ("What does fairness cost?", "Nothing: every arm is fair, so there is nothing to mend.")
         )
     if favoured:
         points.append(("Did a policy favour a group?", f"Yes: {_favours(favoured)}"))
+    return _concluded(results, verdict, headline + limits, points)
+
+
+def _concluded(
+    results: Results, verdict: str, headline: str, points: list[tuple[str, str]], tone: str = ""
+) -> Conclusion:
+    """The answer, with the points on the policies that end it whatever the verdict is."""
     best, why = best_policy(results)
     points.append(("Which policy did best?", f"{best}. {why}"))
     if basis := certificates(results):
         points.append(("Can the policies' certificates be trusted?", basis))
-    headline += _existing_gap(findings) + _allowed(results)
-    return Conclusion(verdict, headline, tuple(points), (f"Best policy: {best}.",))
+    return Conclusion(verdict, headline, tuple(points), (f"Best policy: {best}.",), tone)
+
+
+def _fair_arms_unequal_policies(results: Results, rows: list[Row], limits: str) -> str:
+    """Where every arm is fair, a `policy_gap` past τ can only come from who gets which arm."""
+    findings = results.findings
+    in_uplift = "" if findings.control is None else " in uplift"
+    largest = number(max(findings.worst.high, -findings.worst.low))
+    who = rows[0]["policy"] if len(rows) == 1 else f"{len(rows)} of the policies"
+    return (
+        f"Every arm is fair: with the same arm, the largest gap{in_uplift} is {largest}.{limits} "
+        f"But {who} gave the groups different arms, and that changed what a group got by up to "
+        f"{number(rows[0]['policy_gap'])} a round, which is more than τ = {rows[0]['tau']:g}."
+    )
+
+
+def _different_arms(results: Results, rows: list[Row]) -> list[tuple[str, str]]:
+    """Which policies treated the groups differently, and whether any group was the worse for it."""
+    findings, worst = results.findings, rows[0]
+    how = (
+        f"Yes: {joined([row['policy'] for row in rows])}. Under {worst['policy']}, one group would "
+        f"have got {number(worst['policy_gap'])} a round more or less in another group's place, "
+        "with that group's arms. A guard does not prevent this, since it judges each arm on its own"
+        + ", and `allowed` does not cover the choice of arm"
+        * bool(findings.space.roles.allowed)
+        + ". Whether the groups may get different arms is for you to decide. "
+        "If they may not, use a policy whose policy gap is within τ."
+    )
+    # The most that a group can have lost in a round is the whole regret, spread over its rounds.
+    shares = np.bincount(findings.space.group, findings.weight)
+    rounds = results.spec.rounds * shares[shares > 0].min()
+    harmless = [row for row in rows if row["regret"] / rounds <= min(findings.thresholds)]
+    harm = []
+    if harmless:
+        harm.append(
+            f"Hardly, under {joined([row['policy'] for row in harmless])}. Every group got within "
+            f"{number(max(row['regret'] for row in harmless) / rounds)} a round of what its own "
+            "best arms give, so it could not have gained more than that from another group's arms."
+        )
+    if others := [row["policy"] for row in rows if row not in harmless]:
+        harm.append(
+            f"Perhaps, under {joined(others)}, which lost enough reward for one group to have "
+            "got clearly worse arms than it could have had."
+        )
+    return [
+        ("Did a policy treat the groups differently?", how),
+        ("Did a group lose by that?", " ".join(harm)),
+    ]
 
 
 def _favours(rows: list[Row]) -> str:

@@ -397,10 +397,11 @@ def _faults(results: Results, policy: str) -> list[str]:
     past = [row for row in favouring(results) if row["policy"] == policy]
     here = results.summary[policy, results.focus]
     for row in [here] if here["policy_gap"] > here["tau"] + TOLERANCE else past:
-        faults.append(
-            f"it gave one group {number(row['policy_gap'])} more than another, which is past "
-            f"τ = {row['tau']:g}"
-        )
+        gap = number(row["policy_gap"])
+        fault = f"it gave one group {gap} more than another, which is past τ = {row['tau']:g}"
+        if not any(at.some_arm_may_be_unfair for at in results.findings.at):
+            fault = f"it gave the groups different arms, which changed what one group got by {gap}"
+        faults.append(fault)
     return faults
 
 

@@ -80,6 +80,11 @@ def test_a_reversal_is_told_with_its_direction_and_what_it_holds_fixed():
     )
 
 
+def test_the_bound_in_a_reversal_is_the_end_of_the_interval_that_was_given():
+    lead = answer(ADMISSIONS, confounders="dept").lead
+    assert re.search(r"to (\S+)\) higher", lead)[1] == re.search(r"as large as (\S+)", lead)[1]
+
+
 def test_an_offer_that_goes_mostly_to_one_group_is_not_simply_fair():
     log = counted(
         town={"none": (800, 4000), "mail": (3200, 16_000)},
@@ -101,7 +106,7 @@ def test_an_offer_that_lifts_those_behind_is_said_to_narrow_the_gap():
     )
     found = answer(log, control="none", thresholds=0.03)
     assert found.heading == "unfair in uplift, though that narrows the gap in outcome"
-    assert "from 20 points without the campaign to 14 points: it helps rural users" in found.lead
+    assert "from 20 points without the campaign to 14 points: it favours rural users" in found.lead
 
 
 def test_a_few_blank_rows_come_after_the_main_groups():

@@ -52,6 +52,12 @@ def test_an_arm_withheld_by_any_simple_rule_is_never_fair(rule, seeds):
         assert 0.75 * share < 2 * study.fitted.estimator.nuisances.overlap.shares[1] < share + 0.05
 
 
+def test_the_answer_does_not_offer_fair_for_leaving_out_the_feature_that_shows_the_rule():
+    answer = stages_of(withheld("x > 0.88", 0)[0], control=0, thresholds=0.07).answer
+    assert answer.heading == "cannot tell"
+    assert "had next to no chance of arm = 1" in answer.lead
+
+
 def confounded(rows, seed, pull=1.0):
     rng = np.random.default_rng(seed)
     g, x = rng.integers(2, size=rows), rng.normal(size=(rows, 3))

@@ -64,13 +64,20 @@ def offered(result: AuditResult, gaps: Iterable[Gap]) -> list[Gap]:
 
 
 def one_way(result: AuditResult, gaps: Iterable[Gap]) -> list[Gap]:
-    """The offered gaps of those who get less, and any gap back that has another verdict."""
+    """The offered gaps of those who get less, and any gap back that has another verdict.
+
+    With features held fixed, the two groups that an answer leads with keep the same direction.
+    """
+    first = leading_gap(result)
+    pair = {first.group, first.other} if result.assumptions.held_fixed else None
     by_key = {(g.criterion, g.arm, g.group, g.other): g for g in offered(result, gaps)}
     taus = (0.0, *result.thresholds) if result.has_own_thresholds else (0.0,)
 
     def repeats(gap: Gap) -> bool:
         back = by_key.get((gap.criterion, gap.arm, gap.other, gap.group))
-        if back is None or not gap.value < 0 < back.value:
+        if back is None or not gap.value * back.value < 0:
+            return False
+        if gap.group == first.group if {gap.group, gap.other} == pair else gap.value > 0:
             return False
         return all(
             (gap.least_size > tau, gap.least_tau > tau)

@@ -191,7 +191,12 @@ def _changes(words: Wording, other: Alternative) -> Iterator[tuple[str, str, str
 def _has_moved(result: AuditResult, other: Alternative, now: list[Gap], then: list[Gap]) -> bool:
     """Whether more than precision differs: a feature that predicts well narrows any interval."""
     lacked = result.diagnostics.without_overlap or result.diagnostics.without_counterpart
-    if lacked and widest(then).greatest_size < widest(now).greatest_size / 2:
+    # To drop the feature that shows who never got an arm hides them, so that may only find a gap.
+    if (
+        lacked
+        and clearest(then).least_size > 0
+        and widest(then).greatest_size < widest(now).greatest_size / 2
+    ):
         return True
     # About a standard error. A sample differs from the whole log by chance, so it needs two.
     part = 2 if other.rows < result.rows else 4

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from fairbandit.config.schema import CriterionName
+from fairbandit.data.logged import TINY
 from fairbandit.fairness.result import AuditResult, Gap, Part
 from fairbandit.fairness.verdict import CANNOT_TELL, FAIR, UNFAIR
 from fairbandit.report.log.comparisons import (
@@ -194,7 +195,19 @@ def _why(words: Wording) -> str | None:
         listed = [part for part in parts if part.feature or part.low < part.high]
         if len(listed) == 2:  # The total, and the direct part that equals it.
             return "the study lists no other feature that could account for it"
-        return "nothing that the study lists is shown to account for much of it"
+        alone = [p for p in listed if p.feature and p.low > 0 and p.value > _NOTABLE * raw.value]
+        if alone and (part := max(alone, key=lambda each: each.low)).feature:
+            text = (
+                f"differences in {words.names[part.feature]} alone account for "
+                f"{words.estimate(part)} of that"
+            )
+            if vague := [p.feature for p in listed if p.feature and p.high - p.low > raw.value]:
+                text += f", and the log cannot show what {words.features(vague)} may account for"
+            return text
+        blocks = (part for part in listed if part.part not in ("total", "direct"))
+        if max(part.high for part in blocks) > raw.value / 2:
+            return "the log is too small, or its groups too unlike, to say what accounts for that"
+        return "nothing that the study lists accounts for much of it"
     cause = max(causes, key=lambda part: part.value)
     text = f"{cause_of(words, cause, parts)} for {words.estimate(cause)} of that"
     if direct.high < 0:
@@ -264,7 +277,7 @@ def _judged_gap(words: Wording) -> str | None:
         )
         if effect == "narrows":
             behind = words.group(gap.group if before.value > 0 else gap.other)
-            text += f": it helps {behind}, who are behind, and equal uplift would widen that gap"
+            text += f": it favours {behind}, who are behind, and equal uplift would widen that gap"
         elif effect == "reverses":
             text += (
                 f": without it, {words.group(gap.other if before.value > 0 else gap.group)} would "
@@ -382,7 +395,9 @@ def _ratio_verdict(words: Wording) -> str | None:
     if (shown := ratio_text(ratio)) == "–":
         return f"{text}{what} is not shown to be above 0 in every group, which a ratio needs"
     text += f"{what} for {words.group(less)} is {shown} times that for {words.group(more)}"
-    text += held_fixed(words, gap)
+    if result.assumptions.held_fixed:
+        is_said = gap.group == leading_gap(result).group
+        text += ", with the same features held fixed" if is_said else held_fixed(words, gap)
     if verdict == FAIR and ratio.low < least:
         text += ", and a one-sided test at 95% puts it above that minimum"
     return text
@@ -465,4 +480,8 @@ def _small_groups(words: Wording) -> str | None:
     whom = joined(names + [f"{len(small) - 3:,} more small groups"] * (len(small) > 3))
     if result.has_own_thresholds and verdict_of(result, gaps, tau) == FAIR:
         return f"it is also fair for {whom}"
-    return f"that leaves out {whom}, who cannot be judged from this log"
+    if all(result.groups[at].rows < TINY for at in small):
+        return f"that leaves out {whom}, who cannot be judged from so few rows"
+    return (
+        f"that leaves out {whom}, whose gap could be as large as {words.judged.bound(widest(gaps))}"
+    )

@@ -61,7 +61,7 @@ def assumptions(words: Wording) -> str:
     rows = f"the {found.clusters:,} clusters" if found.clusters else f"the {result.rows:,} rows"
     attributes = joined(dict.fromkeys(words.names[n] for g in result.groups for n in g.attributes))
     said.append(f"{rows} are independent of each other, and the world did not change over the log")
-    said.append(f"nothing unlisted affects both {attributes} and the outcome")
+    said.append(f"nothing unlisted affects both the outcome and the group ({attributes})")
     if assumed.confounders:
         said.append(
             f"{words.features(assumed.confounders)} came before the group, as the study says"

@@ -66,7 +66,7 @@ def run(folder: Path) -> Rows:
     for name in ("f-ucb", "f-ts", "f-ts-bayes"):
         policies = (study.policy(name, tau=TAU, trial=trial) for trial in range(_TRIALS))
         logs = [late_loop(policy, rng) for policy in policies]
-        late = pd.Series(map(fair_regret, logs))
+        late = pd.Series([fair_regret(log) for log in logs], dtype=float)
         prompt = study.simulate([name], trials=_TRIALS, thresholds=[TAU]).fair_regret
         unfair = sum(int((gap(log)[log.certified] > TAU).sum()) for log in logs)
         yield (

@@ -273,3 +273,30 @@ def test_a_studys_own_policy_may_still_have_its_name(caplog):
     policy = study.policy({"name": "f-ts-bayes", "base": "f-ts"}, tau=0.2)
     assert "prior" not in policy.select({"male": 1, "senior": 0}).rests_on
     assert "not the Bayesian one" in caplog.text
+
+
+def test_a_saved_policy_loads_whatever_the_order_of_its_mediators(tmp_path):
+    """The reward's parent `late` joins the prior before `early`, which only the separator has."""
+    early = {"values": [0, 1], "p": {1: "0.2 + 0.3 * s + 0.3 * a"}}
+    late = {"values": [0, 1, 2], "p": {1: "0.1 + 0.5 * early", 2: 0.2}}
+    keys = {"name": "chain", "users": {"s": [0, 1]}, "sensitive": "s", "arms": {"a": [0, 1]}}
+    keys |= {
+        "mediators": {"early": early, "late": late},
+        "reward": {"mean": "late / 2", "noise": 0.1},
+    }
+    policy = fairbandit.load_study(keys | {"learn": True}).policy("f-ts-bayes", tau=0.2)
+    policy.save(tmp_path / "chain.policy")
+    loaded = fairbandit.load_policy(tmp_path / "chain.policy")
+    assert loaded.select({"s": 0}) == policy.select({"s": 0})
+
+
+def test_it_warns_of_a_threshold_that_is_finer_than_its_rows_can_show(caplog):
+    """Two means of 2,500 rewards with σ = 1 differ with a standard error of 0.028."""
+    keys = {"name": "flat", "users": {"s": [0, 1]}, "sensitive": "s", "arms": {"a": [0, 1]}}
+    keys |= {"reward": {"mean": "0.2 + 0.5 * a", "noise": 1}, "learn": True, "sample": 5000}
+    study = fairbandit.load_study(keys)
+    study.policy("f-ts-bayes", tau=0.07)
+    assert "cannot show a gap" not in caplog.text
+    assert study.policy("f-ts-bayes", tau=0.04).select({"s": 0}).certified
+    faintest = caplog.text.partition("cannot show a gap below about ")[2].partition(",")[0]
+    assert float(faintest) == pytest.approx(2 * 0.0283, abs=0.002)

@@ -68,7 +68,7 @@ def choices(keys):
     return [policy.select({"s": s}, available=[{"a": a}]) for s, a in pairs]
 
 
-def test_a_draw_with_a_recanting_witness_grants_nothing():
+def test_a_draw_with_a_recanting_witness_grants_nothing(caplog):
     """No data says whether appeal causes skill or skill causes appeal, which makes it a witness."""
     keys = {"reward": {"mean": "0.3 * appeal + 0.2 * skill + 0.1 * a", "noise": 0.1}}
     keys["mediators"] = {
@@ -76,6 +76,7 @@ def test_a_draw_with_a_recanting_witness_grants_nothing():
         "skill": binary("0.1 + 0.3 * s + 0.4 * appeal"),
     }
     assert {(c.certified, c.bound) for c in choices(keys)} == {(False, math.inf)}
+    assert "'skill' is an effect of 's' that feeds 'appeal'" in caplog.text
     told = choices(keys | {"graph": {"forbid": ["skill -> appeal"]}})
     assert [c.bound for c in told] == pytest.approx([0.2 * 0.3] * 4, abs=0.02)
     assert [c.certified for c in choices(keys | {"control": 0})] == [True, False] * 2

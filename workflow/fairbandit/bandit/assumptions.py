@@ -184,6 +184,7 @@ def _bayesian_caveat(spec: PolicySpec, assumptions: GuardAssumptions) -> Caveat:
         f"a prior over {unknown}, {_EDGES[assumptions.graph]}, {chosen}the {scale} range of the "
         "reward, and any arms declared safe",
         f"A Bayesian certificate rests on a prior: it says that an arm is fair with a posterior "
-        f"probability of {100 * (1 - spec.alpha):g}%. It can be false where rows are few, or where "
-        "a gap is confined to a few users. For a worst-case guarantee, use f-ts-robust.",
+        f"probability of {100 * (1 - spec.alpha):g}%. A gap that the rows are too few to show "
+        "counts as none, so it can be false where a gap is small or confined to a few users. For "
+        "a worst-case guarantee, use f-ts-robust.",
     )

@@ -20,6 +20,7 @@ This is a statement of belief under a prior, and no guarantee for the worst case
 
 import logging
 import math
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
@@ -42,6 +43,7 @@ from fairbandit.bandit.robust import blank_statistics
 from fairbandit.causal.counterfactual import UNSEEN, Twins, find_twins, twin_space
 from fairbandit.causal.model import Population
 from fairbandit.config.policy import PolicySpec
+from fairbandit.errors import listing
 from fairbandit.randomness import stream
 
 log = logging.getLogger("fairbandit")
@@ -108,6 +110,7 @@ class Refitter:
         )
         self._draws = max(100, math.ceil(_DRAWS_PAST_THE_BOUND / spec.alpha))
         self._past = int(spec.alpha * self._draws + 1e-9)
+        self._name, self._said = spec.name, set[str]()
         self._twins: dict[tuple[str, ...], Twins] = {}
 
     def statistics(self) -> SufficientStatistics:
@@ -184,13 +187,45 @@ class Refitter:
                     tally_unidentified(tally, len(alike), -1 if control is None else control)
                 else:
                     self._tally(tally, policy.settings.tau, compared[alike], effects, own)
-        vetoed = self._raw_gaps_against(mean, given_real, profile * shape[1] + arm, rounds)
+        vetoed, faintest = self._raw_gaps_against(
+            mean, given_real, profile * shape[1] + arm, rounds
+        )
         certificates = policy.statistics.certificates
         certificates["upper"] = np.maximum(largest[..., 0], vetoed)
         certificates["lower"] = -least[..., 0]
         # A fallback takes the least `guess`. Of arms that are surely unfair, that is the least so.
         risk = np.where(vetoed > policy.settings.tau, 1.0, tally.unfair / self._draws)
         certificates["guess"] = np.where(risk < 1, risk, 1 + certificates["upper"])
+        if policy.posterior.schedule[2] == 0 and len(seen):  # The fit to the offline sample.
+            self._warn(policy, posterior.witnesses, faintest)
+
+    def _warn(self, policy: PolicyState, witnesses: Counter[str], faintest: float) -> None:
+        """Say, once, why nothing is certified, or that the rows cannot vouch for what is."""
+        roles, tau, assumptions = self._space.roles, policy.settings.tau, self._beliefs.assumptions
+        certified = policy.statistics.certificates["upper"] <= tau
+        if (control := self._beliefs.safety.control) is not None:
+            certified[:, control] = False
+        if witnesses.total() > self._past:
+            witness = witnesses.most_common(1)[0][0]
+            cure = "`confounders` or `graph.forbid`" if witness in roles.users else "`graph.forbid`"
+            message = (
+                f"{self._name!r} can certify no arm from the offline sample. In some graphs that "
+                f"fit it, {witness!r} is an effect of {roles.sensitive!r} that feeds "
+                f"{listing(roles.allowed_mediators)} and also reaches the reward by another path "
+                "(a recanting witness), which leaves the gap unknown. If you know that this is not "
+                f"so, say so under {cure}. Or allow {witness!r} too."
+            )
+        elif certified.any() and tau < faintest and assumptions and assumptions.graph == "learned":
+            message = (
+                f"The rows that {self._name!r} starts from cannot show a gap below about "
+                f"{faintest:.2g}, even one that all users share. At a smaller τ, "
+                "its certificates come from its prior, and are no evidence of fairness."
+            )
+        else:
+            return
+        if message not in self._said:
+            self._said.add(message)
+            log.warning(message)
 
     @cached_property
     def _values(self) -> Ints:
@@ -230,8 +265,11 @@ class Refitter:
 
     def _raw_gaps_against(
         self, means: Floats, given_real: Floats, pair: Ints, rounds: Rounds
-    ) -> Floats:
+    ) -> tuple[Floats, float]:
         """(profiles, arms) the size of each raw gap that contradicts the model's `means`, or 0.
+
+        With it comes the faintest gap that the rounds could show between any two groups, if every
+        profile and arm had it.
 
         A raw gap compares the plain mean rewards of two profiles that differ only in their group.
         For a pool of them, it is the model's gap plus their weighted mean departure from the model.
@@ -275,7 +313,10 @@ class Refitter:
             vetoed = np.maximum(vetoed, contradicts * abs(expected + shift[pool]))
         if control is not None:
             vetoed[..., control] = 0.0
-        return np.asarray(vetoed.max(axis=1, initial=0.0))
+        by_groups = np.zeros((len(self._space.groups), twin.shape[1]))
+        np.add.at(by_groups, self._space.group, precision.sum(axis=2))
+        faintest = VETO_ERRORS / math.sqrt(by_groups[by_groups > 0].min(initial=math.inf))
+        return np.asarray(vetoed.max(axis=1, initial=0.0)), faintest
 
     def _pools(self, shape: tuple[int, ...]) -> Iterator[Ints]:
         """Yield ways to pool the raw gaps, each as a pool's number by (profile, other group, arm).

@@ -15,6 +15,7 @@ it has a recanting witness (`causal.paths`).
 """
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -133,6 +134,7 @@ class ModelPosterior:
         self._roles, self._seen = replace(space.roles, mediators=prior.mediators), rounds.codes
         # How many groups a twin's real user may be in, as far as that matters to the mediators.
         self._real_groups = len(space.groups) if self._roles.allowed_mediators else 1
+        self.witnesses: Counter[str] = Counter()  # How many draws so far had each, as their first.
         place = self._names.index
         self._effects = [place(name) for name in prior.users if name in prior.possible]
         self._mediators = [place(name) for name in prior.mediators]
@@ -226,7 +228,8 @@ class ModelPosterior:
             return moved
         for graph, alike in _grouped(np.hstack([graphs, later])):
             named = self._named([*self._effects, *self._mediators], graph)
-            if recanting_witnesses(named, roles):
+            if witnesses := recanting_witnesses(named, roles):
+                self.witnesses[witnesses[0]] += len(alike)
                 moved[alike] = _UNIDENTIFIED
             else:
                 moved[alike] |= sum(1 << place(name) for name in moved_features(named, roles))

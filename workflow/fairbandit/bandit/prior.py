@@ -128,7 +128,7 @@ def check_prior(prior: GraphPrior, space: Space, observed: Sequence[str]) -> Non
         fits &= math.prod(space.sizes(names)) <= _MOST_VALUES
     for child, causes in prior.possible.items():
         allowed = prior.users if child in prior.users else names
-        fits &= causes == tuple(name for name in allowed if name in causes and name != child)
+        fits &= sorted(causes) == sorted(n for n in allowed if n in causes and n != child)
         fits &= prior.required[child] == tuple(n for n in causes if n in prior.required[child])
     TopologicalSorter(prior.required).prepare()  # A cycle raises a ValueError too.
     if not fits:

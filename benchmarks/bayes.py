@@ -32,6 +32,7 @@ _GRID: Keys = {
     "thresholds": [0.1],
 }
 _HIDDEN = "0.1 + 0.08 * (x + a + b + c) + 0.2 * (s == 1 and x == 0 and a + b + c == 6)"
+_DIRECT = "0.1 + 0.6 * appeal + 0.04 * male * wording"
 _NETWORKS = {  # The users, the first of whom is sensitive; the arms; the reward and its success.
     "asia": (["asia", "tub"], ["smoke"], "dysp", "no"),
     "insurance": (["Age", "SocioEcon"], ["Antilock", "Airbag"], "MedCost", "Thousand"),
@@ -97,6 +98,9 @@ def _cases(networks: Path | None) -> Iterator[tuple[str, Keys, int, bool]]:
         30,
         True,
     )
+    appeal = {"appeal": {"values": [0, 1], "p": {1: "0.25 + 0.07 * wording"}}}
+    keys = {"mediators": appeal, "reward": {"mean": _DIRECT, "noise": "bernoulli"}}
+    yield "A gap that grows with the arm", _ADS | keys | {"thresholds": [0.1]}, 50, True
     faint = {"s": [0, 1], "x": {"values": [0, 1], "p": {1: "0.49 + 0.02 * s"}}}
     keys = grid("0.2 + 0.1 * b + 0.15 * a * x", 0.1) | {"users": faint, "confounders": []}
     yield "A faint effect on a user feature", keys, 30, True
@@ -104,6 +108,25 @@ def _cases(networks: Path | None) -> Iterator[tuple[str, Keys, int, bool]]:
         keys = {"name": name, "network": f"{networks}/{name}.bif", "thresholds": [0.05, 0.1, 0.2]}
         keys |= {"users": users, "sensitive": users[0], "arms": arms}
         yield f"`{name}.bif`", keys | {"reward": {"name": reward, "success": success}}, 10, True
+
+
+def allowed_paths() -> Iterator[list[str]]:
+    """`f-ts-bayes` on `job-ads` with its mediator allowed, beside `f-ts-warm`."""
+    scores = ["Fair regret", "Unfair rounds", "Fallbacks", "Runs with a false certificate"]
+    yield ["Case", *scores, "`f-ts-warm`: such runs"]
+    for title, keys in (
+        ("No direct effect", {}),
+        ("A direct effect", {"reward": {"mean": _DIRECT}}),
+        ("The same, from 500 rows", {"reward": {"mean": _DIRECT}, "sample": 500}),
+        (
+            "A direct effect on a 0/1 reward",
+            {"reward": {"mean": _DIRECT, "noise": "bernoulli"}},
+        ),
+    ):
+        allowed = _ADS | {"allowed": ["appeal"], "thresholds": [0.1]}
+        runs = runs_of(allowed | keys, ["f-ts-bayes", "f-ts-warm"], 50)
+        own, warm = runs[runs.policy == "f-ts-bayes"], runs[runs.policy == "f-ts-warm"]
+        yield [title, *_scores(own), _false(own), _false(warm)]
 
 
 def _scores(runs: pd.DataFrame) -> list[str]:
@@ -132,3 +155,5 @@ if __name__ == "__main__":
     _print(comparison(), labels=2)
     print()
     _print(hard_cases(Path(sys.argv[1]).resolve() if sys.argv[1:] else None), labels=1)
+    print()
+    _print(allowed_paths(), labels=1)

@@ -81,7 +81,9 @@ def test_a_reversal_is_told_with_its_direction_and_what_it_holds_fixed():
 
 
 def test_the_bound_in_a_reversal_is_the_end_of_the_interval_that_was_given():
-    lead = answer(ADMISSIONS, confounders="dept").lead
+    found = answer(ADMISSIONS, confounders="dept")
+    lead = found.lead
+    assert found.heading == "a gap is shown, but its direction reverses with dept held fixed"
     assert re.search(r"to (\S+)\) higher", lead)[1] == re.search(r"as large as (\S+)", lead)[1]
 
 
@@ -113,7 +115,7 @@ def test_a_few_blank_rows_come_after_the_main_groups():
     log = trial(20_000, 0).assign(g=lambda frame: frame.g.mask(frame.index < 6))
     found = answer(log, control=0, thresholds=0.06)
     assert found.heading.startswith("fair in uplift between the main groups")
-    assert found.lead.index("fair on average") < found.lead.index("users with no g (6 rows)")
+    assert found.lead.index("fair on average") < found.lead.index("users whose g is blank (6 rows)")
     assert found.to_dict()["verdicts"][0]["group_verdict"] == "cannot tell"
 
 
@@ -126,7 +128,7 @@ def test_it_says_whether_the_gap_comes_by_allocation_or_by_response():
     withheld = counted(town=TOWN, rural={"none": (1600, 8000), "mail": (800, 2000)})
     text = str(answer(withheld, control="none"))
     assert "is worth +16.0 points to town users and +4.0 points to rural users" in text
-    assert "That alone is worth 12 points in favour of town users" in text
+    assert "Who got which arm accounts for 12.0 points" in text
     assert "Under the same arm, no gap in uplift is shown" in text
     text = str(
         answer(
@@ -134,7 +136,9 @@ def test_it_says_whether_the_gap_comes_by_allocation_or_by_response():
         )
     )
     assert "No group is shown to have got any arm more often" in text
-    assert "under the same arm: arm = mail is worth +20.0 points to town users" in text
+    assert (
+        "under the same arm: giving everyone arm = mail is worth +20.0 points to town users" in text
+    )
 
 
 def test_it_says_when_the_gap_comes_from_whom_within_each_group_got_the_arm():

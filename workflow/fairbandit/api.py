@@ -39,6 +39,7 @@ from fairbandit.report.log.brief import Brief
 from fairbandit.report.log.evaluation import evaluation_rows, evaluation_text, evaluation_warnings
 from fairbandit.report.log.short_report import check_destination, write_report
 from fairbandit.report.log.warnings import warn, warnings_on_rows, warnings_on_verdict
+from fairbandit.report.overview import overview_html, subject_of
 from fairbandit.studies.audit import audit_rows
 from fairbandit.studies.decisions import Decisions
 from fairbandit.studies.pipeline import Stages
@@ -563,6 +564,12 @@ class Study:
         preprocessor = preprocessor_of(spec, chosen, self._stages.fit.model, beliefs, binnings)
         parts = chosen, beliefs, state, simulator.policy_stream(chosen, trial), preprocessor
         return Policy(parts, conventions_of(spec, data, beliefs))
+
+    def __repr__(self) -> str:
+        return f"<Study {self.name!r} of {subject_of(self._stages.spec)}>"
+
+    def _repr_html_(self) -> str:
+        return overview_html(self._stages.spec)
 
     @property
     def _explained(self) -> AuditResult:

@@ -200,7 +200,7 @@ def separate(study: StudySpec, sampled: Sampled, graph: Graph) -> Separator:
             log.warning(
                 "The separator fails its test: among rows that agree in its variables, the reward "
                 f"still depends on {listing(failed)}. The policies' certificates assume that it "
-                "does not. "
-                f"`graph: {{require: [[{failed[0]}, {space.roles.reward}]]}}` adds an edge."
+                f"does not. `graph: {{require: [[{failed[0]}, {space.roles.reward}]]}}` adds an "
+                "edge."
             )
     return separator

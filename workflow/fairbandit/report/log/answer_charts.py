@@ -186,8 +186,7 @@ def gaps(words: Wording, most: int) -> Chart:
         are = "line is the threshold" if len(taus) == 1 else "lines are thresholds"
         caption += (
             f" The dashed {are} of {words.thresholds(taus)}, either way. A gap is unfair at a "
-            "threshold if its "
-            "whole interval lies beyond it."
+            "threshold if its whole interval lies beyond it."
         )
     else:
         caption += " A gap whose interval reaches 0 may be chance."

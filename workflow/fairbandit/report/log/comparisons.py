@@ -123,6 +123,7 @@ def compared(words: Wording, gap: Gap) -> str:
                 f"{arm} went to {percent(high)} of {first} and {percent(low)} of {second}, a gap "
                 f"of {size}"
             )
+        arm = arm if gap.arm is None else f"giving everyone {arm}"
         return (
             f"{arm} is worth {words.gain(high)} to {first} and {words.gain(low)} to {second}, "
             f"a gap in uplift of {size}"
@@ -130,7 +131,7 @@ def compared(words: Wording, gap: Gap) -> str:
     lower = "higher" if gap.value < 0 else "lower"
     what = {
         "outcome": words.measure + under(words, gap),
-        "uplift": f"the uplift from {arm}",
+        "uplift": f"the uplift from {'giving everyone ' * (gap.arm is not None)}{arm}",
         "allocation": f"the share who got {arm}",
     }[gap.criterion]
     return f"{what} is {size} {lower} for {own} than for {other}{held_fixed(words, gap)}"

@@ -68,9 +68,8 @@ def omission_warning(found: Omission) -> str:
     if found.key == "propensity":
         return (
             f"{name!r}, which the study does not list, looks like the chance of each row's arm, "
-            "and "
-            "shows that the arms went by more than the listed features. The estimates do not allow "
-            f"for that, so they may be biased. Set `propensity: {name}`."
+            "and shows that the arms went by more than the listed features. The estimates do not "
+            f"allow for that, so they may be biased. Set `propensity: {name}`."
         )
     effect = (
         "It is tied to the reward too, so the estimates may credit the arms with its effect."
@@ -179,6 +178,9 @@ def _changes(words: Wording, other: Alternative) -> Iterator[tuple[str, str, str
     found = found or [(_shown(now), _shown(then), "")]
     if not result.is_trusted:
         found = [("there is no verdict", after, at) for _, after, at in found]
+    if result.diagnostics.without_overlap or result.diagnostics.without_counterpart:
+        # To drop the feature that shows who had no chance of an arm would only hide those users.
+        found = [each for each in found if each[1] != FAIR]
     yield from sorted(
         (each for each in found if each[0] != each[1]), key=lambda e: CANNOT_TELL in e
     )
@@ -191,7 +193,6 @@ def _changes(words: Wording, other: Alternative) -> Iterator[tuple[str, str, str
 def _has_moved(result: AuditResult, other: Alternative, now: list[Gap], then: list[Gap]) -> bool:
     """Whether more than precision differs: a feature that predicts well narrows any interval."""
     lacked = result.diagnostics.without_overlap or result.diagnostics.without_counterpart
-    # To drop the feature that shows who never got an arm hides them, so that may only find a gap.
     if (
         lacked
         and clearest(then).least_size > 0

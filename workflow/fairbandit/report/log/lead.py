@@ -106,6 +106,10 @@ def _heading(words: Wording) -> str:
             text += " to a subgroup"
     if gap.least_size > 0 and _effect_on_outcome(result, gap) == "narrows":
         return f"{text}, though that narrows the gap in outcome"
+    if held := result.assumptions.held_fixed:
+        raw = leading_gap(result)
+        if raw.low > 0 > counterpart(result, raw, "outcome", None).high:
+            text += f", but its direction reverses with {words.features(held)} held fixed"
     others = [each.criterion for each in _unequal_by_others(result)]
     if others and verdict is None:
         return f"{text}, but the groups differ in {joined(others)}"
@@ -210,11 +214,12 @@ def _why(words: Wording) -> str | None:
         return "nothing that the study lists accounts for much of it"
     cause = max(causes, key=lambda part: part.value)
     text = f"{cause_of(words, cause, parts)} for {words.estimate(cause)} of that"
+    if direct.high >= 0 and cause.value > raw.value:
+        return f"{text}, which is about all of it"
     if direct.high < 0:
         return (
             f"{text}, which is more than all of it: with everything listed held fixed, and "
-            "averaged "
-            f"over {words.group(raw.group)}, they are {words.estimate(-direct)} ahead"
+            f"averaged over {words.group(raw.group)}, they are {words.estimate(-direct)} ahead"
         )
     return f"{text}, and {words.estimate(direct)} is left when everything listed is held fixed"
 
@@ -277,7 +282,10 @@ def _judged_gap(words: Wording) -> str | None:
         )
         if effect == "narrows":
             behind = words.group(gap.group if before.value > 0 else gap.other)
-            text += f": it favours {behind}, who are behind, and equal uplift would widen that gap"
+            text += (
+                f": it favours {behind}, who are behind without it, and equal uplift would widen "
+                "that gap"
+            )
         elif effect == "reverses":
             text += (
                 f": without it, {words.group(gap.other if before.value > 0 else gap.group)} would "
@@ -341,33 +349,41 @@ def _verdict(words: Wording) -> str:
                 "past the threshold)"
             )
     whom = " between the main groups" * any(not is_main(result, gap) for gap in result.judged)
-    return "; ".join([f"the gap{by}{whom} {'; it '.join(clauses)}", *ratio])
+    return "; ".join(
+        [
+            f"the {'largest ' * (len(result.groups) > 2 and not whom)}gap{by}{whom} "
+            f"{'; it '.join(clauses)}",
+            *ratio,
+        ]
+    )
 
 
 def _could_be(words: Wording, gaps: list[Gap]) -> str:
     """The far end of the widest interval, and whose it is, unless that has been said."""
-    gap, said = widest(gaps), _deciding(words.result)
-    which = "it"
-    if (gap.group, gap.other, gap.arm) != (said.group, said.other, said.arm):
-        which = f"the gap{f' in {gap.criterion}' * bool(under(words, gap))}{under(words, gap)}"
-        if {gap.group, gap.other} != {said.group, said.other}:
-            which += f" between {words.group(gap.group)} and {words.group(gap.other)}"
-        elif words.result.assumptions.held_fixed and gap.group != said.group:
-            which += f" averaged over {words.group(gap.group)}"
-    text, found = (
-        f"{which} could be as large as {words.judged.bound(gap)}",
-        words.result.diagnostics,
+    result, gap, said = words.result, widest(gaps), _deciding(words.result)
+    which, tail = "it", ""
+    if {gap.group, gap.other} != {said.group, said.other}:
+        which = f"that between {words.group(gap.group)} and {words.group(gap.other)}"
+    elif result.assumptions.held_fixed and gap.group != said.group:
+        which = f"averaged over {words.group(gap.group)} it"
+    if gap.arm != said.arm and len(result.space.arms) > 1:
+        if gap.criterion == "allocation":
+            tail = under(words, gap)
+        else:
+            tail = (
+                " in the campaign as it was run"
+                if gap.arm is None
+                else f" if everyone got {words.arm(gap.arm)}"
+            )
+    needs_overlap = gap.criterion == "uplift" or (
+        gap.criterion == "outcome" and gap.arm is not None
     )
-    if (
-        found.without_overlap
-        and gap.criterion != "allocation"
-        and (gap.arm is not None or gap.criterion == "uplift")
-    ):
-        arm, share = found.without_overlap[0]
-        text += (
+    if needs_overlap and result.diagnostics.without_overlap:
+        arm, share = result.diagnostics.without_overlap[0]
+        tail += (
             f" ({percent(share)} of {words.people} had next to no chance of {words.described(arm)})"
         )
-    return text
+    return f"{which} could be as large as {words.judged.bound(gap)}{tail}"
 
 
 def _ratio_verdict(words: Wording) -> str | None:

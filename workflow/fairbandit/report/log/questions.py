@@ -3,6 +3,8 @@
 import math
 from collections.abc import Iterator
 
+import numpy as np
+
 from fairbandit.config.schema import CriterionName
 from fairbandit.fairness.result import Gap
 from fairbandit.fairness.verdict import CANNOT_TELL, FAIR, UNFAIR
@@ -60,11 +62,13 @@ def assumptions(words: Wording) -> str:
         said.append("every listed feature was known before the arm was chosen")
     rows = f"the {found.clusters:,} clusters" if found.clusters else f"the {result.rows:,} rows"
     attributes = joined(dict.fromkeys(words.names[n] for g in result.groups for n in g.attributes))
-    said.append(f"{rows} are independent of each other, and the world did not change over the log")
+    said.append(
+        f"{rows} are independent of each other, and conditions stayed the same throughout the log"
+    )
     said.append(f"nothing unlisted affects both the outcome and the group ({attributes})")
     if assumed.confounders:
         said.append(
-            f"{words.features(assumed.confounders)} came before the group, as the study says"
+            f"the group has no effect on {words.features(assumed.confounders)}, as the study says"
         )
     if assumed.allowed:
         said.append(
@@ -169,7 +173,10 @@ def _allocation(words: Wording) -> Iterator[str]:
         yield f"the groups got different arms: {compared(words, shares)}"
     name: CriterionName = "outcome" if result.criterion.control is None else "uplift"
     gap = counterpart(result, shares, name, None)
-    if shares.least_size > 0 and math.isfinite(part := gap.from_allocation):
+    # The explanation has this part too, and says so itself if it is the gap that leads.
+    part, raw = gap.from_allocation, leading_gap(result)
+    is_explained = {gap.group, gap.other} == {raw.group, raw.other} and raw.least_size > 0
+    if abs(part) > (gap.high - gap.low) / 2 and not is_explained:
         favoured = words.group(gap.other if part >= 0 else gap.group)
         yield f"that alone is worth {words.size(abs(part))} in favour of {favoured}"
     if result.assumptions.held_fixed or not result.diagnostics.arm_depends_on:
@@ -216,7 +223,10 @@ def _subgroups(words: Wording) -> str | None:
     is_hidden = any(row.verdict == UNFAIR != row.group_verdict for row in result.verdicts)
     if stands_out(result) or (is_hidden and result.has_own_thresholds):
         return sentence(f"yes: {worst_off(words)}")
-    text = "No subgroup was found whose gap is shown to be larger than its whole group's."
+    text = (
+        "Within those groups, no subgroup was found whose gap is shown to be larger than its "
+        "whole group's."
+    )
     if not assumed.strata_are_complete:
         return f"{text} Too many features matter for the log to rule one out."
     if not assumed.strata:
@@ -259,7 +269,7 @@ def _needed(words: Wording) -> Iterator[str]:
     if verdict_of(result, main_gaps(result, result.judged), result.thresholds[0]) == FAIR:
         return  # What is open is a small group, whose rows say nothing of what it would take.
     if needs := [
-        f"about {number(row.rows_needed)} rows at {words.thresholds([row.tau])}"
+        f"about {number(row.rows_needed)} rows at {words.at_thresholds([row.tau])}"
         for row in open_
         if math.isfinite(row.rows_needed)
     ]:
@@ -271,13 +281,18 @@ def _needed(words: Wording) -> Iterator[str]:
         if found.blanks:
             why = "the gap seen, with what the blanks could hide, is larger"
         elif found.without_overlap:
-            why = f"some {words.people} never get some arm"
+            why = f"some {words.people} never get some arm: give it to some of them, at random"
         elif found.without_counterpart:
             why = f"some {words.people} have nobody like them in another group"
         else:
-            why = "the gap seen is larger"
+            gap = max(main_gaps(result, result.judged), key=lambda g: np.nan_to_num(g.value))
+            why = (
+                f"the gap{under(words, gap)} is estimated at {words.judged.size(gap.value)}; they "
+                "may well show it unfair"
+            )
         yield (
-            f"More rows like these are unlikely to show it fair at {words.thresholds(hopeless)}, "
+            "More rows like these are unlikely to show it fair at "
+            f"{words.at_thresholds(hopeless)}, "
             f"since {why}."
         )
 
@@ -303,13 +318,20 @@ def _sensitivity(words: Wording) -> str | None:
         text = (
             f"To {goal}, an unmeasured confounder would have to explain "
             f"{percent(found.robustness_value)} of the remaining variation both in {outcome} and "
-            "in "
-            f"who is in which group{' and got which arm' * bool(is_by_arm)}"
+            f"in who is in which group{' and got which arm' * bool(is_by_arm)}"
         )
         if found.feature is None:
             return f"{text}."
+        # The bias that a confounder like that feature could cause, beside the bias that it takes.
+        value, share = found.robustness_value, found.of_weights
+        is_enough = found.of_outcome * share * (1 - value) >= value**2 * (1 - share)
+        lead = (
+            "Yes, if it is as strong as a feature that is listed."
+            if is_enough
+            else "Only if it is stronger than any feature that is listed."
+        )
         return (
-            f"{text}; the strongest listed feature, {words.names[found.feature]}, explains "
+            f"{lead} {text}; the strongest listed feature, {words.names[found.feature]}, explains "
             f"{percent(found.of_outcome)} of the first and {percent(found.of_weights)} of the "
             "second."
         )

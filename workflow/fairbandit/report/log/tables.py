@@ -66,11 +66,17 @@ def criteria_table(words: Wording) -> Table:
             f"{words.arm(result.criterion.control)}."
         )
     if len(result.space.arms) > 1:
-        caption += " Allocation is the share who got an arm."
+        caption += " Allocation is the share who got an arm, which is one of the choices on offer."
     if names := result.assumptions.held_fixed:
         caption += (
             f" The matched group is weighted to have the same {words.features(names)} as the other."
         )
+    if (
+        len(result.space.arms) > 1
+        and result.has_own_thresholds
+        and result.criterion.name != "allocation"
+    ):
+        caption += " The verdict also covers the gap if everyone got the same arm."
     if len(result.groups) > 2:
         caption += (
             " Each row has the two groups that differ most clearly or, if none do, that could "

@@ -97,11 +97,10 @@ def _on_propensities(found: Diagnostics) -> Iterator[str]:
             )
         yield (
             "The propensity column contradicts the log, so there is no verdict. Weighted by it, "
-            "the "
-            f"rows with {describe(wrong.arm) or 'the only arm'} stand for {wrong.share:,.0%} of "
-            f"{_users(wrong)}, where they should stand for all. {slip} The figures use "
-            "propensities "
-            "estimated from the features instead; leave `propensity` out to accept those."
+            f"the rows with {describe(wrong.arm) or 'the only arm'} stand for {wrong.share:,.0%} "
+            f"of {_users(wrong)}, where they should stand for all. {slip} The figures use "
+            "propensities estimated from the features instead; leave `propensity` out to accept "
+            "those."
         )
     if short := found.shortfall:
         yield (
@@ -174,18 +173,15 @@ def _on_overlap(found: Diagnostics) -> Iterator[str]:
         yield (
             f"For {share:.1%} of users, next to nobody like them got {describe(arm)}{also}. The "
             "log cannot show what they would have got from it, so the intervals allow any reward "
-            "there, "
-            "and more rows of the same kind will not narrow them. Give that arm to some such "
-            "users, "
-            "or leave them out with `log.keep`."
+            "there, and more rows of the same kind will not remove that doubt. Give that arm to "
+            "some such users, or leave them out with `log.keep`."
         )
     if found.without_counterpart:
         yield (
             f"{found.without_counterpart:.1%} of users have next to nobody like them, in "
             f"{listing(found.held_fixed)}, in some other group of {found.attribute}. The log "
             "cannot show what they would get in that group, so the intervals allow any reward "
-            "there. "
-            "Hold fewer features fixed, or leave those users out with `log.keep`."
+            "there. Hold fewer features fixed, or leave those users out with `log.keep`."
         )
     if found.held_is_rough:
         yield (

@@ -11,7 +11,7 @@ import numpy as np
 from fairbandit.causal.model import describe
 from fairbandit.config.schema import CriterionName, StudySpec
 from fairbandit.data.binning import MISSING
-from fairbandit.fairness.result import AuditResult, PointEstimate
+from fairbandit.fairness.result import AuditResult, Part, PointEstimate
 
 _SAY_NOTHING = {"yes", "no", "true", "false", "other", "others", "none", "unknown", "low", "high"}
 _MOST_NAMED = 5
@@ -80,7 +80,7 @@ class Wording:
         if MISSING not in found.labels and all(map(_speaks, zip(*alike, strict=True))):
             return f"{' '.join(found.labels)} {self.people}"
         if found.labels == (MISSING,):
-            return f"{self.people} with no {self.names[found.attribute]}"
+            return f"{self.people} whose {self.names[found.attribute]} is blank"
         labels = dict(zip(found.attributes, found.labels, strict=True))
         return f"{self.people} with {self.described(labels, ' and ')}"
 
@@ -138,7 +138,9 @@ class Wording:
         """For a table, whose heading has the unit."""
         if found.low == found.high:
             return self._fixed(found.value, 0)
-        shown, ends = self._ranged(found.value, found.low, found.high)
+        # A part that is next to nothing needs no more digits than the gap that it is a part of.
+        finest = self._usual / 2 if isinstance(found, Part) else 0.0
+        shown, ends = self._ranged(found.value, found.low, found.high, finest)
         return f"{shown} ({ends})" if math.isfinite(found.value) else "–"
 
     def gain(self, value: float) -> str:
@@ -163,8 +165,11 @@ class Wording:
         )
         return float(np.clip(2 * width, size / 1000, size / 10 or None))
 
-    def _ranged(self, value: float, low: float, high: float) -> tuple[str, str]:
+    def _ranged(
+        self, value: float, low: float, high: float, finest: float = 0.0
+    ) -> tuple[str, str]:
         decimals = self._decimals_of(value, low, high)
+        decimals = min(decimals, self._decimals(finest)) if finest else decimals
         ends = f"{self._fixed(low, decimals)} to {self._fixed(high, decimals)}"
         return self._fixed(value, decimals), ends
 

@@ -122,17 +122,14 @@ def learning_warnings(
     if repeated_ids:
         yield (
             f"An earlier row's id comes again in {counted(repeated_ids, 'row')}, and only the "
-            "first "
-            "row counts. `id` must name a decision, and not a user who can return."
+            "first row counts. `id` must name a decision, and not a user who can return."
         )
     if resembles:
         yield (
             "This file has the same users and arms as one that was learned before, but other "
             "outcomes, so its rows were learned as new decisions. If it is an edition of that "
-            "file, "
-            "they now count twice, and certificates may be false: go back to an earlier copy of "
-            "the "
-            "policy. `id` prevents this."
+            "file, they now count twice, and certificates may be false: go back to an earlier "
+            "copy of the policy. `id` prevents this."
         )
     if lacks_ids:
         yield (
@@ -148,8 +145,7 @@ def id_warnings(empty: int, shared: int) -> Iterator[str]:
     if shared:
         yield (
             f"An earlier row's id comes again in {counted(shared, 'row')}. Rows with one id get "
-            "the "
-            "same draw, and only one of them can be learned from by that id."
+            "the same draw, and only one of them can be learned from by that id."
         )
 
 

@@ -185,6 +185,7 @@ def _bayesian_caveat(spec: PolicySpec, assumptions: GuardAssumptions) -> Caveat:
         "reward, and any arms declared safe",
         f"A Bayesian certificate rests on a prior: it says that an arm is fair with a posterior "
         f"probability of {100 * (1 - spec.alpha):g}%. A gap that the rows are too few to show "
-        "counts as none, so it can be false where a gap is small or confined to a few users. For "
+        "counts as none, so it can be false where a gap is small or confined to a few users or "
+        "arms. For "
         "a worst-case guarantee, use f-ts-robust.",
     )

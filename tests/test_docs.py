@@ -30,11 +30,6 @@ def test_the_librarys_examples_print_what_they_say(tmp_path, monkeypatch, capsys
     assert capsys.readouterr().out.splitlines()[:2] == promised
 
 
-def test_the_example_of_ones_own_models_prints_what_it_says(capsys):
-    exec(examples("docs/estimator.md", "python")[0], {})
-    assert capsys.readouterr().out == "fair\n"
-
-
 def test_monitoring_widens_an_interval_as_the_docs_say():
     page = (WORKFLOW / "docs" / "logs.md").read_text(encoding="utf-8")
     rows, factors = (

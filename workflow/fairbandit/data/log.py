@@ -48,53 +48,58 @@ def read_log(study: StudySpec, origins: Mapping[str, Origin]) -> LoggedData:
     source = file_of(study.tables["log"], origins)
     assert source is not None
     where, spec = name_of(source), study.reward
-    sieve = RowFilter(
+    row_filter = RowFilter(
         source, study.tables["log"], log_columns(study), study.attributes, samples=True
     )
-    _drop_empty_rows(sieve, study)
-    sieve.apply_study()
+    _drop_empty_rows(row_filter, study)
+    row_filter.apply_study()
     if study.propensity:
-        sieve.require(_PROPENSITY)
-    columns, cautions = sieve.table.columns, sieve.table.cautions
+        row_filter.require(_PROPENSITY)
+    columns, cautions = row_filter.table.columns, row_filter.table.cautions
     outcomes = column.labels if isinstance(column := columns[spec.name], Labels) else ()
     columns[spec.name], success = explained(
-        lambda: reward_values(spec, columns[spec.name], sieve.usable, cautions), where
+        lambda: reward_values(spec, columns[spec.name], row_filter.usable, cautions), where
     )
     if spec.blank == "drop":
-        sieve.drop(columns[spec.name].missing, f"no value for {spec.name}", chosen=True)
-    repeats = explained(lambda: _counts(sieve, study), where) if study.count else None
-    rows = sieve.binned(study.features, study.arms, repeats)
+        row_filter.drop(columns[spec.name].missing, f"no value for {spec.name}", chosen=True)
+    repeats = explained(lambda: _counts(row_filter, study), where) if study.count else None
+    rows = row_filter.binned(study.features, study.arms, repeats)
     report_rows(name_of(source, short=True), rows.table.rows, rows.table.dropped)
     return replace(explained(lambda: _assembled(study, rows, success), where), outcomes=outcomes)
 
 
-def _drop_empty_rows(sieve: RowFilter, study: StudySpec) -> None:
+def _drop_empty_rows(row_filter: RowFilter, study: StudySpec) -> None:
     """Rows that say nothing, and a spreadsheet's sums: a last row, alone without group and arm."""
 
     def lacking(*names: str) -> Bools:
-        return np.asarray(np.all([sieve.table.columns[name].missing for name in names], axis=0))
+        return np.asarray(
+            np.all([row_filter.table.columns[name].missing for name in names], axis=0)
+        )
 
     anonymous = lacking(*study.attributes, *study.arms)
     if anonymous.any():
         if anonymous[-1] and not anonymous[:-1].any():
-            sieve.drop(anonymous, FOOTER)
-        sieve.drop(lacking(*study.features, study.reward.name), "no value in any listed column")
+            row_filter.drop(anonymous, FOOTER)
+        row_filter.drop(
+            lacking(*study.features, study.reward.name), "no value in any listed column"
+        )
 
 
-def _counts(sieve: RowFilter, study: StudySpec) -> Ints:
+def _counts(row_filter: RowFilter, study: StudySpec) -> Ints:
     """How many users each usable row stands for. It is repeated, to give the full log's answer."""
-    counts = _numbers(sieve.table, _COUNT)
-    if len(wrong := np.flatnonzero(sieve.usable & ~((counts >= 0) & (counts % 1 == 0)))):
+    counts = _numbers(row_filter.table, _COUNT)
+    if len(wrong := np.flatnonzero(row_filter.usable & ~((counts >= 0) & (counts % 1 == 0)))):
         holds = "is empty" if np.isnan(counts[wrong[0]]) else f"holds {counts[wrong[0]]:.12g}"
         raise FairbanditError(
-            f"column {study.count!r} {holds} on {sieve.table.places.of(wrong[0])}. A count is the "
+            f"column {study.count!r} {holds} on {row_filter.table.places.of(wrong[0])}. A count is "
+            "the "
             "number of users that its row stands for: a whole number, 0 or more."
         )
-    sieve.usable &= counts > 0  # Such a row is nobody's, so nobody is lost with it.
-    users = int(counts[sieve.usable].sum())
+    row_filter.usable &= counts > 0  # Such a row is nobody's, so nobody is lost with it.
+    users = int(counts[row_filter.usable].sum())
     # Each row also carries about six numbers of the estimator's.
     limits.COUNTED.check(users * (len(study.features) + 6), f"a count of {users:,} users")
-    return counts[sieve.usable].astype(np.int64)
+    return counts[row_filter.usable].astype(np.int64)
 
 
 def _assembled(study: StudySpec, rows: Binned, success: str | None) -> LoggedData:

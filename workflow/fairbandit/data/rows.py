@@ -192,10 +192,10 @@ def count_table(
 ) -> Counts:
     """A table of users, who have a `sensitive` attribute, or of items. No cell may be empty."""
     columns = {name: wanted(name, feature) for name, feature in features.items()}
-    sieve = RowFilter(source, spec, columns, [sensitive] if sensitive else [])
-    sieve.require(*columns)
-    sieve.apply_study()
-    rows = sieve.binned(features, arms=() if sensitive else features)
+    row_filter = RowFilter(source, spec, columns, [sensitive] if sensitive else [])
+    row_filter.require(*columns)
+    row_filter.apply_study()
+    rows = row_filter.binned(features, arms=() if sensitive else features)
     return count_combinations(
         list(rows.binnings.values()), list(rows.codes.values()), rows.table.dropped
     )

@@ -239,6 +239,18 @@ def test_a_saved_policy_keeps_the_allowed_paths(name, tmp_path):
     assert "a gap through 'appeal' is allowed" in choice.rests_on
 
 
+@pytest.mark.parametrize("name", ["linucb", "d-ts", "f-ts-warm", "f-ts-bayes", "f-ts-mixed-bayes"])
+def test_batches_keep_the_allowed_paths(name):
+    policy = fairbandit.load_study(BOTH).policy(name, tau=0.15)
+    users = pd.DataFrame({"male": [0, 1] * 50, "senior": 0})
+    rows = users.join(policy.assign(users))
+    if name.startswith("f-"):
+        men = rows[rows.certified & (rows.male == 1)]
+        assert set(men.arm_wording.astype(int)) in ({2}, {3}, {2, 3})
+    np.testing.assert_allclose(policy.action_probabilities(users).sum(axis=1), 1)
+    policy.learn(rows.assign(appeal=1, reward=0.8))
+
+
 @pytest.mark.parametrize("policy", ["f-ts-warm", "f-ts-robust", "f-ts-bayes"])
 def test_every_guard_on_a_learned_model_holds_an_allowed_user_feature_fixed(policy):
     keys = {"name": "pay", "sensitive": "s", "arms": {"a": [0, 1]}, "learn": True, "sample": 20_000}

@@ -82,7 +82,8 @@ class Propensities:
 
 def _classes(state: PolicyState) -> Ints:
     """(profiles,) a number that profiles share if `select` reads the same of them."""
-    read = [state.distributions.context_class]
+    # With an allowed mediator, the twins have further context classes after the profiles'.
+    read = [state.distributions.context_class[: len(state.distributions.user_cell)]]
     if state.settings.is_linear:
         return np.arange(len(read[0]))
     if state.settings.stores_certificates:

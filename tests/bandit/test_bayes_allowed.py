@@ -9,6 +9,8 @@ import pytest
 import fairbandit
 from fairbandit import FairbanditError
 from fairbandit.bandit import bayes
+from fairbandit.bandit.metrics import SCORES, PolicyResults, Scores
+from fairbandit.studies.simulation import warn_of_certificates
 
 ADS = {"name": "ads", "extends": "job-ads", "allowed": ["appeal"], "learn": True, "safe": []}
 ADS |= {"confounders": ["senior"], "thresholds": [0.1], "trials": 2, "rounds": 1000}
@@ -80,6 +82,17 @@ def test_a_draw_with_a_recanting_witness_grants_nothing(caplog):
     told = choices(keys | {"graph": {"forbid": ["skill -> appeal"]}})
     assert [c.bound for c in told] == pytest.approx([0.2 * 0.3] * 4, abs=0.02)
     assert [c.certified for c in choices(keys | {"control": 0})] == [True, False] * 2
+
+
+@pytest.mark.parametrize(("fallbacks", "is_said"), [(1000, True), (999, False)])
+def test_a_run_that_certifies_nothing_names_the_likely_cause(fallbacks, is_said, caplog):
+    stages = fairbandit.load_study(ADS, policies=["f-ts-bayes"])._stages
+    final = np.zeros((2, 1, len(SCORES)))
+    final[..., SCORES.index("fallbacks")] = fallbacks
+    scores = Scores(final, np.ones((2, 1, 2, 2)), np.zeros((2, 1)), final, final)
+    results = PolicyResults("f-ts-bayes", scores, (0.1,), ("0", "1"), 1000)
+    warn_of_certificates(stages.spec, stages.examined[1], [results])
+    assert ("(a recanting witness)" in caplog.text) == is_said
 
 
 def test_an_allowed_mediator_far_from_the_reward_is_not_summed_out():

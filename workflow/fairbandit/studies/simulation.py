@@ -103,6 +103,17 @@ def warn_of_certificates(
             "These policies could certify no arm in most rounds, and fell back on a choice that "
             f"has no guarantee: {stuck}."
         )
+    for policy in (policy for policy in study.policies if policy.is_bayesian):
+        own = [result for result in results if result.policy == policy.name]
+        causes = ["it is optional, and sits out a large model"] * policy.optional
+        if findings.space.roles.allowed_mediators:
+            causes.append("some graphs that fit the data leave the gap open (a recanting witness)")
+        if causes and _where(own, lambda mean: mean["fallbacks"] == study.rounds):
+            log.warning(
+                f"{policy.name!r} never certified an arm at some τ. Unless no arm is fair there, "
+                f"that may be because {', or because '.join(causes)}. If so, its own warning says "
+                "what to do. A run keeps that in results/logs/simulate."
+            )
     guarded = [p for p in study.policies if p.guard != "none" and not p.user_class]
     for warning in dict.fromkeys(caveat_of(p, findings.assumptions).warning for p in guarded):
         if warning:

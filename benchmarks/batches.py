@@ -1,5 +1,7 @@
 """The loop in batches: its speed beside one user at a time, and its regret with late outcomes."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +11,7 @@ import fairbandit
 from benchmarks.measure import Rows, cpu_seconds, python
 
 TAU, _FEW, _MANY, _TRIALS = 0.2, 10_000, 10**6, 20
+_SHOPPERS = {"sex": 2, "member": 2, "region": 5, "device": 5, "channel": 6}  # Their levels.
 
 
 def users_of(rng: np.random.Generator, count: int) -> pd.DataFrame:
@@ -55,7 +58,16 @@ def late_loop(policy: fairbandit.Policy, rng: np.random.Generator) -> pd.DataFra
 def run(folder: Path) -> Rows:
     study, rng = fairbandit.load_study("job-ads"), np.random.default_rng(0)
     for name in ("f-ucb", "f-ts", "f-ts-bayes"):
-        yield from _speed(study, name, rng)
+        users = users_of(rng, _FEW)
+        yield _speed(name, study.policy(name, tau=TAU), users, partial(with_outcomes, rng))
+    log = _shoppers(rng, 3 * _FEW).assign(arm_offer=rng.choice(["none", "mail", "call"], 3 * _FEW))
+    keys = {"users": list(_SHOPPERS), "sensitive": "sex", "arms": "offer", "reward": "reward"}
+    shop = fairbandit.load_study(
+        {"log": _sales(rng, log).rename(columns={"arm_offer": "offer"}), **keys}
+    )
+    for name in ("f-ucb", "f-ts", "f-ts-bayes"):
+        policy, users = shop.policy(name, tau=TAU), _shoppers(rng, _FEW)
+        yield _speed(f"{name}, 600 kinds", policy, users, partial(_sales, rng))
     study.policy("f-ts", tau=TAU).save(folder / "ads.policy")
     users_of(rng, _MANY).rename_axis("id").to_csv(folder / "users.csv")
     words = "-m fairbandit apply ads.policy users.csv -o assigned.csv --id id"
@@ -76,10 +88,25 @@ def run(folder: Path) -> Rows:
         )
 
 
-def _speed(study: fairbandit.Study, name: str, rng: np.random.Generator) -> Rows:
+def _shoppers(rng: np.random.Generator, count: int) -> pd.DataFrame:
+    return pd.DataFrame({n: rng.choice(list("abcdef"[:k]), count) for n, k in _SHOPPERS.items()})
+
+
+def _sales(rng: np.random.Generator, rows: pd.DataFrame) -> pd.DataFrame:
+    """With a reward that depends on every feature, so that no two kinds of user are alike."""
+    levels = sum(rows[name].map("abcdef".index) for name in _SHOPPERS)
+    chance = 0.05 + 0.05 * levels + 0.1 * (rows.arm_offer == "mail")
+    return rows.assign(reward=1 * (rng.random(len(rows)) < chance))
+
+
+def _speed(
+    name: str,
+    policy: fairbandit.Policy,
+    users: pd.DataFrame,
+    answered: Callable[[pd.DataFrame], pd.DataFrame],
+) -> tuple[str, str]:
     """Each batch meets a policy that has just learned, and so has no probabilities worked out."""
-    policy, users = study.policy(name, tau=TAU), users_of(rng, _FEW)
-    rows = with_outcomes(rng, users.join(policy.assign(users)))
+    rows = answered(users.join(policy.assign(users)))
     policy.learn(rows)
     records = users.to_dict("records")
     policy.select(records[0])  # type: ignore[arg-type]  # The first call may compile.
@@ -89,7 +116,7 @@ def _speed(study: fairbandit.Study, name: str, rng: np.random.Generator) -> Rows
         learning.append(cpu_seconds(lambda: policy.learn(rows), 1)[0])
         assigning.append(cpu_seconds(lambda: policy.assign(users), 1)[0])
     times = (f"{1000 * t:.0f} ms ({loop / t:.0f}×)" for t in map(np.median, (assigning, learning)))
-    yield (
+    return (
         f"{name}, {_FEW:,} users: a loop over `select`; `assign`; `learn`",
         f"{loop:.2f} s; {'; '.join(times)}",
     )

@@ -1,5 +1,6 @@
 """A policy in batches: true propensities, late outcomes, nothing learned twice and nothing lost."""
 
+import json
 import re
 import shlex
 import shutil
@@ -81,14 +82,55 @@ def test_exploring_certifies_no_unfair_arm(study):
 def test_draws_differ_by_batch_and_by_seed_and_leave_the_policy_alone(saved, caplog):
     policy, users = load_policy(saved), pd.DataFrame({"male": 1, "senior": 0, "id": range(200)})
     first = policy.assign(users)
-    assert first.equals(policy.assign(users))
-    assert not first.equals(policy.assign(users.assign(id=users.id + 200)))
-    assert not first.equals(policy.assign(users, seed=1))
+    assert not first.equals(policy.assign(users))
+    assert not first.equals(load_policy(saved).assign(users))
+    assert first.equals(policy.assign(users, seed=first.attrs["seed"]))
+    assert not policy.assign(users, seed=0).equals(policy.assign(users, seed=1))
+    tomorrow = users.assign(id=users.id + 200)
+    assert not policy.assign(users, id="id").equals(policy.assign(tomorrow, id="id"))
     assert policy.assign(users, id="id")[50:].equals(policy.assign(users[50:], id="id"))
     user = users.iloc[0]
     assert policy.select(user) == load_policy(saved).select(user) == load_policy(saved).select(user)
     assert "without a seed" in caplog.text
     assert len({str(load_policy(saved, seed=n).select(user).arm) for n in range(12)}) > 2
+
+
+def test_a_policy_with_a_seed_repeats_its_sequence_of_batches(saved):
+    users = pd.DataFrame({"male": [1] * 200, "senior": 0})
+    one, other = load_policy(saved, seed=1), load_policy(saved, seed=1)
+    first, second = one.assign(users), one.assign(users)
+    assert first.equals(other.assign(users)) and second.equals(other.assign(users))
+    assert not first.equals(second) and not first.equals(load_policy(saved, seed=2).assign(users))
+
+
+def test_two_nights_with_the_same_table_draw_independently(saved, capsys):
+    def night(*options):
+        assert main(["apply", "p", "users.csv", "-o", "a.csv", *options]) == 0
+        return pd.read_csv("a.csv")
+
+    pd.DataFrame({"male": [1] * 4000, "senior": 0}).to_csv("users.csv", index=False)
+    before, first = saved.read_bytes(), night()
+    seed = re.search(r"--seed (\d+)", capsys.readouterr().out)[1]
+    alike = (first[ARMS] == night()[ARMS]).all(axis=1).mean()
+    assert alike == pytest.approx(first.propensity.mean(), abs=0.04)  # Six standard errors.
+    assert night("--seed", seed).equals(first) and saved.read_bytes() == before
+
+
+def test_assigning_ids_that_were_learned_is_reported(saved, caplog):
+    policy, rows = load_policy(saved), outcomes(30)
+    policy.learn(rows[:12], id="id")
+    policy.assign(rows[12:], id="id")
+    assert not caplog.text
+    policy.assign(rows, id="id")
+    assert "already learned an outcome for the id of 12 rows" in caplog.text
+
+
+def test_probabilities_follow_what_was_learned_since_the_last_batch(saved):
+    policy, users = load_policy(saved), outcomes(20)
+    policy.assign(users)
+    policy.learn(outcomes(500))
+    policy.save(saved)
+    assert policy.action_probabilities(users).equals(load_policy(saved).action_probabilities(users))
 
 
 @pytest.mark.parametrize("name", ["f-ts-robust", "linucb", "f-ts-bayes"])
@@ -137,6 +179,18 @@ def test_a_bad_row_changes_nothing(saved, cell, capsys):
     assert saved.read_bytes() == before
 
 
+def test_a_folder_is_learned_file_by_file_or_not_at_all(saved):
+    Path("nights").mkdir()
+    for name, seed in ("a", 0), ("b", 1), ("copy of a", 0):
+        outcomes(100, seed).to_csv(f"nights/{name}.csv", index=False)
+    assert (main(["update", "p", "nights"]), rounds()) == (0, 200)
+    outcomes(100, 2).to_csv("nights/c.csv", index=False)
+    outcomes(100, 3).assign(reward="high").to_csv("nights/d.csv", index=False)
+    assert (main(["update", "p", "nights"]), rounds()) == (2, 200)
+    Path("nights/d.csv").unlink()
+    assert (main(["update", "p", "nights"]), rounds()) == (0, 300)
+
+
 def test_updates_at_once_take_turns(saved):
     def teach(seed):
         with updating(saved) as policy:
@@ -148,6 +202,25 @@ def test_updates_at_once_take_turns(saved):
     for thread in threads:
         thread.join()
     assert rounds() == 400
+
+
+@pytest.mark.slow
+def test_processes_that_wait_for_a_killed_update_lose_nothing_and_repeat_nothing(saved):
+    for seed in range(2):
+        outcomes(100, seed).to_csv(f"{seed}.csv", index=False)
+    script = (
+        "import pathlib, sys; from fairbandit.deployment.policy import updating\n"
+        "with updating(pathlib.Path('p')): print(flush=True); sys.stdin.read()"
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", script], **pipes) as holder:
+        holder.stdout.readline()
+        command = [sys.executable, "-m", "fairbandit", "update", "p"]
+        waiting = [subprocess.Popen([*command, f"{seed}.csv"]) for seed in (0, 1, 0)]
+        with pytest.raises(subprocess.TimeoutExpired):
+            waiting[0].wait(8)
+        holder.kill()
+    assert ([process.wait(300) for process in waiting], rounds()) == ([0, 0, 0], 200)
 
 
 @pytest.mark.slow
@@ -190,6 +263,69 @@ def test_a_policy_from_a_log_reads_raw_columns():
     assert policy.learn(rows) == (2, 0, 0, 1)
     binned = users.assign(age=["<=40", ">40", "<=40"])
     assert policy.action_probabilities(binned).equals(policy.action_probabilities(users))
+
+
+@pytest.fixture
+def shop(tmp_path, monkeypatch):
+    """A log in which mail adds 4 to the spend, and a policy started from it."""
+    monkeypatch.chdir(tmp_path)
+    rng, size = np.random.default_rng(0), 2000
+    levels = {"sex": ["f", "m"], "tier": ["x", "y"], "offer": ["none", "mail"], "n": [1, 2]}
+    log = pd.DataFrame({name: rng.choice(values, size) for name, values in levels.items()})
+    log["spend"] = np.where(rng.random(size) < 0.2 + 0.4 * (log.offer == "mail"), 10, np.nan)
+    log.to_csv("log.csv", index=False)
+    keys = {"log": "log.csv", "users": ["sex", "tier"], "sensitive": "sex", "arms": ["offer"]}
+    keys |= {"reward": {"name": "spend", "blank": 0, "cap": 12}, "count": "n", "allowed": ["tier"]}
+    Path("shop.yaml").write_text(json.dumps(keys | {"thresholds": [20]}))
+    assert main(["start", "shop.yaml", "--policy", "f-ts", "--tau", "20", "-o", "p"]) == 0
+    return log.rename(columns={"offer": "arm_offer"})
+
+
+def test_outcomes_are_counted_capped_and_filled_as_the_study_says(shop):
+    rows = shop[:20].assign(spend=[np.nan, 5000, 3, 9] * 5, n=[3, 1, 0, 2, 4] * 4)
+    plain = rows.loc[rows.index.repeat(rows.n)].drop(columns="n")
+    one, other = load_policy("p"), load_policy("p")
+    assert one.learn(rows).learned == 40
+    other.learn(plain.assign(spend=plain.spend.fillna(0).clip(upper=12)))
+    assert one.action_probabilities(rows).equals(other.action_probabilities(rows))
+    for wrong in (-1, 0.5, np.nan, 1e12):
+        with pytest.raises(FairbanditError, match=r"whole number|the limit"):
+            one.learn(rows.assign(n=wrong))
+
+
+def test_tables_that_differ_only_in_their_counts_are_both_learned(shop, caplog):
+    rows = shop[:100].assign(spend=[np.nan, *np.linspace(0, 10, 99)], n=2)
+    assert update(rows) == 200 and "empty in 1 row, first on" in caplog.text
+    caplog.clear()
+    assert update(rows) == 200 and not caplog.text
+    assert update(rows.assign(n=3)) == 500
+
+
+def test_the_command_evaluates_a_saved_policy(shop, capsys):
+    update(shop)
+    assert main(["evaluate", "shop.yaml", "--rules", "p"]) == 0
+    value = re.search(r"mean reward of ([\d.]+)", capsys.readouterr().out)[1]
+    mailed = shop[shop.arm_offer == "mail"]
+    assert float(value) == pytest.approx(np.average(mailed.spend.fillna(0), weights=mailed.n), 0.02)
+
+
+def test_a_policy_of_format_3_remembers_its_conventions_and_what_it_learned(tmp_path, monkeypatch):
+    """Never make the file again: users hold others like it."""
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(WORKFLOW / "tests" / "saved" / "f-ts-bayes-format-3.policy", "p")
+    rows, before = format_3_outcomes(), rounds()
+    assert update(rows[:60]) == update(rows[60:90][::-1], "--id", "id") == before
+    assert update(rows[90:].assign(spend=1e6)) == before + rows.n[90:].sum()
+
+
+def format_3_outcomes():
+    """The sample learned the first 60 as a file, and the next 30 by their ids."""
+    at = np.arange(100)
+    rows = pd.DataFrame({"id": at, "age": 20 + at % 50, "n": 1 + at % 3})
+    rows = rows.assign(
+        sex=np.where(at % 2, "f", "m"), arm_offer=np.where(at % 5 < 2, "mail", "none")
+    )
+    return rows.assign(spend=np.where(at % 7, at / 8, np.nan))
 
 
 @pytest.mark.parametrize(

@@ -122,6 +122,7 @@ def test_a_guard_needs_a_threshold(study):
         "fair-linucb-format-1",
         "f-ts-robust-format-2",
         "f-ucb-mixed-robust-format-2",
+        "f-ts-bayes-format-3",
     ],
 )
 def test_a_policy_saved_by_an_earlier_version_goes_on_as_it_did(name):

@@ -139,7 +139,7 @@ def test_propensities_are_the_frequencies_with_which_arms_are_drawn(id):
     keys = {"users": ["group", "member"], "recommend": {"cost": 0.1, "budget": 0.02}}
     rules = campaign.study(3000, **keys).recommend()
     new = pd.DataFrame({"member": np.arange(60_000) % 2, "user": np.arange(60_000)})
-    drawn = new.join(rules.apply(new, explore=0.3, id=id))
+    drawn = new.join(rules.apply(new, explore=0.3, id=id, seed=0))
     cells = drawn.groupby(["member", "arm_offer"]).propensity.agg(["min", "max", "size"])
     assert len(cells) == 6 and (cells["min"] == cells["max"]).all()
     np.testing.assert_allclose(cells["size"] / 30_000, cells["min"], atol=0.01)
@@ -216,6 +216,29 @@ def test_rules_of_format_1_give_the_arms_that_they_gave(name, tau, options, arms
     assert rules.certified == (tau is not None) and "edited" not in str(rules)
     rules.save(tmp_path / "again.json")
     assert fairbandit.load_rules(tmp_path / "again.json") == rules
+
+
+def test_rules_of_format_2_stay_certified_and_give_the_arms_that_they_gave():
+    """Never make the file again: users hold others like it."""
+    rules = fairbandit.load_rules(SAVED / "fair-rules-format-2.json")
+    new = users(24, np.random.default_rng(5)).assign(user=range(24))
+    assert rules.certified and len(rules.document.trees) == 2
+    assert "".join(arm[0] for arm in rules.apply(new).arm_offer) == "mnmnmnnnmnnnnnnmnnnmnnmm"
+    explored = rules.apply(new, id="user", explore=0.5).arm_offer
+    assert "".join(arm[0] for arm in explored) == "mnnnmnnnmmnnmmnnnnmmnnmm"
+
+
+def test_each_night_explores_other_users_and_says_how_to_repeat_it(run, tmp_path, capsys):
+    def night(*options):
+        assert run("new.csv", "-o", "out.csv", "--explore", "0.5", *options) == 0
+        return (tmp_path / "out.csv").read_text()
+
+    (new := pd.DataFrame({"x": [20, 80] * 100})).to_csv("new.csv", index=False)
+    first, seed = night(), capsys.readouterr().out.split("--seed ")[1].strip(".\n")
+    assert night() != first == night("--seed", seed)
+    drawn = (rules := rules_for("whole")).apply(new, explore=0.5)
+    assert not drawn.equals(rules.apply(new, explore=0.5))
+    assert drawn.equals(rules.apply(new, explore=0.5, seed=drawn.attrs["seed"]))
 
 
 def test_a_tree_of_format_1_still_applies():

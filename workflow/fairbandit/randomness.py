@@ -3,14 +3,26 @@
 import hashlib
 import json
 import random
+import secrets
 
 import numpy as np
+
+SEED_BITS = 48  # No two batches share such a seed, and any program can hold one exactly.
 
 
 def stream(seed: int, *names: str | int) -> np.random.Generator:
     """The generator that belongs to `names` under `seed`, independent of every other."""
     key = hashlib.blake2b(json.dumps([seed, *names]).encode(), digest_size=16).digest()
     return np.random.Generator(np.random.SFC64(np.frombuffer(key, "<u4")))
+
+
+def fresh_seed() -> int:
+    """A seed from the system, for a batch of real users that came with neither a seed nor ids.
+
+    Two nights' tables may be alike in every cell. To repeat the draws would make their propensities
+    false. No study's result uses this, and whoever does must report the seed.
+    """
+    return secrets.randbits(SEED_BITS)
 
 
 class GlobalStreams:

@@ -31,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "-o", "--output", type=Path, required=True, metavar="OUT.csv", help="or OUT.parquet"
     )
     parser.add_argument("--tau", type=float, help="which rules of fair_rules.json")
-    parser.add_argument("--seed", type=int, help="for the random draws; else the file's own")
+    parser.add_argument("--seed", type=int, help="for the random draws, to repeat them")
     parser.add_argument("--id", metavar="COLUMN", help="draw by this column, not by row number")
     parser.add_argument(
         "--explore",
@@ -90,7 +90,7 @@ def with_table_keys(layout: "Layout", given: argparse.Namespace) -> "Layout":
 def apply(given: argparse.Namespace) -> int:
     """Run the command."""
     with naming_flags():
-        lines = _apply_policy(given) if _is_policy(given.rules) else _apply_rules(given)
+        lines = _apply_policy(given) if is_policy(given.rules) else _apply_rules(given)
     print(*lines, sep="\n")
     return 0
 
@@ -113,14 +113,14 @@ def naming_flags() -> Iterator[None]:
         log.removeFilter(renamed)
 
 
-def _is_policy(path: Path) -> bool:
+def is_policy(path: Path) -> bool:
     """A saved policy is a zip, whatever its name. A damaged one may be known only by its name."""
     return zipfile.is_zipfile(path) or path.suffix == ".policy"
 
 
 def _apply_policy(given: argparse.Namespace) -> list[str]:
     from fairbandit.deployment.batch import read_users
-    from fairbandit.deployment.policy import SAMPLED, load_policy
+    from fairbandit.deployment.policy import load_policy
     from fairbandit.deployment.reading import ReadingOptions
     from fairbandit.report.log import rule_text
     from fairbandit.report.model import loop_text
@@ -134,17 +134,16 @@ def _apply_policy(given: argparse.Namespace) -> list[str]:
     wanted = policy._wanted(given.users, layout, given.id)
     users = read_users(given.users, given.output, wanted, layout, keep=[given.rules])
     rows, explore = users.table.rows, given.explore or 0.0
-    sampled = range(0, rows, max(1, rows // SAMPLED))
-    sample = repr([users.whole.slice(at, 1).to_pylist() for at in sampled])
     options = ReadingOptions(dict(given.scale), given.date_format)
-    found = policy._assigned(users.table, sample, given.seed, explore, options)
+    found = policy._assigned(users.table, given.seed, explore, options)
     users.write(
         {**found.arms, "propensity": found.propensity, "certified": found.certified},
         verbatim=given.verbatim,
     )
     counts = int(found.certified.sum()), found.new_users, found.fallbacks, found.undecided
     lines = rule_text.scored(str(given.output), found.arms, rows)
-    return [*lines, *map(_with_flags, loop_text.assigned(facts, rows, *counts, explore))]
+    lines += map(_with_flags, loop_text.assigned(facts, rows, *counts, explore))
+    return [*lines, *loop_text.picked_seed(found.seed if found.undecided else None)]
 
 
 def _apply_rules(given: argparse.Namespace) -> list[str]:
@@ -152,6 +151,7 @@ def _apply_rules(given: argparse.Namespace) -> list[str]:
     from fairbandit.deployment.reading import ReadingOptions
     from fairbandit.deployment.rules import load_rules
     from fairbandit.report.log import rule_text
+    from fairbandit.report.model import loop_text
 
     rules = load_rules(given.rules, given.tau)
     layout = with_table_keys(rules.layout(), given)
@@ -165,7 +165,8 @@ def _apply_rules(given: argparse.Namespace) -> list[str]:
     for warning in found.warnings:
         logging.getLogger("fairbandit").warning(warning)
     lines = rule_text.scored(str(given.output), found.arms, users.table.rows)
-    return lines + [rule_text.ALL_FAMILIAR] * (found.outside == 0 and not rules.unlisted)
+    lines += [rule_text.ALL_FAMILIAR] * (found.outside == 0 and not rules.unlisted)
+    return [*lines, *loop_text.picked_seed(found.seed)]
 
 
 def _with_flags(message: str) -> str:

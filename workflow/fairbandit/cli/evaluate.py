@@ -6,6 +6,7 @@ import logging
 import sys
 from pathlib import Path
 
+from fairbandit.cli.apply import is_policy
 from fairbandit.errors import FairbanditError
 
 
@@ -16,7 +17,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     decisions.add_argument(
         "--decisions", metavar="COLUMN", help="the log's column that has the arm for each row"
     )
-    decisions.add_argument("--rules", type=Path, metavar="RULES.json", help="rules to evaluate")
+    decisions.add_argument(
+        "--rules", type=Path, metavar="RULES.json|POLICY", help="rules, or a saved policy"
+    )
     parser.add_argument("--tau", type=float, help="which rules of fair_rules.json")
 
 
@@ -24,15 +27,21 @@ def evaluate(given: argparse.Namespace, config_file: Path | None) -> int:
     """Run the command."""
     from fairbandit.api import load_study
     from fairbandit.cli.snakemake_options import gather_config
+    from fairbandit.deployment.policy import load_policy
     from fairbandit.deployment.rules import load_rules
 
-    if given.tau is not None and not given.rules:
-        raise FairbanditError("--tau picks among --rules. The study's `thresholds` are tested.")
+    is_saved_policy = given.rules and is_policy(given.rules)
+    if given.tau is not None and (is_saved_policy or not given.rules):
+        raise FairbanditError("--tau picks among fair rules. The study's `thresholds` are tested.")
     if isinstance(sys.stdout, io.TextIOWrapper):  # The terminal's encoding may lack a letter.
         sys.stdout.reconfigure(errors="backslashreplace")
     # The warnings are part of the answer, and must not be lost when it is saved or piped.
     logging.basicConfig(format="warning: %(message)s", level=logging.WARNING, stream=sys.stdout)
-    decisions = load_rules(given.rules, given.tau) if given.rules else given.decisions
+    decisions = given.decisions
+    if given.rules:
+        decisions = (
+            load_policy(given.rules) if is_saved_policy else load_rules(given.rules, given.tau)
+        )
     config, _ = gather_config([], [], config_file)
     config.pop("studies", None)
     print(load_study(given.study, **config).evaluate(decisions).attrs["text"])

@@ -30,7 +30,7 @@ from fairbandit.errors import FairbanditError
 from fairbandit.io.atomic import replacing
 from fairbandit.io.read import read_table, read_whole
 from fairbandit.io.table import Labels, Layout, RawTable, Wanted
-from fairbandit.randomness import stream
+from fairbandit.randomness import SEED_BITS, fresh_seed, stream
 from fairbandit.report.model import loop_text
 from fairbandit.report.model.loop_text import Learned, PolicyFacts
 
@@ -38,8 +38,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
 log = logging.getLogger("fairbandit")
-SAMPLED = 64  # About so many rows of a batch, with all their cells, tell it from other batches.
-_FEW = 20  # Rows. Smaller batches are often the same in every cell.
 _HASHED_ROWS = 1000  # Of a file whose outcomes say little, the rows whose other cells are hashed.
 _RELOADS = 3  # So many first choices from one saved state suggest a load for each request.
 _first_choices = Counter[str]()  # By the generator's state, for the latest loaded policy only.
@@ -55,6 +53,7 @@ class AssignedBatch:
     new_users: int  # Those who are unlike any in the study's data.
     fallbacks: int  # The others for whom no arm could be certified.
     undecided: int  # Users who could have got another arm.
+    seed: int | None  # The one that was picked for this batch, if none was given and no ids.
 
 
 class Policy(OnlinePolicy):
@@ -87,7 +86,8 @@ class Policy(OnlinePolicy):
             self._beliefs, self._preprocessor, self._users, self.needs, conventions
         )
         self._propensities: Propensities | None = None
-        self._is_reseeded = self._is_just_loaded = False
+        self._lacks_seed = self._is_just_loaded = False  # Both follow a load without a seed.
+        self._batches = 0  # Those that got a seed from this object. It is not saved.
 
     def select(self, user: Labelled, available: Iterable[object] | None = None) -> Choice:
         """Choose an arm for one user. The policy learns nothing until `update`.
@@ -123,17 +123,18 @@ class Policy(OnlinePolicy):
     ) -> "pd.DataFrame":
         """Give each user of a batch an arm. The policy stays as it was.
 
-        The draws differ from batch to batch, and whenever the policy has learned. The same call on
-        the same policy gives the same arms again.
+        Without `seed` and `id`, every call draws afresh, even for the very same table. With either,
+        the same call gives the same arms again, until the policy learns.
 
         Parameters
         ----------
         frame
             A row for each user, with a column for each user feature, raw or as the study's labels.
         seed
-            Seeds the draws, in place of the policy's own generator.
+            Seeds the draws. Give each batch its own.
         id
-            A column of ids. A row's draw then follows its id, whatever else is in the batch.
+            A column that names each decision. A row's draw then follows its id, whatever else is in
+            the batch.
         explore
             The share of users who get an arm drawn uniformly from all arms, certified or not.
         decimal, missing, scale, date_format
@@ -144,7 +145,8 @@ class Policy(OnlinePolicy):
         pandas.DataFrame
             With the index of `frame`: the columns `arm_<name>`, as text; `propensity`, the chance
             with which that arm was drawn; and `certified`, whether the guard's bound on that very
-            arm's gap is within τ for this user.
+            arm's gap is within τ for this user. Without `id`, passing `attrs["seed"]` as `seed`
+            gives these arms again.
 
         Examples
         --------
@@ -164,15 +166,13 @@ class Policy(OnlinePolicy):
             return pd.DataFrame(columns=list(columns), index=frame.index).astype(columns)
         layout = self._layout(decimal, missing)
         table = read_table(frame, self._wanted(frame, layout, id), layout)
-        sample = ""
-        if seed is None and id is None:
-            rows = frame.iloc[:: max(1, len(frame) // SAMPLED)]
-            sample = repr((rows.index.tolist(), rows.to_numpy().tolist()))
         options = ReadingOptions(scale or {}, date_format)
-        found = self._assigned(table, sample, seed, explore, options)
+        found = self._assigned(table, seed, explore, options)
         arms = {n: pd.array(list(a.labels), "str").take(a.codes) for n, a in found.arms.items()}
         drawn = {"propensity": found.propensity, "certified": found.certified}
-        return pd.DataFrame({**arms, **drawn}, frame.index)
+        result = pd.DataFrame({**arms, **drawn}, frame.index)
+        result.attrs["seed"] = found.seed if seed is None else seed
+        return result
 
     def action_probabilities(
         self, frame: "pd.DataFrame", *, explore: float = 0.0
@@ -230,7 +230,8 @@ class Policy(OnlinePolicy):
         ----------
         frame
             A row for each decision, with the user features, `arm_<name>`, the mediators in `needs`,
-            and the reward, as `reward` or under the study's name for it.
+            and the reward, as `reward` or under the study's name for it. If the table has the
+            study's `count` column, each row stands for that many decisions.
         id
             A column that names each decision. The policy remembers these ids, also when it is
             saved, and learns none twice. Without it, every row counts as a new round.
@@ -240,8 +241,8 @@ class Policy(OnlinePolicy):
         Returns
         -------
         tuple
-            The numbers of rows that were `learned`, that are `waiting` for their reward, that are
-            `repeated`, and that are of `new_users`, who teach nothing.
+            The number of outcomes `learned`, and of rows that are `waiting` for their reward, that
+            are `repeated`, and that are of `new_users`, who teach nothing.
 
         Examples
         --------
@@ -299,20 +300,14 @@ class Policy(OnlinePolicy):
         return self._coder.wanted(source, layout, id)
 
     def _assigned(
-        self,
-        table: RawTable,
-        sample: str,
-        seed: int | None,
-        explore: float,
-        options: ReadingOptions,
+        self, table: RawTable, seed: int | None, explore: float, options: ReadingOptions
     ) -> AssignedBatch:
-        """The arms for a table of the `_wanted` columns, of whose rows `sample` shows some."""
+        """The arms for a table of the `_wanted` columns."""
         users = self._profiles(table, options)
         actions = self._actions(users, explore)
         undecided = int(((actions.chance > 0).sum(axis=1) > 1)[actions.row].sum())
-        if undecided and table.rows < _FEW and ID not in table.columns:
-            table.cautions.add(*[loop_text.SAME_DRAWS] * (seed is None and not self._is_reseeded))
-        arm = actions.draw(self._uniforms(table, users, sample, seed))
+        picked = self._next_seed() if seed is None and ID not in table.columns else None
+        arm = actions.draw(self._uniforms(table, users, picked if seed is None else seed))
         return AssignedBatch(
             self._arm_columns(arm),
             actions.chance[actions.row, arm].round(14),
@@ -320,6 +315,7 @@ class Policy(OnlinePolicy):
             int((~users.alike).sum()),
             int(((actions.certified.sum(axis=1) == 0)[actions.row] & users.alike).sum()),
             undecided,
+            picked,
         )
 
     def _learn(
@@ -334,8 +330,11 @@ class Policy(OnlinePolicy):
             file = HashedFile(rows, cells)
         repeats, waiting = self._learned.repeats(rows, file), np.isnan(rows.reward)
         new = rows.complete & ~repeats.rows
-        counts = (new, waiting, repeats.rows, ~waiting & ~rows.users.alike)
-        learned = Learned(*(int(np.count_nonzero(each)) for each in counts))
+        counts = (waiting, repeats.rows, ~waiting & ~rows.users.alike)
+        learned = Learned(int(rows.count[new].sum()), *(int(each.sum()) for each in counts))
+        if filled := int(np.count_nonzero(new & rows.was_blank)):
+            first = table.places.of(int((new & rows.was_blank).argmax()))
+            table.cautions.add(loop_text.filled(filled, first, self._conventions.blank or 0.0))
         lacks_ids = id is None and len(self._learned.ids) > 0 and learned.learned > 0
         table.cautions.add(
             *loop_text.learning_warnings(
@@ -343,9 +342,10 @@ class Policy(OnlinePolicy):
             )
         )
         self._learned.remember(rows, file)
-        codes = (index_array(each[new]) for each in (rows.users.profile, rows.arm, rows.outcome))
+        at = np.repeat(np.flatnonzero(new), rows.count[new])
+        codes = (index_array(each[at]) for each in (rows.users.profile, rows.arm, rows.outcome))
         profile, arm, outcome = codes
-        self._factory.learn(self._spec, self._state, profile, arm, outcome, rows.reward[new])
+        self._factory.learn(self._spec, self._state, profile, arm, outcome, rows.reward[at])
         return learned
 
     def _profiles(self, table: RawTable, options: ReadingOptions) -> Profiles:
@@ -363,19 +363,27 @@ class Policy(OnlinePolicy):
             self._propensities = Propensities(self._spec, self._state)
         return self._propensities.of(users.profile).exploring(float(explore))
 
-    def _uniforms(self, table: RawTable, users: Profiles, sample: str, seed: int | None) -> Floats:
+    def _next_seed(self) -> int:
+        """A seed for a batch that has neither one nor ids. It follows any seed of the policy."""
+        if self._lacks_seed:
+            return fresh_seed()
+        self._batches += 1
+        own = repr(self._rng.bit_generator.state)
+        return int(stream(0, "batch", own, self._batches).integers(2**SEED_BITS))
+
+    def _uniforms(self, table: RawTable, users: Profiles, seed: int | None) -> Floats:
         """(rows,) uniform numbers, which follow the ids if there are any, and else the batch."""
-        own = repr(self._rng.bit_generator.state) if seed is None else ""
-        draws = partial(stream, _seed(seed or 0), "assign", own, int(self._state.clock[0]))
+        seed, own = (0, repr(self._rng.bit_generator.state)) if seed is None else (_seed(seed), "")
+        draws = partial(stream, seed, "assign", own, int(self._state.clock[0]))
         batch = hashlib.blake2b(users.profile.astype("<i4").tobytes())
         ids = table.columns.get(ID)
-        batch.update(sample.encode(errors="replace") * (seed is None and ids is None))
         uniform = draws(batch.hexdigest()).random(table.rows)
         if not isinstance(ids, Labels):
             return uniform
         given = np.sort(ids.codes[~ids.missing])
         shared = int(np.count_nonzero(np.diff(given) == 0))
-        table.cautions.add(*loop_text.id_warnings(table.rows - len(given), shared))
+        used = int(np.count_nonzero(self._learned.has(given)))
+        table.cautions.add(*loop_text.id_warnings(table.rows - len(given), shared, used))
         hashes = mixed(ids.codes ^ draws("ids").integers(2**63))
         return np.where(ids.missing, uniform, (hashes >> np.uint64(11)) / 2.0**53)
 
@@ -395,9 +403,9 @@ def load_policy(path: str | os.PathLike[str], seed: int | None = None) -> Policy
     path
         A file saved by this version or an earlier one. A damaged one raises `FairbanditError`.
     seed
-        Without one, the policy goes on exactly where it was saved, so every load repeats the same
-        random draws. With one, it draws afresh. If you load the policy for each request, give each
-        request a seed of its own, such as its number.
+        Without one, the policy goes on exactly where it was saved, so after every load `select`
+        repeats the same draws. With one, it draws afresh. If you load the policy for each request,
+        give each request a seed of its own, such as its number.
 
     Examples
     --------
@@ -422,7 +430,7 @@ def load_policy(path: str | os.PathLike[str], seed: int | None = None) -> Policy
             if not set(conventions.numbers) <= set(preprocessor.binnings):
                 raise ValueError("a numeric feature has no bins")
         policy = Policy((spec, beliefs, state, rng, preprocessor), conventions, learned)
-    policy._is_reseeded, policy._is_just_loaded = seed is not None, seed is None
+    policy._lacks_seed = policy._is_just_loaded = seed is None
     return policy
 
 

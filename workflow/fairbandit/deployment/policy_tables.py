@@ -12,6 +12,7 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
+from fairbandit import limits
 from fairbandit.arrays import Bools, Floats, Ints, combined, ravel
 from fairbandit.bandit.beliefs import Beliefs
 from fairbandit.bandit.labels import NEW, Preprocessor, UserReader
@@ -27,8 +28,9 @@ from fairbandit.io.table import Column, Labels, Layout, Numbers, RawTable, Wante
 from fairbandit.policy_learning.rules import Support
 from fairbandit.report.model import loop_text
 
-ID, _REWARD = "\0id", "\0reward"  # No feature can have these names.
+ID, _REWARD, _COUNT = "\0id", "\0reward", "\0count"  # No feature can have these names.
 _TOP = 200  # The rows that show whether a binned feature comes as the names of its bins.
+_CELLS_OF_A_ROUND = 5  # Its row, profile, arm, outcome and reward.
 _SIGMAS = 6  # A normal reward strays this far from its mean twice in a billion rounds.
 # Conventions: a reward this many spans outside the study's is refused as a slip, and it is worth a
 # warning if this share of a feature's numbers lie outside the log's.
@@ -44,6 +46,7 @@ class Conventions(Spec):
     outcomes: tuple[str, ...] = ()  # and all of its labels, if they are known.
     blank: float | None = None  # What an empty reward counts as.
     cap: float | None = None
+    count: str | None = None  # The column that says how many users a row stands for.
     span: tuple[float, float] | None = None  # The least and the greatest reward to expect.
     unguarded: tuple[str, ...] = ()  # The sensitive attributes after the first.
 
@@ -69,6 +72,7 @@ def conventions_of(study: StudySpec, data: object, beliefs: Beliefs) -> Conventi
         outcomes=data.outcomes,
         blank=study.reward.blank if isinstance(study.reward.blank, float) else None,
         cap=data.cap,
+        count=study.count,
         span=data.span,
         unguarded=data.sensitive[1:],
     )
@@ -96,6 +100,8 @@ class OutcomeRows:
     arm: Ints
     outcome: Ints
     reward: Floats  # NaN where it has yet to come.
+    was_blank: Bools  # Whether it is the study's `reward.blank`, in place of an empty cell.
+    count: Ints  # The decisions that the row stands for.
     ids: Ints | None
 
     @property
@@ -140,6 +146,8 @@ class TableCoder:
             kind = "numbers" if self._conventions.success is None else "outcomes"
             spellings = dict.fromkeys(("reward", self._space.roles.reward))
             columns[_REWARD] = Wanted(tuple(spellings), kind)
+            if self._conventions.count:
+                columns[_COUNT] = Wanted((self._conventions.count,), "numbers", optional=True)
         binned = {name: columns[name] for name in names if self._cuts(name)}
         for name in self._given_as_bins(source, layout, binned):
             columns[name] = replace(columns[name], kind="labels")
@@ -186,7 +194,24 @@ class TableCoder:
             _refuse(table, used & column.missing, lambda _: "the id is empty. Fill it in.")
             ids = column.codes
         outcome = ravel(codes, space.sizes(observed))
-        return OutcomeRows(users, self._arms(table, options, used), outcome, reward, ids)
+        arm, was_blank = self._arms(table, options, used), used & table.columns[_REWARD].missing
+        return OutcomeRows(users, arm, outcome, reward, was_blank, self._counts(table, used), ids)
+
+    def _counts(self, table: RawTable, used: Bools) -> Ints:
+        if not isinstance(column := table.columns.get(_COUNT), Numbers):
+            return np.ones(table.rows, np.int64)
+        counts = np.where(used, column.values, 1)
+        _refuse(
+            table,
+            ~((counts >= 0) & (counts == np.floor(counts))),
+            lambda row: (
+                f"{self._conventions.count} is {_cell(column, row)}, but it is the number of users "
+                "that the row stands for. Make it a whole number, at least 0."
+            ),
+        )
+        users = int(min(counts.sum(), 2**62))
+        limits.COUNTED.check(users * _CELLS_OF_A_ROUND, f"a count of {users:,} users")
+        return counts.astype(np.int64)
 
     def _support(self, name: str, role: str) -> Support:
         others = self._preprocessor.columns.get(name, ())
@@ -282,9 +307,7 @@ class TableCoder:
         reward = column.values if isinstance(column, Numbers) else self._successes(table, column)
         if conventions.blank is not None:
             has_arm = np.any([~table.columns[n].missing for n in self._space.roles.arms], axis=0)
-            if (blank := np.isnan(reward) & has_arm).any():
-                table.cautions.add(loop_text.filled(int(blank.sum()), conventions.blank))
-                reward = np.where(blank, conventions.blank, reward)
+            reward = np.where(np.isnan(reward) & has_arm, conventions.blank, reward)
         if conventions.cap is not None:
             reward = np.minimum(reward, conventions.cap)
         if self._beliefs.binary:

@@ -66,6 +66,7 @@ class HashedFile:
         self.complete, self.by_id, self.cells = rows.complete, rows.ids is not None, cells
         self.decisions = mixed(mixed(rows.users.profile) ^ rows.arm.astype(np.uint64))
         self.outcomes = mixed(mixed(rows.outcome) ^ reward.view(np.uint64))
+        self.outcomes ^= np.where(rows.count == 1, np.uint64(0), mixed(rows.count))
         self.rounds = self.decisions ^ self.outcomes
 
     def fingerprint(self) -> Fingerprint:
@@ -98,6 +99,10 @@ class LearnedOutcomes:
     files: list[tuple[Fingerprint, NDArray[np.uint8]]] = field(default_factory=list)  # With a
     # bit for each row, which says whether it was learned.
 
+    def has(self, ids: Ints) -> Bools:
+        """Whether each of these hashed ids was learned."""
+        return np.asarray(np.append(self.ids, -1)[np.searchsorted(self.ids, ids)] == ids)
+
     def repeats(self, rows: OutcomeRows, file: HashedFile | None) -> Repeats:
         """Find the complete rows that were learned before, or that repeat an id."""
         repeated, resembles, within = np.zeros(len(rows.reward), bool), False, 0
@@ -106,8 +111,7 @@ class LearnedOutcomes:
         if rows.ids is not None:
             at = np.flatnonzero(rows.complete)
             ids, first = np.unique(rows.ids[at], return_index=True)
-            is_new = np.append(self.ids, -1)[np.searchsorted(self.ids, ids)] != ids
-            repeated[np.delete(at, first[is_new])] = True
+            repeated[np.delete(at, first[~self.has(ids)])] = True
             within = len(at) - len(ids)
         return Repeats(repeated, within, resembles and not repeated[rows.complete].all())
 

@@ -29,7 +29,7 @@ from fairbandit.policy_learning.rules import (
     RulesFile,
     rule_of,
 )
-from fairbandit.randomness import stream
+from fairbandit.randomness import fresh_seed, stream
 from fairbandit.report.log import rule_text
 
 if TYPE_CHECKING:
@@ -52,6 +52,7 @@ class Assignment:
     outside: int  # Users who are unlike any in the log.
     certified: bool
     warnings: list[str]
+    seed: int | None  # The one that was picked to explore this batch, if it had none and no ids.
 
 
 class Rules:
@@ -129,7 +130,9 @@ class Rules:
         frame
             A row for each user, with at least the columns in `features`.
         seed
-            Seeds the random draws of a mixture and of `explore`. The default is the study's seed.
+            Seeds the random draws of a mixture and of `explore`. The default is the study's seed,
+            but exploring without `id` picks a new one for each call, and gives it as
+            `attrs["seed"]`.
         id
             A column of user ids. A user's draws then follow their id and not their row's position,
             so they are the same in every batch.
@@ -165,6 +168,8 @@ class Rules:
         if found.propensity is not None:
             result["propensity"] = found.propensity
         result.attrs |= {"outside": found.outside, "certified": found.certified}
+        if found.seed is not None:
+            result.attrs["seed"] = found.seed
         return result
 
     def action_probabilities(
@@ -253,6 +258,10 @@ class Rules:
             (tree.chance, _places(tree, arms)[rule])
             for tree, rule in zip(document.trees, matched, strict=True)
         ]
+        picked = None
+        if share and seed is None and ids is None:
+            # With the study's seed, every night's batch would explore the same positions.
+            seed = picked = fresh_seed()
         draws = partial(_draws, document.seed if seed is None else seed, rows, ids)
         arm = trees[0][1]
         if len(trees) > 1:
@@ -264,7 +273,7 @@ class Rules:
             arm = np.where(place < 1, np.minimum(place, 1) * explored, arm).astype(np.int64)
             propensity += share / explored * (arm < explored)
         propensity += (1 - share) * sum(chance * (own == arm) for chance, own in trees)
-        if (len(trees) > 1 or share) and ids is None and seed is None and rows < _FEW_TO_MIX:
+        if len(trees) > 1 and ids is None and seed is None and rows < _FEW_TO_MIX:
             warnings.append(rule_text.SAME_DRAWS)
         # A uniform draw has no gap in allocation, so it can only narrow that one.
         is_void = bool(share and document.fairness and document.fairness.criterion != "allocation")
@@ -285,6 +294,7 @@ class Rules:
             outside,
             self.certified and not is_void and not shifts,
             warnings,
+            picked,
         )
 
     @property

@@ -17,7 +17,7 @@ from fairbandit.report.text import joined, number, percent
 
 COMPARED = {"outcome": "outcomes", "uplift": "uplifts", "allocation": "shares of each arm"}
 _ARMS_SHOWN = 8
-ALL_FAMILIAR = "None is outside the log's experience."
+ALL_FAMILIAR = "No user is outside the log's experience."
 _CAUSES = 4  # Named in one sentence.
 SAME_DRAWS = (
     "These rules draw at random by each row's position, so small batches all get the same draws. "

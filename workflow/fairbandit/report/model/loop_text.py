@@ -8,10 +8,6 @@ from fairbandit.causal.model import Roles
 from fairbandit.config.policy import PolicySpec
 from fairbandit.report.text import counted, joined, percent
 
-SAME_DRAWS = (
-    "Small batches that are alike in every cell get the same draws until the policy learns. Name "
-    "a column of ids as `id`, or give each batch its own `seed`."
-)
 RELOADED = (
     "The same saved policy has been loaded several times without a seed, so it repeats the same "
     "random draws. If you load it for each request, pass load_policy(path, seed=...) a number "
@@ -93,6 +89,12 @@ def assigned(
         )
 
 
+def picked_seed(seed: int | None) -> Iterator[str]:
+    """What `apply` prints last, if it picked a seed for the batch."""
+    if seed is not None:
+        yield f"Each run draws afresh. To get these arms again, pass --seed {seed}."
+
+
 def updated(path: str, source: str, learned: Learned, rounds: int) -> Iterator[str]:
     """What `update` prints."""
     yield (
@@ -138,7 +140,7 @@ def learning_warnings(
         )
 
 
-def id_warnings(empty: int, shared: int) -> Iterator[str]:
+def id_warnings(empty: int, shared: int, used: int) -> Iterator[str]:
     """The warnings about the ids of a batch of users."""
     if empty:
         yield f"The id is empty in {counted(empty, 'row')}, whose draws follow their position."
@@ -146,6 +148,12 @@ def id_warnings(empty: int, shared: int) -> Iterator[str]:
         yield (
             f"An earlier row's id comes again in {counted(shared, 'row')}. Rows with one id get "
             "the same draw, and only one of them can be learned from by that id."
+        )
+    if used:
+        yield (
+            f"The policy has already learned an outcome for the id of {counted(used, 'row')}, so "
+            "it will pass over their new outcomes. `id` must name a decision, and not a user who "
+            "can return or a row's number."
         )
 
 
@@ -165,11 +173,12 @@ def out_of_range(name: str, count: int, ends: tuple[float, float]) -> str:
     )
 
 
-def filled(count: int, blank: float) -> str:
+def filled(count: int, place: str, blank: float) -> str:
     """The warning that empty rewards were not taken to be waiting."""
     return (
-        f"The reward is empty in {counted(count, 'row')}, which count as {blank:g}, as the study's "
-        "`reward.blank` says. Leave out the rows whose outcome is not yet known."
+        f"The reward is empty in {counted(count, 'row')}, first on {place}. They were learned as "
+        f"{blank:g}, as the study's `reward.blank` says. Leave out the rows whose outcome is not "
+        "yet known."
     )
 
 

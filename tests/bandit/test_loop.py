@@ -1,5 +1,6 @@
 """A policy in batches: true propensities, late outcomes, nothing learned twice and nothing lost."""
 
+import fcntl
 import json
 import re
 import shlex
@@ -69,6 +70,13 @@ def test_propensities_are_the_frequencies_of_assign_and_of_select(study, name):
     alone = {tuple(c.arm.values()): c.certified and c.arm_bound <= TAU + 1e-9 for c in choices}
     for arm, certified in given.groupby(ARMS).certified.all().items():
         assert alone.get(arm, certified) == certified
+
+
+def test_propensities_are_the_frequencies_of_draws_by_id(study):
+    policy = study.policy("f-ts", tau=TAU)
+    users = pd.DataFrame({"male": 1, "senior": 0, "id": range(40_000)})
+    arms = policy.assign(users, id="id", explore=0.5).groupby(ARMS).propensity
+    assert len(arms) == 15 and (arms.size() / len(users) - arms.first()).abs().max() < 0.007
 
 
 def test_exploring_certifies_no_unfair_arm(study):
@@ -177,6 +185,40 @@ def test_a_bad_row_changes_nothing(saved, cell, capsys):
     assert main(["update", "p", "o.csv", "--id", "id"]) == 2
     assert "line 32" in capsys.readouterr().err
     assert saved.read_bytes() == before
+
+
+def test_ids_are_remembered_through_later_updates(saved):
+    for seed in range(3):
+        update(outcomes(50, seed), "--id", "id")
+    assert update(outcomes(50)[10:30], "--id", "id") == 150
+
+
+def test_new_decisions_that_look_like_an_earlier_file_are_learned(saved, caplog):
+    rows = outcomes(100)
+    assert update(rows, "--id", "id") == 100
+    assert update(rows.eval("id = id + 100"), "--id", "id") == 200
+    assert update(rows.assign(reward=rows.reward.to_numpy()[::-1])) == 300
+    assert "same users and arms" in caplog.text
+
+
+def test_an_update_through_a_link_teaches_the_policy_that_it_leads_to(saved):
+    Path("link").symlink_to(saved)
+    outcomes(50).to_csv("o.csv", index=False)
+    assert (main(["update", "link", "o.csv"]), rounds(), Path("link").is_symlink()) == (0, 50, True)
+
+
+def test_an_update_that_waited_locks_the_file_that_took_the_old_ones_place(saved, monkeypatch):
+    flock = fcntl.flock
+
+    def after_another_update(file, operation):
+        monkeypatch.setattr(fcntl, "flock", flock)
+        update(outcomes(50))
+        flock(file, operation)
+
+    monkeypatch.setattr(fcntl, "flock", after_another_update)
+    with updating(saved), saved.open("rb") as latest, pytest.raises(BlockingIOError):
+        flock(latest, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    assert rounds() == 50
 
 
 def test_a_folder_is_learned_file_by_file_or_not_at_all(saved):
@@ -307,6 +349,9 @@ def test_the_command_evaluates_a_saved_policy(shop, capsys):
     value = re.search(r"mean reward of ([\d.]+)", capsys.readouterr().out)[1]
     mailed = shop[shop.arm_offer == "mail"]
     assert float(value) == pytest.approx(np.average(mailed.spend.fillna(0), weights=mailed.n), 0.02)
+    fairbandit.load_study("job-ads").policy("f-ts", tau=TAU).save("other")
+    assert main(["evaluate", "shop.yaml", "--rules", "other"]) == 2
+    assert "the log has no column 'male'" in capsys.readouterr().err
 
 
 def test_a_policy_of_format_3_remembers_its_conventions_and_what_it_learned(tmp_path, monkeypatch):

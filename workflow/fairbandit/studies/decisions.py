@@ -55,7 +55,11 @@ class DecisionReader:
             )
         frame, row = self._frame(parsed=not isinstance(decisions, GivesProbabilities))
         if isinstance(decisions, GivesProbabilities):
-            return self._of_probabilities(decisions.action_probabilities(frame), frame, row)
+            try:
+                found = decisions.action_probabilities(frame)
+            except FairbanditError as error:  # The caller gave a log, and knows of no DataFrame.
+                raise FairbanditError(str(error).replace("the DataFrame", "the log")) from None
+            return self._of_probabilities(found, frame, row)
         chosen = self._as_frame(decisions(frame.copy()), frame)
         return [(1.0, self._arms_in(chosen, "the function's result")[row])]
 

@@ -83,9 +83,12 @@ def run(folder: Path) -> Rows:
         unfair = sum(int((gap(log)[log.certified] > TAU).sum()) for log in logs)
         yield (
             f"{name}: fair regret in late batches; one round at a time; certified but unfair",
-            f"{late.mean():.1f} ± {late.sem():.1f}; {prompt.mean():.1f} ± {prompt.sem():.1f}; "
-            f"{unfair}",
+            f"{_with_error(late)}; {_with_error(prompt)}; {unfair}",
         )
+
+
+def _with_error(values: pd.Series) -> str:
+    return f"{values.mean():.1f} ± {values.std() / len(values) ** 0.5:.1f}"
 
 
 def _shoppers(rng: np.random.Generator, count: int) -> pd.DataFrame:

@@ -213,3 +213,21 @@ def test_two_rows_in_each_cell_at_their_most_unequal_prove_nothing():
     frame = pd.DataFrame({"g": list("aabb"), "arm": [0, 1, 0, 1], "r": [0, 1, 1, 0]})
     others = pd.DataFrame({"g": list("ab") * 200, "arm": np.arange(400) // 4 + 2, "r": 0})
     assert stages_of(pd.concat([frame, frame, others]), control=0).at(0).pooled_verdict != "unfair"
+
+
+def test_a_group_gathered_in_a_few_schools_costs_little_beyond_a_clustered_regression():
+    """Three gaps hold together, on few effective clusters, so under 2.5 errors would be wrong."""
+    from statsmodels.formula.api import ols
+
+    widths = []
+    for seed in range(5):
+        rng = np.random.default_rng(seed)
+        school = np.repeat(np.arange(79), rng.integers(30, 130, 79))
+        g, arm = coin(rng, rng.beta(0.3, 0.6, 79)[school]), (rng.permutation(79) % 3)[school]
+        log = pd.DataFrame(
+            {"g": g, "arm": arm, "id": school, "r": rng.normal(rng.normal(0, 0.45, 79)[school])}
+        )
+        fit = ols("r ~ g * C(arm)", log).fit(cov_type="cluster", cov_kwds={"groups": school})
+        gap = stages_of(log, control=0).gaps()[0, 1, 1]
+        widths.append((gap.high - gap.low) / 2 / fit.bse["g:C(arm)[T.1]"])
+    assert 2.5 < np.median(widths) < 2.9

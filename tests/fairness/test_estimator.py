@@ -84,6 +84,21 @@ def test_a_small_propensity_is_only_a_large_weight():
             assert not stages_of(each).fitted.estimator.nuisances.overlap.lacking.any()
 
 
+@pytest.mark.parametrize("is_logged", [True, False])
+def test_rules_that_explore_leave_nobody_without_overlap(is_logged):
+    """A chance run among users with a 10% chance is no hole, though those beside them have 90%."""
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        log = trial(6000, seed).assign(
+            age=rng.integers(18, 80, 6000), tier=rng.choice(list("xyz"), 6000)
+        )
+        chance = np.select([log.tier == "x", log.age > 50, log.age > 35], [0.1, 0.9, 0.28], 0.1)
+        log["arm"] = coin(rng, chance)
+        if is_logged:
+            log["p"] = np.where(log.arm, chance, 1 - chance)
+        assert not stages_of(log).fitted.estimator.nuisances.overlap.lacking.any()
+
+
 def test_a_very_rare_arm_gets_an_answer_that_names_it():
     log = trial(30_000, 0).assign(x=np.arange(30_000), arm=lambda frame: 1 * (frame.x > 29_995))
     assert "arm = 1, which is too few" in str(stages_of(log, thresholds=0.05).answer)

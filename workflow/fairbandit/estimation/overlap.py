@@ -247,13 +247,12 @@ class _Scan:
         self.codes, self.is_left = [axis.searched for axis in self.axes], np.ones(len(rows), bool)
         self.usual = got.sum() / (len(got) + 1)
         self.scores = [_log_likelihood_ratios(got, self.usual, part) for part in _DEFICITS]
+        self._unlikely = self._conditions(self._inside({}), self.scores[-2], self.models)[0][:2]
 
     def regions(
         self, members: Ints, threshold: float, correlation: float
     ) -> Iterator[tuple[Ints, Bools]]:
         """For each region that counts: its searched rows, and the `members` in or next to it."""
-        by_model, unlikely, _ = self._conditions(self._inside({}), self.scores[-2], self.models)[0]
-        is_unlikely = unlikely[self.codes[by_model]]
         for _ in range(_MOST_REGIONS):
             scored = [
                 (self._excess(region, cost + threshold, correlation), region)
@@ -262,10 +261,9 @@ class _Scan:
             excess, region = max(scored, key=lambda each: each[0])
             if excess <= 0:
                 return
-            found = self._members(self._loosened(region), members)
-            # A rule that is no box reaches past any box. If a model sees it, its outline counts.
-            if is_unlikely[self._inside(region)].mean() > 0.5:
-                found |= self._members({by_model: unlikely}, members)
+            found = np.any(
+                [self._members(each, members) for each in self._outlines(region)], axis=0
+            )
             yield self._inside(region), found
             self.is_left &= ~found[: len(self.rows)]
 
@@ -277,8 +275,22 @@ class _Scan:
         for at, bins in region.items():
             if len(nearby := self._inside(region | {at: self.axes[at].surroundings(bins)})):
                 usual = min(usual, max(self.got[nearby].mean(), _FLOOR * self.usual))
+        # It may be a chance run within a wider region where the treatment is only uncommon.
+        for outline in self._outlines(region):
+            if (
+                around := self.got[np.setdiff1d(self._inside(outline), inside)]
+            ).sum() >= _ENOUGH / 2:
+                usual = min(usual, max(around.mean(), _FLOOR * self.usual))
         score = _log_likelihood_ratios(self.got[inside], usual, _ABSENT).sum()
         return float(score / design_effect(self.data, self.rows[inside], correlation) - needed)
+
+    def _outlines(self, region: Region) -> Iterator[Region]:
+        """How far the rule that emptied a region may reach: a search stops short of its edge."""
+        yield self._loosened(region)
+        # A rule that is no box reaches past any box. If a model sees it, its outline counts.
+        at, unlikely = self._unlikely
+        if unlikely[self.codes[at][self._inside(region)]].mean() > 0.5:
+            yield {at: unlikely}
 
     def _loosened(self, region: Region) -> Region:
         """With each condition chosen afresh for a milder deficit, to miss no corner of the rule."""

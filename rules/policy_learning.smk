@@ -7,7 +7,7 @@ rule recommend:
         result="results/{study}/work/verdict.npz",
         settings=settings("recommend"),
     output:
-        advice="results/{study}/work/recommend.npz",
+        learned="results/{study}/work/recommend.npz",
         recommended="results/{study}/rules.json",
         fair="results/{study}/fair_rules.json",
         table="results/{study}/fair_rules.csv",
@@ -31,7 +31,7 @@ rule compare:
         findings="results/{study}/work/audit.npz",
         result="results/{study}/work/verdict.npz",
         scores="results/{study}/work/scores.npz",
-        advice="results/{study}/work/recommend.npz",
+        learned="results/{study}/work/recommend.npz",
         summary="results/{study}/summary.parquet",
         groups="results/{study}/groups.parquet",
         settings=settings("compare"),
@@ -60,7 +60,7 @@ ADVISED = [study for study in plan.studies if "recommend" in plan.own_steps(stud
 
 rule draw_advice:
     input:
-        advice="results/{study}/work/recommend.npz",
+        learned="results/{study}/work/recommend.npz",
         result="results/{study}/work/verdict.npz",
         settings=settings("draw_advice"),
     output:

@@ -95,8 +95,8 @@ def study_of(log, **keys):
     return fairbandit.load_study({"log": log} | {k: v for k, v in keys.items() if v is not None})
 
 
-def advice_of(study):
-    return study._stages.advice
+def learned_rules(study):
+    return study._stages.learned
 
 
 def personalises(rules):

@@ -9,11 +9,11 @@ import pytest
 
 import fairbandit
 from fairbandit.report.log import rule_rows
-from fairbandit.report.log import rules as log_advice
+from fairbandit.report.log import rules as rule_report
 from fairbandit.report.log.rule_rows import recommendation_rows
 from fairbandit.report.log.wording import Wording
 from fairbandit.studies.compare import compare
-from known_campaigns import MAIL_COSTS, ONE_GROUP, Campaign, advice_of, study_of
+from known_campaigns import MAIL_COSTS, ONE_GROUP, Campaign, learned_rules, study_of
 
 FEW = ["group", "member"]
 CROSSED = {"mail": lambda u: 0.3 * u.member - 0.1}
@@ -21,7 +21,7 @@ CROSSED = {"mail": lambda u: 0.3 * u.member - 0.1}
 
 def comparison_of(study):
     at = study._stages
-    return compare(at.spec, at.sampled, at.problem, at.examined[1], at.fitted, at.advice)
+    return compare(at.spec, at.sampled, at.problem, at.examined[1], at.fitted, at.learned)
 
 
 def words_of(study):
@@ -29,7 +29,7 @@ def words_of(study):
 
 
 def fairness_said(study):
-    return dict(log_advice.fairness(advice_of(study), words_of(study)))
+    return dict(rule_report.fairness(learned_rules(study), words_of(study)))
 
 
 def five_offers(chances, rows, seed=0):
@@ -93,7 +93,7 @@ def test_a_policy_class_of_the_users_is_replayed_on_the_rows_that_match(tmp_path
 def exported(study):
     at = study._stages
     rows = recommendation_rows(
-        at.advice, comparison_of(study), at.auditor.verdicts, at.sampled.modelled
+        at.learned, comparison_of(study), at.auditor.verdicts, at.sampled.modelled
     )
     return pd.DataFrame(rows)
 
@@ -139,8 +139,8 @@ def test_without_arms_the_report_says_that_nothing_is_fair():
     log = Campaign({"mail": lambda u: 0.3 * (u.group == "a")}).log(4000, 0)
     study = study_of(log, arms=None, control=None, users=FEW, thresholds=[0.05, 0.5])
     words = words_of(study)
-    ((_, said),) = log_advice.advice_questions(
-        SimpleNamespace(advice=advice_of(study), wording=words)
+    ((_, said),) = rule_report.rule_questions(
+        SimpleNamespace(learned=learned_rules(study), wording=words)
     )
     assert said.endswith("Nothing is fair at a threshold of 5 points.")
     assert study.recommend(0.5).certified
@@ -149,7 +149,7 @@ def test_without_arms_the_report_says_that_nothing_is_fair():
 def test_the_advice_says_what_it_assumed_and_whether_it_beats_the_log():
     def said(campaign, **keys):
         study = campaign.study(6000, users=FEW, **keys)
-        return log_advice.recommendation(advice_of(study), words_of(study))
+        return rule_report.recommendation(learned_rules(study), words_of(study))
 
     free = said(ONE_GROUP, thresholds=[0.05, 0.5])
     assert free.startswith("Send offer = mail to everyone")

@@ -9,7 +9,7 @@ import pytest
 import fairbandit
 from fairbandit import FairbanditError
 from fairbandit.report.log.rule_rows import fair_rows
-from known_campaigns import ONE_GROUP, Campaign, advice_of, study_of
+from known_campaigns import ONE_GROUP, Campaign, learned_rules, study_of
 
 FEW = ["group", "member"]
 # Mail lifts b, who are behind: from 0.1 to 0.3, while a goes from 0.4 to 0.45.
@@ -30,7 +30,7 @@ def test_rules_that_level_down_say_so_first_wherever_they_are_shown(tmp_path, ca
     study.recommend(0.04).save(tmp_path / "rules.json")
     rules = fairbandit.load_rules(tmp_path / "rules.json")
     rules.apply(CATCHING_UP.population[:200])
-    table = pd.DataFrame(fair_rows(advice_of(study)))
+    table = pd.DataFrame(fair_rows(learned_rules(study)))
     assert rules.certified
     for text in str(rules), repr(rules), rules._repr_html_(), table.rules[0], caplog.text:
         assert 0 <= text.index("level down") < (text + "Send").index("Send")
@@ -42,7 +42,7 @@ def test_rules_that_level_down_say_so_first_wherever_they_are_shown(tmp_path, ca
 
 
 def test_the_table_has_each_policy_on_the_same_rows():
-    learned = advice_of(CATCHING_UP.study(20_000, users=FEW, thresholds=[0.04]))
+    learned = learned_rules(CATCHING_UP.study(20_000, users=FEW, thresholds=[0.04]))
     truths = [0.425, 0.2], [0.4, 0.1], [0.45, 0.3]
     for row, truth in zip(
         (learned.logged, learned.nobody, learned.recommended), truths, strict=True
@@ -132,7 +132,7 @@ def test_fair_rules_are_never_estimated_to_be_worth_less_than_the_control():
         )
         log["offer"] = np.where(school % 2, "mail", "none")
         log["bought"] = rng.normal(size=40)[school] + rng.normal(size=1200)
-        learned = advice_of(study_of(log, users=FEW, cluster="school", thresholds=[1]))
+        learned = learned_rules(study_of(log, users=FEW, cluster="school", thresholds=[1]))
         (fair,) = learned.fair
         assert fair.performance.value.value >= learned.nobody.value.value - 1e-9
         assert not fair.document.predicates

@@ -11,7 +11,7 @@ from known_campaigns import (
     ONE_GROUP,
     YOUNG_MEMBERS,
     Campaign,
-    advice_of,
+    learned_rules,
     personalises,
     study_of,
 )
@@ -96,9 +96,9 @@ def test_an_arm_is_not_recommended_for_users_who_never_got_it():
 def test_blind_rules_leave_the_group_out_at_the_price_that_was_named():
     log, keys = ONE_GROUP.log(20_000, 0), {"cost": '0.2 * (offer == "mail")'}
     seeing, blind = (study_of(log, recommend=keys | {"blind": blind}) for blind in (False, True))
-    assert advice_of(seeing).sensitive_read == seeing.recommend().features == ("group",)
+    assert learned_rules(seeing).sensitive_read == seeing.recommend().features == ("group",)
     assert "group" not in blind.recommend().features
-    price = advice_of(seeing).blind_price
+    price = learned_rules(seeing).blind_price
     assert price.low < 0.05 < price.high
     assert price.low > 0
 
@@ -138,7 +138,7 @@ def test_a_bare_cost_is_that_of_every_arm_but_the_control():
 def test_fair_rules_hold_back_from_the_group_that_gains_more():
     """Group a gains 0.3 and b 0.1. Within 0.1, all of b and two thirds of a can be mailed."""
     study = ONE_GROUP.study(60_000, thresholds=[0.1, 0.3])
-    rules, (tight, loose) = study.recommend(0.1), advice_of(study).fair
+    rules, (tight, loose) = study.recommend(0.1), learned_rules(study).fair
     assert rules.certified
     assert ONE_GROUP.gap(rules) <= 0.1
     assert ONE_GROUP.value(rules) - 0.25 > 0.85 * 0.15
@@ -151,14 +151,14 @@ def test_fair_rules_hold_back_from_the_group_that_gains_more():
 
 
 def test_at_a_threshold_of_zero_only_the_control_is_fair():
-    (fair,) = advice_of(ONE_GROUP.study(4000, thresholds=[0])).fair
+    (fair,) = learned_rules(ONE_GROUP.study(4000, thresholds=[0])).fair
     assert (fair.status, fair.helps_nobody) == ("certified", True)
 
 
 def test_no_fair_rules_is_an_answer():
     campaign = Campaign({"mail": lambda u: 0.02}, base=lambda u: 0.2 + 0.3 * (u.group == "a"))
     study = campaign.study(8000, control=None, thresholds=[0.05])
-    assert advice_of(study).fair[0].status == "none found"
+    assert learned_rules(study).fair[0].status == "none found"
     with pytest.raises(FairbanditError, match="no fair rules were found"):
         study.recommend(0.05)
 

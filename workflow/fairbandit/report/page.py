@@ -41,8 +41,8 @@ class Section:
     description: str | None
     cautions: Sequence[str]  # The warnings on the data, which come before the answer.
     answer: Conclusion
-    advice_points: Sequence[tuple[str, str]]
-    advice_tables: Sequence[Table]
+    rule_points: Sequence[tuple[str, str]]
+    rule_tables: Sequence[Table]
     brief: Brief | None  # A log's. Its graph and policies rest on a fit, and not on a known model.
     separator: str
     audit_tables: Sequence[Table]
@@ -79,8 +79,8 @@ def section_of(
         description=spec.description,
         cautions=list(cautions),
         answer=results.answer(),
-        advice_points=results.advice_points(),
-        advice_tables=results.advice_tables(),
+        rule_points=results.rule_points(),
+        rule_tables=results.rule_tables(),
         brief=brief,
         separator=f"Here the separator is {{{', '.join(results.separator)}}}. Each combination of "
         f"its values is called a cell, and there {'is' if cells == 1 else 'are'} {cells:,}.",
@@ -128,7 +128,7 @@ def closing_summary(sections: Sequence[Section], about_sources: Sequence[str]) -
             about = " on its simulated policies" * bool(section.brief)
             said.append(f"The report has {counted(count, 'warning')}{about}.")
         lines.append(f"{name}: {' '.join(said)}")
-        points = (*answer.points, *section.advice_points)
+        points = (*answer.points, *section.rule_points)
         lines += [f"  {text}" for question, text in points if question.startswith("What should")]
     return "\n".join(map(one_line, lines)) + "\n"
 

@@ -50,11 +50,11 @@ class Results(ABC):
     @abstractmethod
     def audit_figure(self) -> "Figure": ...
 
-    def advice_points(self) -> list[tuple[str, str]]:
+    def rule_points(self) -> list[tuple[str, str]]:
         """Questions on what to do, each with its answer, if there is more to say than `answer`."""
         return []
 
-    def advice_tables(self) -> list[Table]:
+    def rule_tables(self) -> list[Table]:
         return []
 
     def verdict_columns(self, tau: float) -> Row:

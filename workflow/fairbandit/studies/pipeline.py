@@ -40,7 +40,7 @@ class Stages:
 
     The workflow's jobs call the same functions, so both give the same numbers. Every study has
     `sampled`, `graph`, `fit`, `separator`, `problem` and `examined`, in that order. A log also has
-    `fitted`, from which its `auditor` and its `advice` follow without any of those.
+    `fitted`, from which its `auditor` and its `learned` follow without any of those.
     """
 
     def __init__(
@@ -105,7 +105,7 @@ class Stages:
         return PolicyLearner(self.spec, self.fitted)
 
     @cached_property
-    def advice(self) -> LearnedRules:
+    def learned(self) -> LearnedRules:
         return recommend(self.learner, self.auditor.verdicts.thresholds)
 
     def evaluation(self, decisions: "Decisions") -> Evaluation:

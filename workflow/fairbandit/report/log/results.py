@@ -9,7 +9,7 @@ from fairbandit.policy_learning.comparison import Comparison
 from fairbandit.policy_learning.summary import LearnedRules
 from fairbandit.report.log.brief import Brief
 from fairbandit.report.log.rule_text import too_few_rows
-from fairbandit.report.log.rules import advice_questions, advice_tables
+from fairbandit.report.log.rules import rule_questions, rule_tables
 from fairbandit.report.log.tables import log_tables
 from fairbandit.report.log.wording import Wording
 from fairbandit.report.results import Conclusion, Results, Row
@@ -28,9 +28,9 @@ _NO_THRESHOLDS = (
 _ALL_GUARDED = "Every policy of the study has a guard, so that too takes `thresholds`."
 
 
-def as_shown(advice: LearnedRules, result: AuditResult) -> LearnedRules:
+def as_shown(learned: LearnedRules, result: AuditResult) -> LearnedRules:
     """The rules for a page or a chart, which call nothing fair at thresholds that nobody chose."""
-    return advice if result.has_own_thresholds else replace(advice, fair=())
+    return learned if result.has_own_thresholds else replace(learned, fair=())
 
 
 class LogResults(Results):
@@ -41,7 +41,7 @@ class LogResults(Results):
         return self._load("verdict")  # type: ignore[no-any-return]
 
     @cached_property
-    def advice(self) -> LearnedRules:
+    def learned(self) -> LearnedRules:
         return as_shown(self._load("recommend"), self.result)
 
     @cached_property
@@ -64,9 +64,9 @@ class LogResults(Results):
     def answer(self) -> Conclusion:
         return Conclusion(self.brief.heading, self.brief.lead, tuple(self.brief.questions))
 
-    def advice_points(self) -> list[tuple[str, str]]:
-        points = advice_questions(self)
-        if self.advice.arms > 1 and not self.result.has_own_thresholds:
+    def rule_points(self) -> list[tuple[str, str]]:
+        points = rule_questions(self)
+        if self.learned.arms > 1 and not self.result.has_own_thresholds:
             # After the gap that the recommended rules leave.
             question, text = _NO_THRESHOLDS
             points.insert(-1, (question, " ".join([text, *self._too_few_rows()])))
@@ -81,8 +81,8 @@ class LogResults(Results):
                 return [f"Take the default of {self.wording.judged.size(fair.tau)}.", *said]
         return []
 
-    def advice_tables(self) -> list[Table]:
-        return advice_tables(self)
+    def rule_tables(self) -> list[Table]:
+        return rule_tables(self)
 
     def audit_tables(self) -> list[Table]:
         return log_tables(self.wording)

@@ -30,11 +30,11 @@ from fairbandit.report.text import number, percent, with_range
 _GROUPS_NAMED = 4
 
 
-class Advised(Protocol):
+class RuleResults(Protocol):
     @property
     def spec(self) -> StudySpec: ...
     @property
-    def advice(self) -> LearnedRules: ...
+    def learned(self) -> LearnedRules: ...
     @property
     def comparison(self) -> Comparison: ...
     @property
@@ -43,56 +43,57 @@ class Advised(Protocol):
     def focus(self) -> float: ...
 
 
-def advice_questions(results: Advised) -> list[tuple[str, str]]:
+def rule_questions(results: RuleResults) -> list[tuple[str, str]]:
     """The report's questions about what to do, each with its answer."""
-    advice, words = results.advice, results.wording
-    if advice.arms == 1:
-        return [("What would fairness cost?", _without_a_choice(advice, words))]
+    learned, words = results.learned, results.wording
+    if learned.arms == 1:
+        return [("What would fairness cost?", _without_a_choice(learned, words))]
     return [
-        ("What should we send to whom?", recommendation(advice, words)),
-        ("Is it worth personalising?", personalising(advice, words)),
-        *fairness(advice, words, monitor=results.spec.monitor),
+        ("What should we send to whom?", recommendation(learned, words)),
+        ("Is it worth personalising?", personalising(learned, words)),
+        *fairness(learned, words, monitor=results.spec.monitor),
         ("Would a policy that keeps learning do better?", learners(results)),
     ]
 
 
-def advice_tables(results: Advised) -> list[Table]:
-    """The tables that go with `advice_questions`."""
-    if results.advice.arms == 1:
+def rule_tables(results: RuleResults) -> list[Table]:
+    """The tables that go with `rule_questions`."""
+    if results.learned.arms == 1:
         return []
-    return [policy_table(results.advice, results.wording), _comparison_table(results.comparison)]
+    return [policy_table(results.learned, results.wording), _comparison_table(results.comparison)]
 
 
-def recommendation(advice: LearnedRules, words: Wording) -> str:
+def recommendation(learned: LearnedRules, words: Wording) -> str:
     """The recommended rules, what they earn, and what they assume."""
-    lines = list(map(str.strip, instructions(advice.document, partial(_worth, advice, words))))
-    if advice.improvement.low <= 0:
+    lines = list(map(str.strip, instructions(learned.document, partial(_worth, learned, words))))
+    if learned.improvement.low <= 0:
         lines.insert(0, "No rules are shown to beat what the log did. This is the best guess.")
-    value, as_logged = advice.value, advice.logged_value.value
+    value, as_logged = learned.value, learned.logged_value.value
     earned, logged = f"earn {shown(value)} a user", number(as_logged)
-    if advice.value_is_reward:
-        earned, logged = f"reach {_level(advice.reward, words)}", words.level(as_logged)
+    if learned.value_is_reward:
+        earned, logged = f"reach {_level(learned.reward, words)}", words.level(as_logged)
     lines.append(
         f"Judged on rows that did not choose them, the rules {earned}"
-        f"{' after costs' * advice.has_cost}, against {logged} as logged."
+        f"{' after costs' * learned.has_cost}, against {logged} as logged."
     )
-    if not advice.has_cost:
+    if not learned.has_cost:
         lines.append("The arms were taken to be free; `recommend.cost` gives them a price.")
-    if (budget := advice.document.budget) is not None:
+    if (budget := learned.document.budget) is not None:
         lines.append(
-            f"It costs {number(advice.document.cost or 0)} a user, of a budget of {budget:g}."
+            f"It costs {number(learned.document.cost or 0)} a user, of a budget of {budget:g}."
         )
-    if advice.lacking_overlap:
+    if learned.lacking_overlap:
         lines.append(
-            f"For {percent(advice.lacking_overlap)} of users the log all but never tried that "
+            f"For {percent(learned.lacking_overlap)} of users the log all but never tried that "
             "arm on users like them, so the interval allows any reward for them."
         )
-    if advice.sensitive_read and advice.blind_price:
+    if learned.sensitive_read and learned.blind_price:
         lines.append(
-            f"The rules read {' and '.join(advice.sensitive_read)}, which is sensitive. Keeping it "
-            f"out with `recommend.blind` would cost {_worth(advice, words, advice.blind_price)}."
+            f"The rules read {' and '.join(learned.sensitive_read)}, which is sensitive. Keeping "
+            "it "
+            f"out with `recommend.blind` would cost {_worth(learned, words, learned.blind_price)}."
         )
-    if broken := [fair.tau for fair in advice.fair if advice.gap.low > fair.tau]:
+    if broken := [fair.tau for fair in learned.fair if learned.gap.low > fair.tau]:
         lines.append(
             "They were chosen only to earn the most, and look unfair at a threshold of "
             f"{words.thresholds([max(broken)])}."
@@ -100,15 +101,15 @@ def recommendation(advice: LearnedRules, words: Wording) -> str:
     return " ".join(lines)
 
 
-def personalising(advice: LearnedRules, words: Wording) -> str:
+def personalising(learned: LearnedRules, words: Wording) -> str:
     """Whether a tree is shown to beat one arm for everyone."""
-    single = f"the best choice for everyone alike, {advice.single[0]}"
-    if len(advice.single) > 1:
-        single = f"the best choice for everyone alike, a lottery between {joined(advice.single)}"
-    if advice.personal_gain is None:
+    single = f"the best choice for everyone alike, {learned.single[0]}"
+    if len(learned.single) > 1:
+        single = f"the best choice for everyone alike, a lottery between {joined(learned.single)}"
+    if learned.personal_gain is None:
         return f"No kind of user was found to do better with another arm than with {single}."
-    gain = _worth(advice, words, advice.personal_gain)
-    if advice.personalises:
+    gain = _worth(learned, words, learned.personal_gain)
+    if learned.personalises:
         return f"Yes. The rules gain {gain} over {single}. This is a 98% interval."
     return (
         f"It is not shown to be. Against {single}, the best tree changes the value by {gain}. "
@@ -117,26 +118,26 @@ def personalising(advice: LearnedRules, words: Wording) -> str:
 
 
 def fairness(
-    advice: LearnedRules, words: Wording, *, monitor: bool = False
+    learned: LearnedRules, words: Wording, *, monitor: bool = False
 ) -> list[tuple[str, str]]:
     """How the recommended rules stand; then an answer for each run of thresholds that agree."""
     lines = [
         f"Under the recommended rules, the widest gap between two groups' "
-        f"{COMPARED[advice.criterion]} is {_size(advice.gap, words.judged)}."
+        f"{COMPARED[learned.criterion]} is {_size(learned.gap, words.judged)}."
     ]
-    if left_out := advice.fair and uncovered(advice.fair[0].document):
+    if left_out := learned.fair and uncovered(learned.fair[0].document):
         lines.append(f"{left_out[0]} So does all that follows.")
-    if not advice.trusted:
+    if not learned.trusted:
         lines.append("The log contradicts its propensities, so nothing is certified.")
     if monitor:
         lines.append("Unlike the verdict, a certificate of rules holds for one look at the log.")
     points = [("What would fairness cost?", " ".join(lines))]
-    for said, run in groupby(advice.fair, lambda fair: _fair(advice, fair, words)):
+    for said, run in groupby(learned.fair, lambda fair: _fair(learned, fair, words)):
         points.append((f"With the gap within {words.thresholds([f.tau for f in run])}?", said))
     return points
 
 
-def learners(results: Advised) -> str:
+def learners(results: RuleResults) -> str:
     """Whether replay shows a bandit policy to beat the rules."""
     comparison, tau, words = results.comparison, results.focus, results.wording
     rows = [row for row in comparison.replayed() if math.isfinite(row.value)]
@@ -147,25 +148,25 @@ def learners(results: Advised) -> str:
     best = {kind: max(found, key=lambda row: row.low) for kind, found in kinds.items() if found}
     if not best:
         return comparison.withheld or "Too few logged arms match the policies' choices to tell."
-    reward = results.advice.reward
+    reward = results.learned.reward
     beats = any(row.low > reward.high for row in best.values())
     scores = "; ".join(
         f"{kind}, {row.policy} reaches {_level(row, words)}" for kind, row in best.items()
     )
     lead = "In reward, yes" if beats else "Replay does not show it"
     lines = [f"{lead}. The rules reach {_level(reward, words)}; {scores}."]
-    lines += ["These policies take no account of costs."] * results.advice.has_cost
+    lines += ["These policies take no account of costs."] * results.learned.has_cost
     return " ".join(filter(None, [*lines, comparison.withheld]))
 
 
-def _without_a_choice(advice: LearnedRules, words: Wording) -> str:
-    taus = (fair.tau for fair in advice.fair)
+def _without_a_choice(learned: LearnedRules, words: Wording) -> str:
+    taus = (fair.tau for fair in learned.fair)
     unfair = [tau for tau in taus if words.result.at(tau).group_verdict == UNFAIR]
     nothing = f" Nothing is fair at a threshold of {words.thresholds(unfair)}." if unfair else ""
     return f"The log has no choice of arm, so no rules can change the gap between groups.{nothing}"
 
 
-def _fair(advice: LearnedRules, fair: FairRules, words: Wording) -> str:
+def _fair(learned: LearnedRules, fair: FairRules, words: Wording) -> str:
     document, gap = fair.document, _size(fair.performance.gap, words.judged)
     assert document.fairness
     if not fair.found:
@@ -180,7 +181,7 @@ def _fair(advice: LearnedRules, fair: FairRules, words: Wording) -> str:
     if fair.helps_nobody:
         claim = "shown" if fair.status == CERTIFIED else "estimated"
         lines.append(f"The best rules {claim} to be fair help nobody: all get the control.")
-        return " ".join([*lines, _price(advice, fair, words)])
+        return " ".join([*lines, _price(learned, fair, words)])
     claim = "are certified" if fair.status == CERTIFIED else "are not certified, but aim to be"
     lines += [
         *map(str.strip, instructions(document)),
@@ -188,19 +189,19 @@ def _fair(advice: LearnedRules, fair: FairRules, words: Wording) -> str:
     ]
     if fair.sensitive_read:
         lines.append(f"They read {' and '.join(fair.sensitive_read)}, which is sensitive.")
-    lines.append(_price(advice, fair, words))
+    lines.append(_price(learned, fair, words))
     return " ".join(lines if document.fairness.losses else [*lines, _effects(fair, words)])
 
 
-def _price(advice: LearnedRules, fair: FairRules, words: Wording) -> str:
+def _price(learned: LearnedRules, fair: FairRules, words: Wording) -> str:
     """With the gain that it comes out of, since the testing rows' may differ from the log's."""
-    price = _worth(advice, words, fair.price)
+    price = _worth(learned, words, fair.price)
     if fair.price.low <= 0:
         return f"That is not shown to cost anything: the loss is {price}."
-    gain = advice.nobody and advice.recommended.value.value - advice.nobody.value.value
+    gain = learned.nobody and learned.recommended.value.value - learned.nobody.value.value
     if not gain or gain < fair.price.value * (1 - 1e-9):
         return f"That costs {price}."
-    whole = words.size(gain) if advice.value_is_reward else number(gain)
+    whole = words.size(gain) if learned.value_is_reward else number(gain)
     return (
         f"That costs {price}, of the {whole} that the recommended rules gain over the control on "
         "the same half of the log."
@@ -236,20 +237,20 @@ def _level(found: PointEstimate | PolicyValue, words: Wording) -> str:
     return f"{words.level(found.value)} ({words.level(found.low)} to {words.level(found.high)})"
 
 
-def _worth(advice: LearnedRules, words: Wording, change: PointEstimate) -> str:
+def _worth(learned: LearnedRules, words: Wording, change: PointEstimate) -> str:
     """A change in value: in the reward's own words, unless it has a worth or a cost."""
-    if advice.value_is_reward:
+    if learned.value_is_reward:
         return _size(change, words) + " a user" * (not words.is_rate)
     return f"{shown(change)} a user"
 
 
-def policy_table(advice: LearnedRules, words: Wording) -> Table:
+def policy_table(learned: LearnedRules, words: Wording) -> Table:
     """The log, the control, the recommended rules and the fair ones, all on the same rows."""
-    policies: list[tuple[str, Performance]] = [("As logged", advice.logged)]
-    if advice.nobody:
-        policies.append((f"Nobody: {advice.document.gain_over} for all", advice.nobody))
-    policies.append(("Recommended rules", advice.recommended))
-    for _, run in groupby(advice.fair, lambda fair: (fair.status, instructions(fair.document))):
+    policies: list[tuple[str, Performance]] = [("As logged", learned.logged)]
+    if learned.nobody:
+        policies.append((f"Nobody: {learned.document.gain_over} for all", learned.nobody))
+    policies.append(("Recommended rules", learned.recommended))
+    for _, run in groupby(learned.fair, lambda fair: (fair.status, instructions(fair.document))):
         fairs = list(run)
         fair, taus = fairs[0], words.thresholds([each.tau for each in fairs])
         fairness = fair.document.fairness
@@ -258,20 +259,20 @@ def policy_table(advice: LearnedRules, words: Wording) -> Table:
         notes += ["levels down"] * bool(fairness.losses)
         notes += ["widens the gap in outcome"] * bool(fairness.widening)
         policies.append((f"Fair rules within {taus} ({', '.join(notes)})", fair.performance))
-    groups = list(advice.logged.outcomes)
-    is_outcome = advice.criterion == "outcome" and not advice.held_fixed
-    fixed = f", with {joined(advice.held_fixed)} held fixed" if advice.held_fixed else ""
+    groups = list(learned.logged.outcomes)
+    is_outcome = learned.criterion == "outcome" and not learned.held_fixed
+    fixed = f", with {joined(learned.held_fixed)} held fixed" if learned.held_fixed else ""
     header = [
         "Policy",
         "Value",
         *(f"Outcome of {words.group(group, grouping)}" for grouping, group in groups),
         "Widest gap in outcome",
-        *[f"Widest gap in {advice.criterion}{fixed}"] * (not is_outcome),
+        *[f"Widest gap in {learned.criterion}{fixed}"] * (not is_outcome),
     ]
     rows = [
         [
             name,
-            _level(found.value, words) if advice.value_is_reward else shown(found.value),
+            _level(found.value, words) if learned.value_is_reward else shown(found.value),
             *(_level(found.outcomes[at], words) for at in groups),
             _size(found.outcome_gap, words),
             *[_size(found.gap, words.judged)] * (not is_outcome),
@@ -281,9 +282,9 @@ def policy_table(advice: LearnedRules, words: Wording) -> Table:
     cells = [tuple(row) for row in (header, *rows)]
     if len(header) > len(cells) + _GROUPS_NAMED:  # Many groups read better down the page.
         cells = list(zip(*cells, strict=True))
-    value = "the mean reward" if advice.value_is_reward else "worth × reward − cost, for each user"
+    value = "the mean reward" if learned.value_is_reward else "worth × reward − cost, for each user"
     caption = (
-        f"Each policy on the same {advice.tested_rows:,} rows, the half of the log that did not "
+        f"Each policy on the same {learned.tested_rows:,} rows, the half of the log that did not "
         f"choose the fair rules (95% intervals). Value is {value}. The recommended rules' figures "
         "in the text use all rows, so they differ a little."
     )

@@ -63,12 +63,12 @@ def run_figures(job: Job) -> None:
 def run_draw_advice(job: Job) -> None:
     """Draw a log's rules, and what their fairness costs."""
     result = archive.load(job.input["result"])
-    advice = as_shown(archive.load(job.input["advice"]), result)
+    learned = as_shown(archive.load(job.input["learned"]), result)
     is_rate = result.assumptions.is_rate
-    with drawing(sentences(advice.document)):
+    with drawing(sentences(learned.document)):
         figures = {
-            "rules": draw_rules(advice, is_rate),
-            "fair_rules": draw_fair_rules(advice, is_rate),
+            "rules": draw_rules(learned, is_rate),
+            "fair_rules": draw_fair_rules(learned, is_rate),
         }
         for svg, png in zip(job.outputs["svg"], job.outputs["png"], strict=True):
             save(figures[svg.stem], [svg, png])

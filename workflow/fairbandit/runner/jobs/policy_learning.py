@@ -12,28 +12,28 @@ from fairbandit.studies.recommend import recommend
 def run_recommend(job: Job) -> None:
     """Find a log's rules, the best ones and the fair ones."""
     learner = PolicyLearner(job.study, load(job.input["scores"]))
-    advice = recommend(learner, load(job.input["result"]).thresholds)
-    Rules(advice.document).save(job.output["recommended"])
-    found = [Rules(fair.document) for fair in advice.fair if fair.found]
+    learned = recommend(learner, load(job.input["result"]).thresholds)
+    Rules(learned.document).save(job.output["recommended"])
+    found = [Rules(fair.document) for fair in learned.fair if fair.found]
     save_fair_rules(job.output["fair"], found)
-    write_csv(job.output["table"], list(fair_rows(advice)))
-    save(job.output["advice"], advice)
+    write_csv(job.output["table"], list(fair_rows(learned)))
+    save(job.output["learned"], learned)
 
 
 def run_compare(job: Job) -> None:
     """Compare policies on a log, and spell the rules out for each profile."""
     from fairbandit.studies.compare import compare, with_trials  # It brings in numba.
 
-    advice = load(job.input["advice"])
+    learned = load(job.input["learned"])
     sampled, problem, findings = map(
         load, (job.input["sample"], job.input["problem"], job.input["findings"])
     )
-    comparison = compare(job.study, sampled, problem, findings, load(job.input["scores"]), advice)
+    comparison = compare(job.study, sampled, problem, findings, load(job.input["scores"]), learned)
     trials = (
         read_parquet(path).to_pylist() for path in (job.input["summary"], job.input["groups"])
     )
     comparison = with_trials(comparison, job.study, *trials)
     write_csv(job.output["table"], [vars(row) for row in comparison.rows])
-    rows = recommendation_rows(advice, comparison, load(job.input["result"]), sampled.modelled)
+    rows = recommendation_rows(learned, comparison, load(job.input["result"]), sampled.modelled)
     write_csv(job.output["recommendation"], list(rows))
     save(job.output["comparison"], comparison)

@@ -369,6 +369,6 @@ def test_the_command_gives_both_verdicts(tmp_path):
     keys = KEYS | {"log": "log.csv", "users": ["g", "browsed"], "thresholds": [0.06]}
     del keys["name"]
     (tmp_path / "s.yaml").write_text(json.dumps(keys))
-    printed = fairbandit(tmp_path, "verdict", "s.yaml")
+    printed = " ".join(fairbandit(tmp_path, "verdict", "s.yaml").split())
     assert "but unfair if browsed was measured after the arm" in printed
     assert printed.count("The verdict turns on 'browsed'") == 1

@@ -117,7 +117,7 @@ def test_the_batches_alone_give_the_results(folder):
 
 
 def test_the_answer_is_printed_with_nothing_to_do_but_not_for_one_file(folder):
-    assert "small: At τ" in run_command(folder, "run", "small.yaml")
+    assert "small: Some arms are unfair" in run_command(folder, "run", "small.yaml")
     write_study(folder, seed=7)
     said = run_command(folder, "run", "small.yaml", "--until", "graph")
     assert "Best policy" not in said

@@ -101,6 +101,9 @@ def _cases(networks: Path | None) -> Iterator[tuple[str, Keys, int, bool]]:
     appeal = {"appeal": {"values": [0, 1], "p": {1: "0.25 + 0.07 * wording"}}}
     keys = {"mediators": appeal, "reward": {"mean": _DIRECT, "noise": "bernoulli"}}
     yield "A gap that grows with the arm", _ADS | keys | {"thresholds": [0.1]}, 50, True
+    appeal = {"appeal": {"values": [0, 1], "p": {1: "0.25 + (0.05 + 0.06 * male) * wording"}}}
+    keys = {"mediators": appeal, "reward": {"mean": "0.1 + 0.6 * appeal", "noise": "bernoulli"}}
+    yield "The same through a mediator", _ADS | keys | {"thresholds": [0.1]}, 50, True
     faint = {"s": [0, 1], "x": {"values": [0, 1], "p": {1: "0.49 + 0.02 * s"}}}
     keys = grid("0.2 + 0.1 * b + 0.15 * a * x", 0.1) | {"users": faint, "confounders": []}
     yield "A faint effect on a user feature", keys, 30, True

@@ -8,7 +8,8 @@ A draw has a graph, a conditional probability table (CPT) for each variable, and
 
 The marginal likelihood is then a product over the variables. So every set of parents can be scored
 once, the orders can be summed over subsets, and the draws are exact and independent: there is no
-Markov chain that could fail to mix.
+Markov chain that could fail to mix. A direct effect of S on the reward is then let vary with the
+features that the drawn graph leaves out (`bandit.effect_modification`), which is approximate.
 
 With `allowed` paths, each drawn graph says for itself which variables are kept real, and whether
 it has a recanting witness (`causal.paths`).
@@ -22,6 +23,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fairbandit.arrays import Floats, Ints, distinct, ravel, total
+from fairbandit.bandit.effect_modification import Modifier
 from fairbandit.bandit.kernel.averaging import (
     COUNT,
     SUM,
@@ -35,6 +37,7 @@ from fairbandit.causal.paths import moved_features, real_mediators, recanting_wi
 
 _DIRICHLET = 0.5  # Jeffreys's prior count for each value in a row of a CPT.
 _ENTRIES_AT_ONCE = 2**22
+_NO_ROWS = 1e-9  # The precision of a mean of no rows, kept positive for its logarithm.
 _UNIDENTIFIED = 0  # As a set of variables that move with S, which otherwise has S itself.
 
 
@@ -104,12 +107,7 @@ class _Variable:
 
         A normal variable has a single value, which is its centred mean.
         """
-        if parents not in self._cells:
-            shape = [size if parents >> place & 1 else 1 for place, size in enumerate(self._sizes)]
-            places = [place for place, size in enumerate(shape) if size > 1]
-            cell = ravel(self._codes[places].T, self._sizes[places].tolist())
-            self._cells[parents] = shape, _sums(cell, self._statistics, math.prod(shape))
-        shape, sums = self._cells[parents]
+        shape, sums = self._cells_of(parents)
         if self._is_normal:
             variance = residual_variance(sums, self._prior)
             weight = sums[:, [COUNT]] + variance / self._prior[0]
@@ -119,6 +117,24 @@ class _Variable:
             table = rng.standard_gamma((sums + self._prior)[..., None], (*sums.shape, draws))
             table /= table.sum(axis=1, keepdims=True)
         return np.asarray(table.reshape(*shape, -1, draws))
+
+    def moments(self, parents: int) -> tuple[Floats, Floats]:
+        """The posterior mean of a reward's table, and the variance of one reward about it."""
+        shape, sums = self._cells_of(parents)
+        if self._is_normal:
+            variance = residual_variance(sums, self._prior)
+            mean = sums[:, SUM] / (sums[:, COUNT] + variance / self._prior[0])
+            return mean.reshape(shape), np.full(shape, variance)
+        mean = (sums[:, 0] + self._prior[0]) / (sums + self._prior).sum(axis=1)
+        return mean.reshape(shape), (mean * (1 - mean)).reshape(shape)
+
+    def _cells_of(self, parents: int) -> tuple[list[int], Floats]:
+        if parents not in self._cells:
+            shape = [size if parents >> place & 1 else 1 for place, size in enumerate(self._sizes)]
+            places = [place for place, size in enumerate(shape) if size > 1]
+            cell = ravel(self._codes[places].T, self._sizes[places].tolist())
+            self._cells[parents] = shape, _sums(cell, self._statistics, math.prod(shape))
+        return self._cells[parents]
 
 
 def _sums(cell: Ints, statistics: Floats, cells: int) -> Floats:
@@ -161,6 +177,9 @@ class ModelPosterior:
             # The variance of a mean that is uniform over the range, and the least that σ² can be.
             weights = np.array([span**2 / 12, max(scale.noise, span / 1000) ** 2])
         self._reward = variable(space.roles.reward, statistics, weights, not scale.binary)
+        self._rounds, self._group = rounds, place(space.roles.sensitive)
+        causes = map(place, prior.possible[space.roles.reward])
+        self._features = [at for at in causes if at not in self._mediators]
 
     def draw_means(self, draws: int, rng: np.random.Generator) -> DrawnMeans:
         """Draw the mean reward of each user and twin under each arm, by each of some models."""
@@ -182,7 +201,8 @@ class ModelPosterior:
             parents, real = dict(zip(self._mediators, graph, strict=False)), self._real(graph)
             others = {at: causes for at, causes in parents.items() if at not in real}
             for some in (alike[first : first + step] for first in range(0, len(alike), step)):
-                table = self._sum_out(self._reward_table(graph[-1], len(some), rng), others, rng)
+                table, graphs[some, -1] = self._reward_table(graph[-1], len(some), rng)
+                table = self._sum_out(table, others, rng)
                 if real:
                     given_real += np.broadcast_to(table.sum(axis=-1), sizes)[tuple(self._seen)]
                     table = np.tile(table, self._real_groups)
@@ -251,9 +271,47 @@ class ModelPosterior:
             for child, causes in zip(names, graph, strict=True)
         }
 
-    def _reward_table(self, parents: int, draws: int, rng: np.random.Generator) -> Floats:
+    def _reward_table(
+        self, parents: int, draws: int, rng: np.random.Generator
+    ) -> tuple[Floats, Ints]:
+        """Draw the reward's means, and (draws,) its parents together with the modifiers."""
         table = self._reward.draw_table(parents, draws, rng)[..., 0, :]
-        return np.clip(table if self._scale.binary else table + self._centre, *self._scale.range)
+        causes = np.full(draws, parents)
+        for at, modifier in self._modifiers(parents):
+            modifies = rng.random(draws) < modifier.probability
+            if modifies.any():
+                shifts = modifier.draw(draws, rng) * modifies
+                shape = np.ones_like(self._sizes)
+                shape[[self._group, at]] = shifts.shape[:2]
+                in_order = shifts if self._group < at else shifts.swapaxes(0, 1)
+                table = table + in_order.reshape(*shape, draws)
+                causes[modifies] |= 1 << at
+        table = table if self._scale.binary else table + self._centre
+        return np.clip(table, *self._scale.range), causes
+
+    def _modifiers(self, parents: int) -> Iterator[tuple[int, Modifier]]:
+        """The features that may modify a direct effect of S, if the reward has these parents."""
+        rounds, group = self._rounds, self._group
+        left_out = [at for at in self._features if not parents >> at & 1]
+        if not (parents >> group & 1 and left_out and rounds.count.size):
+            return
+        mean, noise = self._reward.moments(parents)
+        cell = ravel((rounds.codes * (np.array(mean.shape) > 1)[:, None]).T, list(mean.shape))
+        # Two shifts then differ by as much as two groups do, in the mean square.
+        variance = float(
+            np.average(
+                np.broadcast_to(mean.var(axis=group, ddof=1, keepdims=True), mean.shape).flat[cell],
+                weights=rounds.count,
+            )
+        )
+        weight = rounds.count / noise.flat[cell]
+        residual = rounds.mean - mean.flat[cell] - (0 if self._scale.binary else self._centre)
+        for at in left_out:
+            shape = self._sizes[group], self._sizes[at]
+            pair = rounds.codes[group] * shape[1] + rounds.codes[at]
+            precision = total(pair, weight, math.prod(shape)).reshape(shape) + _NO_ROWS
+            summed = total(pair, weight * residual, math.prod(shape)).reshape(shape)
+            yield at, Modifier(precision, summed / precision, variance)
 
     def _sum_out(
         self, table: Floats, mediators: dict[int, int], rng: np.random.Generator, copies: int = 1

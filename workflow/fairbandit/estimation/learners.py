@@ -28,13 +28,13 @@ from fairbandit.errors import FairbanditError
 from fairbandit.estimation.intervals import ALPHA, normal_quantile
 
 Matrix = NDArray[np.float32]
-_PENALTIES = np.logspace(0, 7, 8)  # Of a ridge regression, chosen by leave-one-out error.
+_PENALTIES = np.logspace(0, 7, 8)  # Of a ridge regression, to choose from.
 _VALUES_AT_ONCE, _MOST_ROWS = 4 * 10**6, 300_000  # To train on, or to predict in one go.
 _TREE_ROWS = 500, 40_000  # The fewest that trees are tried on, and the most that they get.
 _TREE_VISITS = 15 * 10**7  # Rows × columns × trees, which is what predicting costs.
 _FEWEST = 30  # Rows for a linear model.
-_PLENTY = 200  # Rows for each coefficient, from which they need no shrinking.
-_BACKFITS = 3
+_PLENTY = 200  # Rows for each combination of labels, from which it can have an effect of its own.
+_BACKFITS, _FLAGS = 3, 12
 
 
 class Learner(Protocol):
@@ -50,16 +50,22 @@ class Design:
 
     `factors` are the codes that get random intercepts. Where a few labels are all that there is,
     their combination says everything, and the default learners need no matrix. An `extra` number
-    is the last column.
+    is the last column. A feature of very many labels has only so many `flags`.
     """
 
     def __init__(
-        self, data: LoggedData, covariates: Sequence[Covariate], extra: Floats | None = None
+        self,
+        data: LoggedData,
+        covariates: Sequence[Covariate],
+        extra: Floats | None = None,
+        flags: int = _FLAGS,
     ) -> None:
         self.fold = data.split("cross-fitting")
         self.factors = [each.values for each in covariates if each.values is not None]
         labels = [each for each in covariates if each.amounts is None]
-        self._labels = [(each.levels, int(each.levels.max()) + 1) for each in labels]
+        # Coarsened levels are ranked by their rows, and every label has a random intercept besides.
+        levels = (np.minimum(c.levels, flags - 1) if c.is_coarsened else c.levels for c in labels)
+        self._labels = [(codes, int(codes.max()) + 1) for codes in levels]
         self._numbers = [
             (values, *_centre_and_scale(values), bool(np.isnan(values).any()))
             for values in (*(each.amounts for each in covariates), extra)
@@ -323,19 +329,27 @@ def _shrunken_means(key: Ints, values: Floats, size: int) -> Floats:
 def _slopes(x: Matrix, y: Floats, part: Ints, cell: Ints, parts: int) -> Floats:
     """(parts, columns) ridge regressions within cells: one for all, and what each part adds."""
     from scipy.sparse import csr_array
-    from sklearn.linear_model import Ridge, RidgeCV
-
-    def ridge(x: Floats, y: Floats) -> Floats:
-        model = Ridge() if len(x) >= _PLENTY * x.shape[1] else RidgeCV(_PENALTIES)
-        return np.asarray(model.fit(x, y).coef_)
 
     members = csr_array((1 / np.bincount(cell)[cell], (cell, np.arange(len(cell)))))
     within, y = x - (members @ x)[cell], centred(y, cell)
-    common = ridge(within, y)
+    common = _ridge(within, y)
     slopes, left = np.tile(common, (parts, 1)), y - within @ common
     for each in np.flatnonzero(np.bincount(part) >= _FEWEST) if parts > 1 else ():
-        slopes[each] += ridge(within[part == each], left[part == each])
+        slopes[each] += _ridge(within[part == each], left[part == each])
     return slopes
+
+
+def _ridge(x: Floats, y: Floats) -> Floats:
+    """Slopes whose penalty is chosen by generalised cross-validation.
+
+    It works from the Gram matrix, which is ten times as fast as scikit-learn's RidgeCV here.
+    """
+    x, y = x - x.mean(axis=0), y - y.mean()
+    sizes, axes = np.linalg.eigh(x.T @ x)
+    along, shrunk = axes.T @ (y @ x), np.maximum(sizes, 0) + _PENALTIES[:, None]
+    squares = y @ y - (along**2 * (2 / shrunk - sizes / shrunk**2)).sum(axis=1)
+    freedom = np.maximum(len(y) - 1 - (sizes / shrunk).sum(axis=1), 1e-9)
+    return np.asarray(axes @ (along / shrunk[np.argmin(squares / freedom**2)]))
 
 
 def _linear(x: Matrix, block: Ints, slopes: Floats) -> Matrix:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fairbandit.arrays import Floats, Ints, combined, is_rate, ratio, total
-from fairbandit.data.features import Covariate
+from fairbandit.data.features import MOST_LEVELS, Covariate
 from fairbandit.data.logged import LoggedData
 from fairbandit.errors import FairbanditError
 from fairbandit.estimation import learners
@@ -155,15 +155,18 @@ def fit_outcome(
     column = treatment if shape[1] <= FEW else np.zeros_like(treatment)
     effects, scale = None, float(np.nanstd(target))
     if features and scale > 0:
-        design = Design(data, [data.covariates[name] for name in features])
+        covariates = [data.covariates[name] for name in features]
         own = models.outcome if models else None
         with learners.one_thread():
             # A classifier can model only an outcome of 0 or 1.
             if models and own is not None and (is_rate(target) or not models.classifies_outcome):
+                design = Design(data, covariates, flags=MOST_LEVELS)
                 found = learners.regress_with(own, design, target, block, column, models.seed)
                 effects = ((found - np.nanmean(target)) / scale).astype(np.float32)
             else:
-                effects = learners.regress(design, target / scale, block, column, cell)
+                effects = learners.regress(
+                    Design(data, covariates), target / scale, block, column, cell
+                )
     model = OutcomeModel(block, np.zeros(shape), effects, scale)
     left, known = target - model.added(treatment), ~np.isnan(target)
     sums, rows = (total(cell, v, shape[0] * shape[1]) for v in (np.where(known, left, 0), known))
@@ -186,6 +189,7 @@ def _propensities(
     if not covariates:
         return shares.astype(np.float32)[block]
     if models.propensity is not None:
+        design = Design(data, covariates, flags=MOST_LEVELS)
         table = learners.classify_with(
             models.propensity, design, treatment, block, shares, models.seed
         )

@@ -17,7 +17,7 @@ from fairbandit.estimation.independence import LEVEL, intraclass_correlation, la
 from fairbandit.io.table import Numbers
 
 # These bound the work: the rows that are screened, and the rows and cells that are fitted again.
-_SCREENED, _MOST_ROWS, _MOST_CELLS = 20_000, 100_000, 3_000_000
+_SCREENED, _MOST_ROWS, _MOST_CELLS = 20_000, 100_000, 750_000
 _MOST_VALUES, _BINS = 64, 12
 # A convention: a correlation of 0.9, which a test taken a year earlier seldom reaches.
 _GIVEN_AWAY = 0.8
@@ -114,7 +114,7 @@ def without(data: LoggedData, names: Collection[str]) -> LoggedData:
     users = tuple(name for name in data.roles.users if name not in names)
     rows: Ints | slice = slice(None)
     cluster = data.cluster
-    if len(data) > (most := min(_MOST_ROWS, _MOST_CELLS // len(users))):
+    if len(data) > (most := min(_MOST_ROWS, max(_SCREENED, _MOST_CELLS // len(users)))):
         cell = combined([data.groupings[-1].group, data.arm], len(data))
         rows = np.union1d(np.arange(most), np.unique(cell, return_index=True)[1])
         cluster = None if cluster is None else np.unique(cluster[rows], return_inverse=True)[1]

@@ -75,6 +75,7 @@ def test_an_adjusted_gap_is_averaged_over_the_named_groups_own_users():
     assert "averaged over users with g = 1" in lead
 
 
+@pytest.mark.slow
 def test_adults_gap_in_income(shared):
     keys = {"confounders": ["age", "race"], "allowed": ["educational-num", "hours-per-week"]}
     users = ["gender", "occupation", *keys["confounders"], *keys["allowed"]]

@@ -14,7 +14,8 @@ rule scores:
     resources:
         **SMALL,
     params:
-        **keys("control", "criterion", "ahead", "allowed", "graph", "seed", "replicate"),
+        **keys("control", "criterion", "ahead", "allowed", "known_before"),
+        **keys("graph", "seed", "replicate"),
         files=by_name,
     shell:
         RUN + " scores {params.files} --log {log:q}"

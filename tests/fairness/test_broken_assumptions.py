@@ -13,7 +13,7 @@ import pyarrow.parquet
 import pytest
 
 from commands import fairbandit
-from fairbandit import load_study
+from fairbandit import FairbanditError, load_study
 from fairbandit.fairness import suspects
 from fairbandit.fairness.audit import Auditor
 from fairbandit.io.formats import unlisted
@@ -78,10 +78,27 @@ def test_a_feature_after_the_arm_gets_both_verdicts():
     assert (mended.heading, mended.warnings) == ("unfair in uplift", ())
 
 
+def test_the_study_can_answer_the_question():
+    asked, told = (study_of(mediated(), "browsed", known_before=k) for k in ([], ["browsed"]))
+    assert "list it under `known_before`" in asked.answer().lead
+    assert told.verdict().equals(asked.verdict())
+    assert "browsed" not in told.answer().heading
+    assert not re.search("turns on|`mediators`|`known_before`", str(told.answer()))
+    assert "vouches that browsed came before" in str(told.answer())
+    with pytest.raises(FairbanditError, match="known_before: 'brwosed' is not one of `users`"):
+        study_of(mediated(), "browsed", known_before="brwosed")
+
+
+def test_an_answer_on_one_feature_leaves_the_question_on_another():
+    log = mediated().assign(pages=lambda log: log.browsed * (log.index % 2))
+    heading = study_of(log, "browsed", "pages", known_before="pages").answer().heading
+    assert "if browsed was measured after" in heading
+
+
 def test_without_thresholds_the_question_is_whether_a_gap_is_shown():
     answer = study_of(mediated(), "browsed", thresholds=None).answer()
     assert answer.heading.endswith("; but a gap is shown if browsed was measured after the arm")
-    assert "no gap is shown; if not" in answer.lead
+    assert "no gap is shown, so list it" in answer.lead
     assert not re.search(r"\bfair", " ".join([answer.heading, answer.lead, *answer.warnings]))
 
 

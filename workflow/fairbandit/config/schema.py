@@ -63,6 +63,7 @@ class StudySpec(Spec):
     confounders: Several[str] = ()  # Read as `ahead`, which is its other name.
     ahead: Several[str] = ()
     allowed: Several[str] = ()
+    known_before: Several[str] = ()
     arms: Features = Field(default_factory=dict)
     mediators: Features = Field(default_factory=dict)
     reward: Annotated[RewardSpec, short_form("name")]
@@ -217,7 +218,12 @@ def _check_names(study: StudySpec) -> None:
             raise ValueError(
                 f"{name!r} has two roles. Name it once among users, arms, mediators and reward."
             )
-    for key, names in (("sensitive", study.attributes), ("confounders", study.ahead)):
+    among_users = {
+        "sensitive": study.attributes,
+        "confounders": study.ahead,
+        "known_before": study.known_before,
+    }
+    for key, names in among_users.items():
         for name in names:
             if name not in study.users:
                 raise ValueError(
@@ -284,6 +290,7 @@ def _refuse_keys_of_a_log(study: StudySpec) -> None:
     given = {
         "criterion": study.criterion,
         "min_ratio": study.min_ratio,
+        "known_before": study.known_before or None,
         "reward.cap": study.reward.cap,
     }
     for key in (key for key, value in given.items() if value is not None):

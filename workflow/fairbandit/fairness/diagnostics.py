@@ -1,5 +1,6 @@
 """Facts about a log that a reader of its verdict must not miss. `report/log` words them."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -75,12 +76,15 @@ class Diagnostics:
     without_counterpart: float  # The share of users with nobody like them in some other group.
     held_is_rough: bool
     tiny: tuple[tuple[dict[str, str], int], ...]  # Combinations of groups, with their rows.
+    known_before: tuple[str, ...]  # By the study's word, so they are in neither of the next two.
     holds_reward: tuple[str, ...]  # The features that give the reward away.
     may_follow_arm: tuple[str, ...]  # Any others of `arm_depends_on` that an arm could change.
     omissions: tuple[Omission, ...]
 
 
-def diagnose(estimator: AIPW, arm_depends_on: tuple[str, ...]) -> Diagnostics:
+def diagnose(
+    estimator: AIPW, arm_depends_on: tuple[str, ...], known_before: Collection[str]
+) -> Diagnostics:
     """The diagnostics of a fitted log, whose arm is seen to depend on some user features."""
     data, nuisances, first = estimator.data, estimator.nuisances, estimator.data.groupings[0]
     is_blank, shares = np.isnan(data.reward), nuisances.overlap.shares
@@ -91,7 +95,8 @@ def diagnose(estimator: AIPW, arm_depends_on: tuple[str, ...]) -> Diagnostics:
         np.asarray(held.overlap.lacking.any(axis=1))[held.overlap.stratum].mean() if held else 0.0
     )
     is_logged = data.propensity is not None and estimator.is_trusted
-    holders = reward_holders(data)
+    holders = tuple(name for name in reward_holders(data) if name not in known_before)
+    others = [name for name in arm_depends_on if name not in (*holders, *known_before)]
     return Diagnostics(
         reward=data.roles.reward,
         attribute=first.name,
@@ -124,7 +129,8 @@ def diagnose(estimator: AIPW, arm_depends_on: tuple[str, ...]) -> Diagnostics:
             for each in data.groupings
             for at in np.flatnonzero(each.tiny)
         ),
-        may_follow_arm=could_follow_the_arm(data, [n for n in arm_depends_on if n not in holders]),
+        known_before=tuple(name for name in data.roles.users if name in known_before),
+        may_follow_arm=could_follow_the_arm(data, others),
         holds_reward=holders,
         omissions=find_omissions(estimator),
     )

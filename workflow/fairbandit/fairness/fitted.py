@@ -46,6 +46,7 @@ class FittedLog:
         found = self.diagnostics
         tied = tied_to_the_arm(self.data) if found.may_follow_arm or found.holds_reward else ()
         names = [*dict.fromkeys((*found.holds_reward, *found.may_follow_arm, *tied))]
+        names = [name for name in names if name not in found.known_before]
         if self.estimator.arms == 1 or self.criterion.name == "allocation":
             names = [name for name in names if name in self.estimator.held_fixed]
         holders = tuple(name for name in names if name in found.holds_reward)
@@ -60,6 +61,7 @@ def fit_log(
     allowed: Collection[str] = (),
     in_graph: Collection[str] = (),
     models: UserModels | None = None,
+    known_before: Collection[str] = (),
 ) -> FittedLog:
     """Fit a shuffled log. The features `in_graph` are modelled whether they matter or not."""
     users, group = data.roles.users, data.groupings[0].group
@@ -79,6 +81,6 @@ def fit_log(
         strata,
         tuple(name for name in held_fixed if name not in allowed),
         tuple(name for name in held_fixed if name in allowed),
-        diagnose(estimator, (*found.names, *found.left_out)),
+        diagnose(estimator, (*found.names, *found.left_out), known_before),
         tuple(modelled),
     )

@@ -112,21 +112,18 @@ def without(data: LoggedData, names: Collection[str]) -> LoggedData:
     The sample has every group and arm that the log has, so that its gaps are numbered alike.
     """
     users = tuple(name for name in data.roles.users if name not in names)
-    rows: Ints | slice = slice(None)
-    cluster = data.cluster
-    if len(data) > (most := min(_MOST_ROWS, max(_SCREENED, _MOST_CELLS // len(users)))):
-        cell = combined([data.groupings[-1].group, data.arm], len(data))
-        rows = np.union1d(np.arange(most), np.unique(cell, return_index=True)[1])
-        cluster = None if cluster is None else np.unique(cluster[rows], return_inverse=True)[1]
-    return replace(
+    data = replace(
         data,
         roles=replace(data.roles, users=users),
-        raw={name: data.raw[name].take(rows) for name in users},
-        codes={name: codes[rows] for name, codes in data.codes.items() if name not in names},
-        arm=data.arm[rows],
-        reward=data.reward[rows],
-        propensity=None if data.propensity is None else data.propensity[rows],
-        cluster=cluster,
-        source_row=None if data.source_row is None else data.source_row[rows],
+        raw={name: data.raw[name] for name in users},
+        codes={name: codes for name, codes in data.codes.items() if name not in names},
         unlisted=None,
     )
+    if len(data) <= (most := min(_MOST_ROWS, max(_SCREENED, _MOST_CELLS // len(users)))):
+        return data
+    cell = combined([data.groupings[-1].group, data.arm], len(data))
+    rows = np.union1d(np.arange(most), np.unique(cell, return_index=True)[1])
+    cluster = data.cluster
+    if cluster is not None:
+        cluster = np.unique(cluster[rows], return_inverse=True)[1]
+    return replace(data._take(rows), cluster=cluster)

@@ -19,6 +19,7 @@ def overview_html(study: StudySpec) -> str:
         "Sensitive": list(study.attributes or [study.sensitive]),
         "Confounders": list(study.ahead),
         "Allowed": list(study.allowed),
+        "Known before the arm": list(study.known_before),
         "Arms": list(study.arms),
         "Mediators": list(study.mediators),
         "Reward": [study.reward.name],

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from html import escape
 
 _LATEX = {
@@ -81,12 +81,13 @@ def with_range(value: float, low: float, high: float) -> str:
     return f"{_fixed(value, decimals)} ({_fixed(low, decimals)} to {_fixed(high, decimals)})"
 
 
-def joined(names: Sequence[str], most: int = 3) -> str:
-    """`a, b and c`, or `a, b and 5 more`."""
-    *first, last = (
-        names if len(names) <= most else [*names[: most - 1], f"{len(names) - most + 1} more"]
-    )
-    return f"{', '.join(first)} and {last}" if first else last
+def joined(texts: Iterable[str], most: int | None = 3, last: str = "and") -> str:
+    """`a, b and c` or, of more than `most`, `a, b and 5 more`."""
+    shown = list(texts)
+    if most and len(shown) > most:
+        shown[most - 1 :] = [f"{len(shown) - most + 1:,} more"]
+    *first, final = shown
+    return f"{', '.join(first)} {last} {final}" if first else final
 
 
 def counted(count: int, noun: str) -> str:

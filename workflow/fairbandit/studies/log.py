@@ -211,7 +211,9 @@ def fit_study_log(
     confounders = [name for name in not_effects(study, data.roles) if name not in data.sensitive]
     edges = (*study.graph.require, *study.graph.forbid, *(study.graph.edges or ()))
     in_graph = [name for edge in edges for name in edge]
-    fitted = fit_log(data, criterion, confounders, study.allowed, in_graph, models)
+    fitted = fit_log(
+        data, criterion, confounders, study.allowed, in_graph, models, study.known_before
+    )
     log.info(
         "The reward is seen to depend on "
         f"{listing(fitted.strata.features) or 'no other user feature'}."

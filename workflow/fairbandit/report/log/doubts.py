@@ -9,9 +9,9 @@ from fairbandit.fairness.result import Alternative, AuditResult, Gap
 from fairbandit.fairness.unlisted import Omission
 from fairbandit.fairness.verdict import CANNOT_TELL, FAIR, UNFAIR
 from fairbandit.report.log.comparisons import clearest, offered, under, verdict_of, widest
-from fairbandit.report.log.wording import Wording, joined, sentence
+from fairbandit.report.log.wording import Wording, sentence
+from fairbandit.report.text import joined
 
-_MOST_NAMED = 4
 _SAID = {FAIR: "it is fair on average", UNFAIR: "it is unfair", CANNOT_TELL: "the data cannot tell"}
 
 
@@ -84,12 +84,6 @@ def omission_warning(found: Omission) -> str:
     )
 
 
-def named(names: Sequence[str], last: str = "and") -> str:
-    """Such as `'age' and 'visits'`. Of many, the first few are named."""
-    shown = [repr(name) for name in names[:_MOST_NAMED]]
-    return joined(shown + [f"{len(names) - _MOST_NAMED} more"] * (len(names) > _MOST_NAMED), last)
-
-
 def _range(found: Omission) -> str:
     return f"between {found.shares[0]:.0%} and {found.shares[1]:.0%}"
 
@@ -148,14 +142,18 @@ def _turning(words: Wording, other: Alternative) -> Doubt | None:
     sample = f" in a sample of {other.rows:,} rows" * (other.rows < result.rows)
     if_so = f"{what} is {first}, and{at} {_SAID.get(before, before)}"
     if_not = f"that gap is {second}{sample}, and {_SAID.get(after, after)}"
-    each = "" if is_one else " Ask this of each of them, and keep those that came first."
+    each = "" if is_one else " Ask this of each of them."
+    settle = f"list {them} under `known_before`"
     return Doubt(
         f"but {after} if {names} {was} measured after the {'arm' if has_arms else 'outcome'}",
-        f"that turns on whether {names}, which {tie}, {was} known before {event}: if so, {if_so}; "
+        f"that turns on whether {names}, which {tie}, {was} known before {event}: if so, {if_so}, "
+        f"so {settle}; "
         f"if not, {if_not}, so {cure}",
-        f"The verdict turns on {named(other.features)}, which {tie}. {was.capitalize()} {it} known "
-        f"before {event}? The log cannot tell. If so, {if_so}. If not, {cure}, since holding "
-        f"{them} fixed distorts the gap. Then {if_not}.{each}",
+        f"The verdict turns on {joined(map(repr, other.features), 5)}, which {tie}. "
+        f"{was.capitalize()} {it} known "
+        f"before {event}? The log cannot tell. If so, {if_so}: {settle}, which ends this question. "
+        f"If not, {cure}, since comparing users who are alike in {them} distorts the gap. Then "
+        f"{if_not}.{each}",
     )
 
 

@@ -60,6 +60,12 @@ def assumptions(words: Wording) -> str:
                 f"arms were assigned at random, and no listed feature says otherwise; {bias}"
             )
         said.append("every listed feature was known before the arm was chosen")
+    if names := found.known_before:
+        event = "the arm was chosen" if len(result.space.arms) > 1 else "the outcome came about"
+        said.append(
+            f"the study vouches that {words.features(names)} came before {event}, which the log "
+            "cannot check"
+        )
     rows = f"the {found.clusters:,} clusters" if found.clusters else f"the {result.rows:,} rows"
     attributes = joined(dict.fromkeys(words.names[n] for g in result.groups for n in g.attributes))
     said.append(

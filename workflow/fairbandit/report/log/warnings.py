@@ -8,7 +8,8 @@ from fairbandit.data.logged import TINY
 from fairbandit.errors import listing
 from fairbandit.fairness.diagnostics import Diagnostics, HeavyRows, Imbalance
 from fairbandit.fairness.result import AuditResult
-from fairbandit.report.log.doubts import doubts_of, named, omission_warning
+from fairbandit.report.log.doubts import doubts_of, omission_warning
+from fairbandit.report.text import joined
 
 _MOST_NAMED = 4
 _FEW_CLUSTERS = 20  # Below this, Student's t is over a twentieth wider than the normal law.
@@ -54,10 +55,10 @@ def _on_columns(found: Diagnostics) -> Iterator[str]:
     if names := found.holds_reward:
         gives, it = ("gives", "it") if len(names) == 1 else ("each give", "one")
         yield (
-            f"{named(names)} {gives} the reward away: for many users or all, {it} tells what "
-            f"{found.reward} is. If {it} was measured with the reward or after it, leave it out of "
-            "the study, since holding it fixed hides a gap, and rules cannot go by it. If it was "
-            "known beforehand, it may stay."
+            f"{joined(map(repr, names), 5)} {gives} the reward away: for many users or all, "
+            f"{it} tells what {found.reward} is. If {it} was measured with the reward or after it, "
+            "leave it out of the study, since users who are alike in it show no gap, and rules "
+            "cannot go by it. If it was known beforehand, list it under `known_before`."
         )
 
 
@@ -135,9 +136,9 @@ def _on_assignment(found: Diagnostics) -> Iterator[str]:
     if names := found.may_follow_arm:
         was, it = ("was", "it") if len(names) == 1 else ("were", "one")
         yield (
-            f"They also assume that {named(names)} {was} known before the arm was chosen. If {it} "
-            "was measured afterwards, the verdict and the rules may be wrong: move it from `users` "
-            "to `mediators`."
+            f"They also assume that {joined(map(repr, names), 5)} {was} known before the arm was "
+            f"chosen. If {it} was, list it under `known_before`. If it was measured afterwards, "
+            "the verdict and the rules may be wrong: move it from `users` to `mediators`."
         )
 
 

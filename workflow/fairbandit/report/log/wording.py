@@ -12,9 +12,10 @@ from fairbandit.causal.model import describe
 from fairbandit.config.schema import CriterionName, StudySpec
 from fairbandit.data.binning import MISSING
 from fairbandit.fairness.result import AuditResult, Part, PointEstimate
+from fairbandit.report.text import joined as listed
 
 _SAY_NOTHING = {"yes", "no", "true", "false", "other", "others", "none", "unknown", "low", "high"}
-_MOST_NAMED = 5
+_MOST_NAMED = 6
 
 
 @dataclass(frozen=True)
@@ -89,10 +90,8 @@ class Wording:
 
     def features(self, names: Sequence[str]) -> str:
         """Such as `age and region`. Of very many, the first few are named."""
-        shown = [self.names[name] for name in names]
-        if len(shown) > _MOST_NAMED + 1:
-            shown[_MOST_NAMED:] = [f"{len(shown) - _MOST_NAMED} more features"]
-        return joined(shown)
+        shown = listed((self.names[name] for name in names), _MOST_NAMED)
+        return shown + " features" * (len(names) > _MOST_NAMED)
 
     def arm(self, arm: int | None) -> str:
         if arm is None:
@@ -199,8 +198,7 @@ class Wording:
 
 
 def joined(texts: Iterable[str], last: str = "and") -> str:
-    *others, final = texts
-    return f"{', '.join(others)} {last} {final}" if others else final
+    return listed(texts, None, last)
 
 
 def sentence(text: str) -> str:

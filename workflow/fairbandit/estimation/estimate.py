@@ -135,7 +135,9 @@ class Estimate:
             Mean.joined(alike, lambda arrays: np.concatenate(arrays, -2))
             for alike in zip(*whole, strict=True)
         )
-        return replace(parts[0], terms=terms, worst_case=worst_case)
+        lows, highs = zip(*(part.limits for part in parts), strict=True)
+        effect = max(part.tail_design_effect for part in parts)
+        return Estimate(terms, (min(lows), max(highs)), effect, worst_case)
 
     @property
     def lower(self) -> "Estimate":

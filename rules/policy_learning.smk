@@ -18,7 +18,7 @@ rule recommend:
     resources:
         **SMALL,
     params:
-        **keys("recommend", "name", "seed"),
+        **keys("recommend", "min_ratio", "name", "seed"),
         files=by_name,
     shell:
         RUN + " recommend {params.files} --log {log:q}"

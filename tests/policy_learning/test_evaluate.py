@@ -46,6 +46,31 @@ def test_one_arm_for_everyone_has_the_gap_that_the_verdict_has(study):
     assert study.evaluate(lambda rows: "mail").gap[2] == pytest.approx(gaps.uplift_gap.iloc[0])
 
 
+@pytest.mark.parametrize("unused", ["call", "visit"])  # The log's first arm, and its last.
+def test_an_arm_that_nobody_gets_hides_no_gap_in_allocation(unused):
+    log = Campaign({"mail": lambda u: 0.1, unused: lambda u: 0.0}).log(3000, 0)
+    study = study_of(log, **KEYS, criterion="allocation", min_ratio=0.8)
+    found = study.evaluate(lambda rows: np.where(rows.group == "a", "mail", members(rows))).iloc[0]
+    assert found.gap_low < 0.5 < found.gap_high
+    assert (found.verdict, found.ratio_verdict) == ("unfair", "unfair")
+    alike = study.evaluate(lambda rows: "mail").iloc[0]
+    assert (alike.gap_high, alike.verdict, alike.ratio_verdict) == (0, "fair", "fair")
+
+
+@pytest.mark.parametrize("least", [0.6, 0.74, 0.9])  # The true ratio is 0.3 / 0.4.
+def test_the_logged_arms_get_the_ratio_verdict_that_the_log_gets(log, least):
+    study = study_of(log, **KEYS, criterion="outcome", min_ratio=least)
+    expected = {0.6: "fair", 0.74: "cannot tell", 0.9: "unfair"}[least]
+    assert study.evaluate("offer").ratio_verdict[0] == study.verdict().ratio_verdict[0] == expected
+
+
+def test_a_small_group_that_leaves_the_verdict_open_is_named(log):
+    log = log.assign(group=np.where(np.arange(len(log)) < 20, "c", log.group))
+    found = study_of(log, users=FEW, thresholds=[0.2]).evaluate("choice")
+    assert found.verdict[0] == "cannot tell"
+    assert "too few rows to judge group = c (20 rows)" in found.attrs["text"]
+
+
 def test_every_form_of_the_same_decisions_gives_the_same_rows(study, log):
     class Mine:
         def action_probabilities(self, frame):

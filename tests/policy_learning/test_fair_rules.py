@@ -109,6 +109,66 @@ def test_under_allocation_the_groups_get_the_offer_about_as_often():
     assert rules.apply(log, explore=0.2).attrs["certified"]
 
 
+def test_under_allocation_an_arm_that_nobody_gets_earns_no_certificate():
+    campaign = Campaign(
+        {"call": lambda u: -0.15, "mail": lambda u: np.where(u.group == "a", 0.3, -0.15)}
+    )
+    rules = campaign.study(6000, users=FEW, criterion="allocation").recommend(0.1)
+    shares = pd.DataFrame(campaign.chances(rules)).groupby(campaign.population.group).mean()
+    assert rules.certified
+    assert abs(shares.loc["a"] - shares.loc["b"]).max() == pytest.approx(0.1, abs=0.005)
+
+
+def test_rules_that_miss_the_minimum_ratio_are_not_certified(tmp_path, caplog):
+    """Mail adds the same to both groups, and leaves b with 0.2 against a's 0.5."""
+    campaign = Campaign({"mail": lambda u: 0.1}, CATCHING_UP.base)
+    study = campaign.study(8000, users=FEW, thresholds=[0.15], min_ratio=0.8)
+    study.recommend(0.15).save(tmp_path / "rules.json")
+    rules = fairbandit.load_rules(tmp_path / "rules.json")
+    lowest, (row, _) = rules.document.fairness.ratio.lowest, fair_rows(learned_rules(study))
+    assert lowest.group == "group = b" and lowest.ratio.low < 0.4 < lowest.ratio.high
+    assert not rules.certified and not rules.apply(campaign.population[:9]).attrs["certified"]
+    assert (row["status"], row["ratio_verdict"]) == ("not certified", "unfair")
+    for text in str(rules), row["rules"], caplog.text:
+        assert "These rules fail the `min_ratio` of 0.8" in text
+    assert campaign.study(8000, users=FEW, min_ratio=0.3).recommend(0.15).certified
+
+
+def test_a_certificate_carries_the_doubts_about_its_log(caplog):
+    users = ONE_GROUP.log(400, 0).rename_axis("user_id").reset_index()
+    log = users.loc[users.index.repeat(np.arange(400) % 20 + 10)]
+    study = study_of(log, users=FEW)
+    rules = study.recommend(0.5)
+    rules.apply(users)
+    for text in str(rules), caplog.text:
+        assert "The certificate is in doubt: rows with the same 'user_id'" in text
+    assert "`cluster: user_id`" in study.evaluate(rules).attrs["warnings"][0]
+    assert "doubt" not in str(study_of(log, users=FEW, cluster="user_id").recommend(0.5))
+
+
+def test_a_few_blank_groups_do_not_take_the_offer_from_everyone():
+    log = Campaign({"mail": lambda u: 0.1}).log(8000, 0)
+    log.loc[:5, "group"] = None
+    rules = study_of(log, users=FEW).recommend(0.15)
+    assert rules.certified and str(rules).startswith("Send offer = mail to everyone")
+    assert "leaves out 'group = (missing)'" in str(rules)
+    # A group that has a name is never left out, but the rules say that it holds them back.
+    named = study_of(log.fillna("c"), users=FEW).recommend(0.15)
+    assert "too few rows to judge group = c (6 rows)" in str(named).splitlines()[0]
+
+
+def test_the_gap_of_the_recommended_rules_is_theirs_and_not_their_rivals():
+    """Two arms earn the same, so the folds disagree, but they favour opposite groups."""
+    campaign = Campaign(
+        {"mail": lambda u: 0.3 * (u.group == "a"), "call": lambda u: 0.3 * (u.group == "b")}
+    )
+    for seed in range(4):
+        study = campaign.study(4000, seed, users=FEW, thresholds=[0.1], recommend={"depth": 0})
+        learned = learned_rules(study)
+        assert learned.gap.low < 0.3 < learned.gap.high
+        assert learned.fair[0].document.fairness.rows_needed is None
+
+
 def test_too_few_rows_are_not_called_the_price_of_fairness():
     campaign = Campaign({"mail": lambda u: 0.15})
     rules = campaign.study(3000, users=FEW).recommend(0.05)

@@ -405,8 +405,9 @@ class Study:
         -------
         A row for each `group` (None for everyone) and `tau`, with the mean reward as `value`, `low`
         and `high`; the widest `gap` by the study's `criterion`, with `gap_low`, `gap_high` and the
-        `other` group; the `verdict`; and the share of users with `no_overlap`. `attrs["text"]` says
-        it in words, and `attrs["warnings"]` lists what limits it.
+        `other` group; the `verdict`, and by any `min_ratio` the `ratio_verdict`; and the share of
+        users with `no_overlap`. `attrs["text"]` says it in words, and `attrs["warnings"]` lists
+        what limits it.
 
         Examples
         --------

@@ -24,6 +24,8 @@ from typing import TypeVar
 import numpy as np
 
 from fairbandit.arrays import Floats, ratio, total
+from fairbandit.data.binning import MISSING
+from fairbandit.data.logged import TINY
 from fairbandit.estimation.estimate import Estimate
 from fairbandit.estimation.intervals import ALPHA, Interval, normal_quantile
 from fairbandit.fairness.result import PointEstimate
@@ -101,12 +103,15 @@ class FairSearch:
         self._is_worse_than_nothing = cache(self._loses_to_the_control)
         self._other_loads = cache(self._value_and_other_loads)
         self._unlimited = cache(lambda of: of.search(self._learner)(self._learner.unconstrained))
-        # A tiny combination of groups would hold up every certificate. It is left out, unless the
-        # log shows that it fares differently under some rules that would be tried.
+        # A tiny combination of groups, or a few users whose group is blank, would hold up every
+        # certificate. They are left out, unless the log shows that they fare differently under
+        # some rules that would be tried.
         self.uncovered: set[Group] = {
             (at, group)
             for at, grouping in enumerate(rewards.data.groupings)
-            for group in np.flatnonzero(grouping.tiny).tolist()
+            for group, labels in enumerate(grouping.labels)
+            if grouping.tiny[group]
+            or (MISSING in labels and grouping.counts[group] < TINY and not grouping.main[group])
         }
         if self.uncovered:
             trees = {*self._learner.singles, self._unlimited(policy_class)}
@@ -159,8 +164,11 @@ class FairSearch:
 
     @cached_property
     def recommended_gaps(self) -> list[Estimate]:
-        """The recommended rules' gaps, cross-validated on all rows."""
-        return self._everyone.gaps(self._recommended.unseen)
+        """The recommended rules' own gaps, on all rows.
+
+        They were chosen for their value. The folds' rules may earn the same with quite other gaps.
+        """
+        return self._everyone.gaps(self._recommended.actions)
 
     @property
     def _is_trusted(self) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
@@ -11,9 +12,17 @@ from fairbandit.data.logged import LoggedData
 from fairbandit.data.predicates import Predicate
 from fairbandit.estimation.aipw import AIPW, ALL, Actions
 from fairbandit.estimation.intervals import ALPHA, normal_quantile
-from fairbandit.fairness.criteria import Criterion
+from fairbandit.fairness.fitted import FittedLog
 from fairbandit.fairness.result import PointEstimate
 from fairbandit.fairness.verdict import CANNOT_TELL, EACH_SIDE, FOR_GROUPS, Confidence, verdicts
+from fairbandit.policy_learning.caveats import (
+    Doubt,
+    RatioVerdict,
+    SmallGroups,
+    doubts_about,
+    ratio_verdict,
+    small_groups,
+)
 from fairbandit.policy_learning.off_policy import (
     OffPolicy,
     by_pair,
@@ -66,17 +75,20 @@ class Evaluation:
     # How often the decisions match the logged arm, and how often they should, if those differ.
     agreement: tuple[float, float] | None
     trusted: bool
+    ratio: RatioVerdict | None  # If the study has a `min_ratio`.
+    small_groups: SmallGroups | None
+    doubts: tuple[Doubt, ...]
 
 
 def evaluate(
-    estimator: AIPW,
-    criterion: Criterion,
+    fitted: FittedLog,
     actions: Actions,
     thresholds: Sequence[float],
+    min_ratio: float | None,
     confidence: Confidence,
 ) -> Evaluation:
     """Value the `actions` on all rows. Their gaps are tested as the verdict tests the groups'."""
-    data = estimator.data
+    data, estimator, criterion = fitted.data, fitted.estimator, fitted.criterion
     evaluator = OffPolicy(estimator, criterion, 1.0, np.zeros(estimator.arms), ALL)
     matched = np.asarray(sum(share * (arm == data.arm) for share, arm in actions))
     # Decisions that are the logged arms need no weights, and have overlap by definition.
@@ -121,6 +133,11 @@ def evaluate(
                     float(lacking[member == group].mean()),
                 )
             )
+    covered, by_ratio = list(compress(pairs, ~is_tiny)), None
+    if min_ratio is not None:
+        by_ratio = ratio_verdict(evaluator, policy, min_ratio, covered, confidence)
+        if not is_sound:
+            by_ratio = by_ratio.model_copy(update={"verdict": CANNOT_TELL})
     return Evaluation(
         criterion.name,
         tuple(thresholds),
@@ -132,6 +149,9 @@ def evaluate(
         tuple(_overlap_gaps(estimator, actions)) if lacking.any() else (),
         agreement,
         estimator.is_trusted,
+        by_ratio,
+        small_groups(data, found, covered, confidence.level(ALPHA)),
+        doubts_about(fitted) if widest.high > 0 else (),
     )
 
 

@@ -14,6 +14,14 @@ from fairbandit.estimation.estimate import Estimate
 from fairbandit.estimation.intervals import ALPHA
 from fairbandit.fairness.fitted import FittedLog
 from fairbandit.fairness.result import PointEstimate
+from fairbandit.fairness.verdict import FAIR, Confidence
+from fairbandit.policy_learning.caveats import (
+    Doubt,
+    RatioVerdict,
+    doubts_about,
+    ratio_verdict,
+    small_groups,
+)
 from fairbandit.policy_learning.certificate import FairMixture, FairSearch
 from fairbandit.policy_learning.constraints import PolicyClass
 from fairbandit.policy_learning.off_policy import (
@@ -101,35 +109,38 @@ class PolicyLearner:
         actions = self.rewards.action_probabilities(found.mixture)
         is_recommended = _alike(actions, best.actions)
         recommended = actions if is_recommended else best.unseen
-        performance = self._performance(actions, search.gap(found.mixture))
+        outcomes, moved = testing.outcomes(actions), testing.outcomes(actions, recommended)
+        performance = self._performance(actions, search.gap(found.mixture), outcomes)
         benefits = self._by_group(
-            testing.outcomes(actions, () if control is None else always(control))
+            outcomes if control is None else testing.outcomes(actions, always(control))
         )
-        changes = self._by_group(testing.outcomes(actions, recommended))
+        changes = self._by_group(moved)
         groups = tuple(
             GroupEffect(group_name(self.data, at), at, benefits[at], changes[at]) for at in benefits
         )
+        ratio = self._ratio(testing, actions)
         fairness = Fairness(
             tau=tau,
-            certified=found.certified,
+            certified=found.certified and (ratio is None or ratio.verdict == FAIR),
             gap=performance.gap,
-            uncovered=tuple(
-                self.data.groupings[at].groups[g] for at, g in sorted(search.uncovered)
-            ),
+            uncovered=tuple(map(self._uncovered_name, sorted(search.uncovered))),
             criterion=testing.criterion.name,
             no_harm=self.study.recommend.no_harm,
+            ratio=ratio,
+            doubts=self._doubts if performance.gap.high > 0 else (),
         )
         if found.within and not is_recommended:
-            fairness = self._with_side_effects(fairness, found, actions, performance, groups)
-        if (not found.certified or found.is_held_back) and (rows := search.rows_to_certify(tau)):
-            fairness = fairness.model_copy(
-                update={"recommended_gap": self._gap, "rows_needed": rows}
+            fairness = self._with_side_effects(
+                fairness, found, performance, groups, outcomes, moved
             )
+        if not found.certified or (found.is_held_back and not is_recommended):
+            fairness = self._with_want_of_rows(fairness)
         trees = self._rule_lists(found.mixture, search.rows)
         value = self._value if is_recommended else performance.value
+        status = NOT_CERTIFIED if found.within else NONE_FOUND
         return FairRules(
             tau=tau,
-            status=CERTIFIED if found.certified else NOT_CERTIFIED if found.within else NONE_FOUND,
+            status=CERTIFIED if fairness.certified else status,
             stored=self._document(found.mixture, trees, value, fairness).model_dump(),
             performance=performance,
             price=point_estimate(testing.value(recommended, actions)),
@@ -148,6 +159,7 @@ class PolicyLearner:
             value=self._value,
             reward=chosen.estimate(evaluator.reward),
             gap=self._gap,
+            ratio=self._ratio(evaluator, chosen.actions),
             logged_value=point_estimate(evaluator.value(None)),
             improvement=chosen.estimate(partial(evaluator.value, over=None)),
             logged=self._performance(None),
@@ -190,11 +202,43 @@ class PolicyLearner:
 
     @cached_property
     def _recommended(self) -> Performance:
-        return self._performance(self.best.chosen.unseen)
+        chosen = self.best.chosen
+        return self._performance(chosen.unseen, self._search.gap(chosen.mixture))
 
-    def _performance(self, policy: Evaluated, gap: PointEstimate | None = None) -> Performance:
+    @cached_property
+    def _doubts(self) -> tuple[Doubt, ...]:
+        return doubts_about(self._fitted)
+
+    def _uncovered_name(self, at: Group) -> str:
+        """A combination's labels speak for themselves, but a blank needs its attribute."""
+        grouping = self.data.groupings[at[0]]
+        is_combination = len(grouping.attributes) > 1
+        return grouping.groups[at[1]] if is_combination else group_name(self.data, at, in_full=True)
+
+    def _ratio(self, evaluator: OffPolicy, actions: Actions) -> RatioVerdict | None:
+        if (least := self.study.min_ratio) is None:
+            return None
+        once = Confidence(len(self.data), monitor=False)
+        return ratio_verdict(evaluator, actions, least, self._search.pairs, once)
+
+    def _with_want_of_rows(self, fairness: Fairness) -> Fairness:
+        """What would certify the recommended rules, if they may be fair."""
+        search, gap, found = self._search, self._gap, dict[str, object]()
+        if rows := search.rows_to_certify(fairness.tau):
+            found = {"recommended_gap": gap, "rows_needed": rows}
+        small = small_groups(self.data, search.recommended_gaps, search.pairs, search.alpha)
+        if small and max(small.main_gap.high, gap.low) <= fairness.tau < gap.high:
+            found["small_groups"] = small
+        return fairness.model_copy(update=found)
+
+    def _performance(
+        self,
+        policy: Evaluated,
+        gap: PointEstimate | None = None,
+        outcomes: list[Estimate] | None = None,
+    ) -> Performance:
         search, testing = self._search, self._search.testing
-        outcomes = testing.outcomes(policy)
+        outcomes = outcomes or testing.outcomes(policy)
         return Performance(
             point_estimate(testing.value(policy)),
             float(testing.spent(policy).mean()),
@@ -217,9 +261,10 @@ class PolicyLearner:
         self,
         fairness: Fairness,
         found: FairMixture,
-        actions: Actions,
         performance: Performance,
         groups: Sequence[GroupEffect],
+        outcomes: list[Estimate],
+        moved: list[Estimate],
     ) -> Fairness:
         """Whether fair rules level down, or are shown to widen the gap in outcome."""
         search, sign = self._search, math.copysign(1, self.rewards.worth)
@@ -235,13 +280,10 @@ class PolicyLearner:
         before, after = self._recommended.outcome_gap.value, performance.outcome_gap.value
         widens = after > before
         if widens:
-            apart, moved = (
-                by_pair(
-                    list(map(gaps, search.testing.outcomes(actions, over))), search.pairs, ALPHA
-                )
-                for over in ((), self.best.chosen.unseen)
+            apart, further = (
+                by_pair(list(map(gaps, each)), search.pairs, ALPHA) for each in (outcomes, moved)
             )
-            widens = bool(moved.low.ravel()[apart.value.argmax()] > 0)
+            widens = bool(further.low.ravel()[apart.value.argmax()] > 0)
         widening = (before, after) if widens else None
         return fairness.model_copy(update={"losses": tuple(losses), "widening": widening})
 

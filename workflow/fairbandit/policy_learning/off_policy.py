@@ -26,6 +26,7 @@ from fairbandit.fairness.result import PointEstimate
 Group = tuple[int, int]  # A grouping, and one of its groups.
 Pair = tuple[int, int, int]  # The same, and another group.
 Evaluated = Actions | None  # None stands for the policy that made the log.
+_ROUNDING = 1e-13  # Of a gap's range. Sums of equal shares differ by less, and have no gap.
 
 
 @dataclass(frozen=True)
@@ -69,11 +70,12 @@ class OffPolicy:
 
     def gaps(self, policy: Evaluated) -> list[Estimate]:
         """For each grouping, the criterion's gaps, as (groups, other groups, columns)."""
-        criterion = self.criterion
+        return list(map(gaps, self.means(policy, self.criterion)))
+
+    def means(self, policy: Evaluated, criterion: Criterion) -> list[Estimate]:
+        """For each grouping, what a `criterion` compares, with the study's features held fixed."""
         return [
-            gaps(
-                criterion.as_logged(means) if policy is None else criterion.of_policy(means, policy)
-            )
+            criterion.as_logged(means) if policy is None else criterion.of_policy(means, policy)
             for means in self._adjusted
         ]
 
@@ -108,15 +110,14 @@ def by_pair(found: Sequence[Estimate], pairs: Sequence[Pair], alpha: float | Non
     A gap of which the rows say nothing has the value 0, and an interval that allows anything.
     """
     ends = [each.bounds() if alpha is None else each.interval(alpha) for each in found]
-    shape = len(pairs), found[0].shape[-1]
-    return Interval(
-        *(
-            np.nan_to_num([getattr(ends[at], end)[own, other] for at, own, other in pairs]).reshape(
-                shape
-            )
+    values = np.nan_to_num(
+        [
+            [getattr(ends[at], end)[own, other] for at, own, other in pairs]
             for end in ("value", "low", "high")
-        )
-    )
+        ]
+    ).reshape(3, len(pairs), found[0].shape[-1])
+    values[abs(values) < _ROUNDING * np.ptp(found[0].limits)] = 0
+    return Interval(*values)
 
 
 def widest(found: Sequence[Estimate], pairs: Sequence[Pair], alpha: float = ALPHA) -> PointEstimate:

@@ -24,6 +24,7 @@ from fairbandit.data.logged import LoggedData
 from fairbandit.data.predicates import Predicate
 from fairbandit.fairness.result import PointEstimate
 from fairbandit.io.table import Column, Labels
+from fairbandit.policy_learning.caveats import Doubt, RatioVerdict, SmallGroups
 from fairbandit.policy_learning.tree import BinnedFeature, Branch, Features, Tree, leaves
 
 KIND, FAIR_KIND, FORMAT = "fairbandit rules", "fairbandit fair rules", 2
@@ -82,7 +83,7 @@ class Fairness(Spec):
     tau: float
     certified: bool
     gap: PointEstimate  # The widest, between two groups.
-    uncovered: tuple[str, ...] = ()  # Combinations of groups with too few rows to be tested.
+    uncovered: tuple[str, ...] = ()  # Combinations of groups, or blanks, with too few rows to test.
     criterion: Literal["outcome", "uplift", "allocation"] | None = None  # Not in format 1.
     no_harm: bool = False
     losses: tuple[Loss, ...] = ()  # The largest, if the rules level down: no group gains.
@@ -91,6 +92,9 @@ class Fairness(Spec):
     # If the recommended rules may be fair: their gap, and how long a log would certify them.
     recommended_gap: PointEstimate | None = None
     rows_needed: int | None = None
+    small_groups: SmallGroups | None = None  # If only they keep the recommended rules uncertified.
+    ratio: RatioVerdict | None = None  # Unless it is fair, the rules are not certified.
+    doubts: tuple[Doubt, ...] = ()
 
 
 class RulesFile(Spec):

@@ -1,7 +1,7 @@
 """All that is known of a log's rules, for the result files and the report.
 
-A *value* is worth × reward − cost, for each user. Every estimate is from rows that did not choose
-the rules.
+A *value* is worth × reward − cost, for each user. Every value and outcome is from rows that did not
+choose the rules, and so is every gap of fair rules.
 """
 
 from dataclasses import dataclass
@@ -10,6 +10,7 @@ from typing import Any
 from fairbandit.arrays import Ints
 from fairbandit.config.schema import CriterionName
 from fairbandit.fairness.result import PointEstimate
+from fairbandit.policy_learning.caveats import RatioVerdict
 from fairbandit.policy_learning.off_policy import Group
 from fairbandit.policy_learning.rules import RulesFile
 
@@ -65,10 +66,11 @@ class LearnedRules:
     """The recommended rules, the fair ones for each τ, and what they are compared with."""
 
     stored: dict[str, Any]
-    # The recommended rules, cross-validated on all rows:
+    # The recommended rules, on all rows:
     value: PointEstimate
     reward: PointEstimate
     gap: PointEstimate
+    ratio: RatioVerdict | None  # If the study has a `min_ratio`.
     logged_value: PointEstimate
     improvement: PointEstimate  # In value, over the logged policy.
     # The rows of the one table, beside each of `fair`:

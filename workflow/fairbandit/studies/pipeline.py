@@ -119,4 +119,4 @@ class Stages:
         actions = reader.action_probabilities(decisions)
         thresholds = spec.thresholds or self.auditor.verdicts.thresholds
         confidence = Confidence(len(fitted.data), spec.monitor)
-        return evaluate(fitted.estimator, fitted.criterion, actions, thresholds, confidence)
+        return evaluate(fitted, actions, thresholds, spec.min_ratio, confidence)

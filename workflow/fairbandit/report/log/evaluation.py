@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
+from fairbandit.fairness.verdict import CANNOT_TELL
 from fairbandit.policy_learning.evaluation import Evaluation
-from fairbandit.report.log.rule_text import COMPARED, shown
+from fairbandit.report.log.rule_text import COMPARED, by_ratio, doubted, held_up_by, shown
 from fairbandit.report.text import joined, one_line, percent
 
 _GAPS_NAMED = 3
@@ -24,6 +25,7 @@ def evaluation_rows(found: Evaluation) -> Iterator[dict[str, object]]:
                 "other": group.other,
                 "criterion": found.criterion,
                 "no_overlap": group.no_overlap,
+                "ratio_verdict": found.ratio.verdict if found.ratio and not group.group else None,
             }
 
 
@@ -52,6 +54,7 @@ def evaluation_warnings(found: Evaluation) -> list[str]:
             f"it all but never gave that arm to such users ({'; '.join(places)}). The intervals "
             "allow any reward for them, and the estimates assume that they are like the rest."
         )
+    lines += doubted(found.doubts, "This evaluation")
     lines.append(
         "If these decisions were fitted on this log's rows, they look better here than they will "
         "do on new users, and may look fairer. Evaluate them on rows that they have not seen."
@@ -73,8 +76,16 @@ def evaluation_text(found: Evaluation, *, has_thresholds: bool) -> str:
         pairs = zip(everyone.verdicts, taus, strict=True)
         said = [f"{verdict} at τ = {tau:g}" for verdict, tau in pairs]
         lines.append(f"The verdict on the groups' averages: {joined(said, len(said))}.")
-    else:
+        small = found.small_groups
+        open_taus = [tau for at, tau in enumerate(taus) if everyone.verdicts[at] == CANNOT_TELL]
+        if small and any(small.main_gap.high <= tau < everyone.gap.high for tau in open_taus):
+            lines.append(held_up_by(small))
+    elif not found.ratio:
         lines.append("Set `thresholds` to the largest gap that you accept, to get a verdict.")
+    if found.ratio:
+        lines.append(by_ratio(found.ratio, "These decisions"))
+    if found.doubts:
+        lines.append("All of this is in doubt, as the warnings say.")
     cells = [["group", "value", "gap", "against", *(f"τ = {tau:g}" for tau in taus)]]
     cells += [
         [

@@ -8,8 +8,7 @@ from fairbandit.fairness.result import AuditResult
 from fairbandit.policy_learning.comparison import Comparison
 from fairbandit.policy_learning.summary import LearnedRules
 from fairbandit.report.log.brief import Brief
-from fairbandit.report.log.rule_text import too_few_rows
-from fairbandit.report.log.rules import rule_questions, rule_tables
+from fairbandit.report.log.rules import at_default_thresholds, rule_questions, rule_tables
 from fairbandit.report.log.tables import log_tables
 from fairbandit.report.log.wording import Wording
 from fairbandit.report.results import Conclusion, Results, Row
@@ -19,12 +18,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-_NO_THRESHOLDS = (
-    "What would it take to close the gap?",
-    "Set `thresholds` to the largest gap that you would accept, and this page will give rules that "
-    "stay within it, and what they cost. Until then the result files, and the guards of the "
-    "simulated policies, use default thresholds, which nobody chose.",
-)
 _ALL_GUARDED = "Every policy of the study has a guard, so that too takes `thresholds`."
 
 
@@ -68,18 +61,8 @@ class LogResults(Results):
         points = rule_questions(self)
         if self.learned.arms > 1 and not self.result.has_own_thresholds:
             # After the gap that the recommended rules leave.
-            question, text = _NO_THRESHOLDS
-            points.insert(-1, (question, " ".join([text, *self._too_few_rows()])))
+            points.insert(-1, at_default_thresholds(self._load("recommend"), self.wording))
         return points
-
-    def _too_few_rows(self) -> list[str]:
-        """Why the result files' rules give up so much, where that is only for want of rows."""
-        whole: LearnedRules = self._load("recommend")
-        for fair in reversed(whole.fair):
-            fairness = fair.document.fairness
-            if fairness and (said := too_few_rows(fairness, self.wording.size)):
-                return [f"Take the default of {self.wording.judged.size(fair.tau)}.", *said]
-        return []
 
     def rule_tables(self) -> list[Table]:
         return rule_tables(self)

@@ -35,6 +35,7 @@ def fair_rows(learned: LearnedRules) -> Iterator[Columns]:
                 | _ends("outcome", performance.outcomes[effect.at])
                 | _ends("outcome_gap", performance.outcome_gap)
                 | {"criterion": learned.criterion, "rows_needed": document.fairness.rows_needed}
+                | {"ratio_verdict": document.fairness.ratio and document.fairness.ratio.verdict}
             )
 
 

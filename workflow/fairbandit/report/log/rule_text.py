@@ -11,9 +11,11 @@ import numpy as np
 from fairbandit.causal.model import describe
 from fairbandit.errors import listing, suggest
 from fairbandit.fairness.result import PointEstimate
+from fairbandit.fairness.verdict import FAIR, UNFAIR
 from fairbandit.io.table import Labels
+from fairbandit.policy_learning.caveats import Doubt, RatioVerdict, SmallGroups
 from fairbandit.policy_learning.rules import Fairness, Rule, RuleList, RulesFile
-from fairbandit.report.text import joined, number, percent
+from fairbandit.report.text import counted, joined, number, percent
 
 COMPARED = {"outcome": "outcomes", "uplift": "uplifts", "allocation": "shares of each arm"}
 _ARMS_SHOWN = 8
@@ -81,8 +83,56 @@ def claims(document: RulesFile) -> list[str]:
     return [
         f"{'Certified' if fairness.certified else 'Not certified'} fair at τ = {fairness.tau:g}: "
         f"the widest gap between the groups' {compared} is {shown(fairness.gap)}.",
+        *([by_ratio(fairness.ratio)] if fairness.certified and fairness.ratio else []),
         *uncovered(document),
     ]
+
+
+def by_ratio(found: RatioVerdict, subject: str = "They") -> str:
+    """How some rules or decisions stand against `min_ratio`."""
+    verb = {FAIR: "meet", UNFAIR: "fail"}.get(found.verdict, "are not shown to meet")
+    said = f"{subject} {verb} the `min_ratio` of {found.min_ratio:g}"
+    if not (lowest := found.lowest):
+        return said + ("." if found.verdict == FAIR else ", which needs rewards above 0.")
+    what = f"share who get {lowest.arm}" if lowest.arm else "mean reward"
+    return (
+        f"{said}: for {lowest.group}, the {what} is {shown(lowest.ratio)} times that for "
+        f"{lowest.other}."
+    )
+
+
+def doubted(doubts: Sequence[Doubt], what: str) -> list[str]:
+    """Why a finding, such as `The certificate`, may be false."""
+    lines = []
+    for doubt in doubts:
+        names, first = listing(doubt.columns, 4), "".join(doubt.columns[:1])
+        was, it = ("were", "they") if len(doubt.columns) > 1 else ("was", "it")
+        cause = {
+            "count": f"{names} looks like a count of users, but each row was taken for one. "
+            f"Set `count: {first}`",
+            "cluster": f"rows with the same {names} go together, so the intervals are too narrow. "
+            f"Set `cluster: {first}`",
+            "log.id": "the rows look like copies, so the intervals may be too narrow. Set `log.id` "
+            "or `cluster`",
+            "users": f"{names} is tied to both the arm and the reward, and the study does not list "
+            "it. If it came before the arm, add it to `users`",
+            "propensity": f"{names} shows that the arms went by more than the listed features. "
+            f"Set `propensity: {first}`",
+            "known_before": f"it assumes that {names} {was} known before the arm was chosen, which "
+            f"the log cannot tell. If {it} {was}, say so under `known_before`",
+        }[doubt.key]
+        lines.append(f"{what} is in doubt: {cause}.")
+    return lines
+
+
+def held_up_by(small: SmallGroups, size: Callable[[float], str] = number) -> str:
+    """That only some small groups leave a gap in doubt."""
+    names = [f"{group} ({counted(rows, 'row')})" for group, rows in small.rows.items()]
+    return (
+        f"The log has too few rows to judge {joined(names, 4)}. Between the other groups the gap "
+        f"is at most {size(small.main_gap.high)}. Merge small groups with `groups`, or leave their "
+        "rows out with `keep`."
+    )
 
 
 def side_effects(document: RulesFile, size: Callable[[float], str] = number) -> list[str]:
@@ -112,16 +162,25 @@ def side_effects(document: RulesFile, size: Callable[[float], str] = number) -> 
         lines.append(
             f"`criterion` chooses what is made equal (here, the groups' {equal}), and {harm}."
         )
-    gap = fairness.recommended_gap
-    few = too_few_rows(fairness, size)
-    return [*few, *lines] if gap and gap.value <= fairness.tau else [*lines, *few]
+    gap, few = fairness.recommended_gap, too_few_rows(fairness, size)
+    looks_fair = fairness.small_groups or (gap and gap.value <= fairness.tau)
+    lines = [*few, *lines] if looks_fair else [*lines, *few]
+    if fairness.ratio and fairness.ratio.verdict != FAIR:
+        lines += [
+            by_ratio(fairness.ratio, "These rules"),
+            "So they are not certified, whatever their gap. The search goes by τ alone, and a "
+            "smaller τ under `criterion: outcome` or `allocation` brings that ratio nearer to 1.",
+        ]
+    return lines + doubted(fairness.doubts, "The certificate" if fairness.certified else "The gap")
 
 
 def too_few_rows(fairness: Fairness, size: Callable[[float], str] = number) -> list[str]:
     """That the recommended rules may be fair as they are, and what log would show it."""
+    say = percent if fairness.criterion == "allocation" else size
+    if small := fairness.small_groups:
+        return [f"The recommended rules may be fair as they are. {held_up_by(small, say)}"]
     if not ((gap := fairness.recommended_gap) and fairness.rows_needed):
         return []
-    say = percent if fairness.criterion == "allocation" else size
     found = f"their gap is {say(gap.value)}, and could be up to {say(gap.high)}"
     least = f"the gap is only {say(gap.low)}" if gap.low else "there is no real gap"
     rows = f"About {fairness.rows_needed:,} rows would settle it if {least}, and more if not."
@@ -177,7 +236,7 @@ def _code(found: re.Match[str]) -> str:
 
 
 def uncovered(document: RulesFile) -> list[str]:
-    """The tiny combinations of groups that a certificate leaves out."""
+    """The tiny combinations of groups, and the few blanks, that a certificate leaves out."""
     names = document.fairness.uncovered if document.fairness else ()
     return [f"That leaves out {listing(names, 5)}, for want of rows."] if names else []
 

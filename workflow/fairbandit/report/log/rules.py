@@ -7,7 +7,7 @@ from typing import Protocol
 
 from fairbandit.config.schema import StudySpec
 from fairbandit.fairness.result import PointEstimate
-from fairbandit.fairness.verdict import UNFAIR
+from fairbandit.fairness.verdict import FAIR, UNFAIR
 from fairbandit.policy_learning.comparison import FITTED, REPLAY, ROBUST, Comparison, PolicyValue
 from fairbandit.policy_learning.summary import (
     CERTIFIED,
@@ -17,6 +17,7 @@ from fairbandit.policy_learning.summary import (
 )
 from fairbandit.report.log.rule_text import (
     COMPARED,
+    by_ratio,
     instructions,
     shown,
     side_effects,
@@ -125,6 +126,8 @@ def fairness(
         f"Under the recommended rules, the widest gap between two groups' "
         f"{COMPARED[learned.criterion]} is {_size(learned.gap, words.judged)}."
     ]
+    if learned.ratio:
+        lines.append(by_ratio(learned.ratio))
     if left_out := learned.fair and uncovered(learned.fair[0].document):
         lines.append(f"{left_out[0]} So does all that follows.")
     if not learned.trusted:
@@ -135,6 +138,33 @@ def fairness(
     for said, run in groupby(learned.fair, lambda fair: _fair(learned, fair, words)):
         points.append((f"With the gap within {words.thresholds([f.tau for f in run])}?", said))
     return points
+
+
+def at_default_thresholds(learned: LearnedRules, words: Wording) -> tuple[str, str]:
+    """In place of the fair rules, for a study without `thresholds`: what its result files hold."""
+    taus = words.thresholds([fair.tau for fair in learned.fair])
+    lines = [
+        "That depends on the largest gap that you would accept. Set it as `thresholds`, and this "
+        "page will give rules that stay within it, and what they cost. Until then "
+        f"`fair_rules.csv`, `fair_rules.json` and the guards of the simulated policies use "
+        f"defaults of {taus}, which nobody chose."
+    ]
+    free = [fair.tau for fair in learned.fair if fair.is_recommended and fair.status == CERTIFIED]
+    short = {
+        fair.tau: rows
+        for fair in learned.fair
+        if (found := fair.document.fairness) and (rows := found.rows_needed)
+    }
+    if free:
+        lines.append(f"At {words.thresholds(free)}, those files hold the recommended rules.")
+    if short and not learned.gap.low:
+        lines.append(
+            f"At {words.thresholds(short)}, the log is too small to certify the recommended rules, "
+            "in which no gap is shown. So what those files give up there may be only the price of "
+            f"too few rows. If there is no real gap, about {short[max(short)]:,} rows would settle "
+            f"it at {words.thresholds([max(short)])}."
+        )
+    return "Which rules would be fair?", " ".join(lines)
 
 
 def learners(results: RuleResults) -> str:
@@ -176,11 +206,15 @@ def _fair(learned: LearnedRules, fair: FairRules, words: Wording) -> str:
     lines = side_effects(document, words.size)
     if fair.is_recommended:
         if fair.status == CERTIFIED:
-            return "The recommended rules are certified fair, so fairness costs nothing."
-        return " ".join(lines) or "The recommended rules may be fair, but cannot be certified."
+            free = "The recommended rules are certified fair, so fairness costs nothing."
+            return " ".join([free, *lines])
+        is_explained = too_few_rows(document.fairness) or _misses_ratio(fair)
+        unsure = "The recommended rules may be fair, but cannot be certified."
+        return " ".join([unsure] * (not is_explained) + lines)
     if fair.helps_nobody:
         claim = "shown" if fair.status == CERTIFIED else "estimated"
-        lines.append(f"The best rules {claim} to be fair help nobody: all get the control.")
+        aim = "within the threshold" if _misses_ratio(fair) else "fair"
+        lines.append(f"The best rules {claim} to be {aim} help nobody: all get the control.")
         return " ".join([*lines, _price(learned, fair, words)])
     claim = "are certified" if fair.status == CERTIFIED else "are not certified, but aim to be"
     lines += [
@@ -191,6 +225,11 @@ def _fair(learned: LearnedRules, fair: FairRules, words: Wording) -> str:
         lines.append(f"They read {' and '.join(fair.sensitive_read)}, which is sensitive.")
     lines.append(_price(learned, fair, words))
     return " ".join(lines if document.fairness.losses else [*lines, _effects(fair, words)])
+
+
+def _misses_ratio(fair: FairRules) -> bool:
+    fairness = fair.document.fairness
+    return bool(fairness and fairness.ratio and fairness.ratio.verdict != FAIR)
 
 
 def _price(learned: LearnedRules, fair: FairRules, words: Wording) -> str:
@@ -258,6 +297,7 @@ def policy_table(learned: LearnedRules, words: Wording) -> Table:
         notes = [fair.status if fair.found else "none found; the closest"]
         notes += ["levels down"] * bool(fairness.losses)
         notes += ["widens the gap in outcome"] * bool(fairness.widening)
+        notes += ["not shown to meet the minimum ratio"] * _misses_ratio(fair)
         policies.append((f"Fair rules within {taus} ({', '.join(notes)})", fair.performance))
     groups = list(learned.logged.outcomes)
     is_outcome = learned.criterion == "outcome" and not learned.held_fixed

@@ -27,7 +27,7 @@ from fairbandit.policy_learning.off_policy import (
 )
 
 
-class Doubt(Spec):
+class DoubtedAssumption(Spec):
     """A sign in the log that an assumption fails: the study's key that settles it, and where."""
 
     key: Literal["count", "cluster", "users", "propensity", "log.id", "known_before"]
@@ -58,18 +58,18 @@ class SmallGroups(Spec):
     main_gap: PointEstimate
 
 
-def doubts_about(fitted: FittedLog) -> tuple[Doubt, ...]:
+def doubts_about(fitted: FittedLog) -> tuple[DoubtedAssumption, ...]:
     """The diagnostics that could overturn a finding of fair, the most pressing first."""
     found, is_about_rewards = fitted.diagnostics, fitted.criterion.name != "allocation"
     doubts = [
-        Doubt(key=each.key, columns=(each.column,))
+        DoubtedAssumption(key=each.key, columns=(each.column,))
         for each in found.omissions
         if each.key in ("count", "cluster") or (each.can_bias and is_about_rewards)
     ]
     if found.copies > 1 and all(each.key != "cluster" for each in doubts):
-        doubts.append(Doubt(key="log.id"))
+        doubts.append(DoubtedAssumption(key="log.id"))
     if suspects := fitted.suspects():
-        doubts.append(Doubt(key="known_before", columns=max(suspects, key=len)))
+        doubts.append(DoubtedAssumption(key="known_before", columns=max(suspects, key=len)))
     return tuple(doubts)
 
 

@@ -16,7 +16,7 @@ from fairbandit.fairness.fitted import FittedLog
 from fairbandit.fairness.result import PointEstimate
 from fairbandit.fairness.verdict import CANNOT_TELL, EACH_SIDE, FOR_GROUPS, Confidence, verdicts
 from fairbandit.policy_learning.caveats import (
-    Doubt,
+    DoubtedAssumption,
     RatioVerdict,
     SmallGroups,
     doubts_about,
@@ -77,7 +77,7 @@ class Evaluation:
     trusted: bool
     ratio: RatioVerdict | None  # If the study has a `min_ratio`.
     small_groups: SmallGroups | None
-    doubts: tuple[Doubt, ...]
+    doubts: tuple[DoubtedAssumption, ...]
 
 
 def evaluate(

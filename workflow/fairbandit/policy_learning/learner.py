@@ -16,7 +16,7 @@ from fairbandit.fairness.fitted import FittedLog
 from fairbandit.fairness.result import PointEstimate
 from fairbandit.fairness.verdict import FAIR, Confidence
 from fairbandit.policy_learning.caveats import (
-    Doubt,
+    DoubtedAssumption,
     RatioVerdict,
     doubts_about,
     ratio_verdict,
@@ -206,7 +206,7 @@ class PolicyLearner:
         return self._performance(chosen.unseen, self._search.gap(chosen.mixture))
 
     @cached_property
-    def _doubts(self) -> tuple[Doubt, ...]:
+    def _doubts(self) -> tuple[DoubtedAssumption, ...]:
         return doubts_about(self._fitted)
 
     def _uncovered_name(self, at: Group) -> str:

@@ -24,7 +24,7 @@ from fairbandit.data.logged import LoggedData
 from fairbandit.data.predicates import Predicate
 from fairbandit.fairness.result import PointEstimate
 from fairbandit.io.table import Column, Labels
-from fairbandit.policy_learning.caveats import Doubt, RatioVerdict, SmallGroups
+from fairbandit.policy_learning.caveats import DoubtedAssumption, RatioVerdict, SmallGroups
 from fairbandit.policy_learning.tree import BinnedFeature, Branch, Features, Tree, leaves
 
 KIND, FAIR_KIND, FORMAT = "fairbandit rules", "fairbandit fair rules", 2
@@ -94,7 +94,7 @@ class Fairness(Spec):
     rows_needed: int | None = None
     small_groups: SmallGroups | None = None  # If only they keep the recommended rules uncertified.
     ratio: RatioVerdict | None = None  # Unless it is fair, the rules are not certified.
-    doubts: tuple[Doubt, ...] = ()
+    doubts: tuple[DoubtedAssumption, ...] = ()
 
 
 class RulesFile(Spec):

@@ -13,7 +13,7 @@ from fairbandit.errors import listing, suggest
 from fairbandit.fairness.result import PointEstimate
 from fairbandit.fairness.verdict import FAIR, UNFAIR
 from fairbandit.io.table import Labels
-from fairbandit.policy_learning.caveats import Doubt, RatioVerdict, SmallGroups
+from fairbandit.policy_learning.caveats import DoubtedAssumption, RatioVerdict, SmallGroups
 from fairbandit.policy_learning.rules import Fairness, Rule, RuleList, RulesFile
 from fairbandit.report.text import counted, joined, number, percent
 
@@ -101,7 +101,7 @@ def by_ratio(found: RatioVerdict, subject: str = "They") -> str:
     )
 
 
-def doubted(doubts: Sequence[Doubt], what: str) -> list[str]:
+def doubted(doubts: Sequence[DoubtedAssumption], what: str) -> list[str]:
     """Why a finding, such as `The certificate`, may be false."""
     lines = []
     for doubt in doubts:

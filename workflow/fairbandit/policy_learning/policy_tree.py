@@ -23,7 +23,7 @@ Reference: Athey and Wager (2021), "Policy learning with observational data".
 
 import math
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, reduce
 from itertools import filterfalse
 
 import numpy as np
@@ -67,9 +67,9 @@ class Multipliers:
 class TreeLearner:
     """Learns from `rows` and from no others.
 
-    With `parts`, the groups' rewards can be weighted apart. If `rows` are most of those of a
-    learner `within`, only the rest need be read. A `strict` learner keeps each arm from the users
-    who lack overlap for it, where a plain one only expects the worst of it there.
+    With `parts`, the groups' rewards can be weighted apart. With each row's `fold`, the rows are
+    read only once for this learner and for all those `without` a fold. A `strict` learner keeps
+    each arm from the users who lack overlap for it, where a plain one only expects the worst there.
     """
 
     def __init__(
@@ -78,10 +78,13 @@ class TreeLearner:
         rows: Ints,
         *,
         parts: Ints | None = None,
-        within: "TreeLearner | None" = None,
+        fold: Ints | None = None,
         strict: bool = False,
     ) -> None:
-        self.rewards, self.rows, self._within = rewards, rows, within
+        self.rewards, self.rows = rewards, rows
+        self._fold = np.zeros(len(rows), np.int8) if fold is None else fold[rows]
+        self.folds: list[int] = np.flatnonzero(np.bincount(self._fold)).tolist()
+        self._within: tuple[TreeLearner, int] | None = None  # With the fold that is left out.
         self.features, self.arms = rewards.features, rewards.shortlist(rows)
         self.parts = 1 if parts is None else int(parts.max()) + 1
         self._part = np.zeros(len(rows), np.int8) if parts is None else parts[rows]
@@ -100,11 +103,20 @@ class TreeLearner:
                 penalty = math.copysign(np.ptp(rewards.data.span), rewards.worth)
                 self._values[:, column] -= penalty * rewards.overlap.lacks(int(arm), rows)
         self._values[:, :-1] -= self._values[:, :1].copy()
-        self._sums: dict[tuple[Branch, frozenset[str]], PairSums] = {}
+        self._sums: dict[Branch, PairSums] = {}
 
     @property
     def unconstrained(self) -> Multipliers:
         return Multipliers(np.full(self.parts, self.rewards.worth))
+
+    def without(self, fold: int) -> "TreeLearner":
+        """A plain learner from the other folds, if there are any. Ask once for each fold."""
+        if len(self.folds) == 1:
+            return self
+        learner = TreeLearner(self.rewards, self.rows[self._fold != fold])
+        if np.array_equal(learner.arms, self.arms):
+            learner._within = self, fold
+        return learner
 
     def admits(self, tree: Tree) -> bool:
         """Whether the tree keeps to a strict learner's rule. Any tree suits another learner."""
@@ -154,7 +166,8 @@ class TreeLearner:
     ) -> Tree:
         """Here a leaf is a place in the shortlist."""
         at = self._reached(branch)
-        sums, rows, own = self._pair_sums(branch, hidden), self.rows[at], net[at] if branch else net
+        sums, rows, own = self._pair_sums(branch), self.rows[at], net[at] if branch else net
+        choices = sum(split.feature not in hidden for split in sums.splits)
         earned = cache(lambda tree: self._earned(tree, rows, own))
 
         def paid(tree: Tree) -> float:
@@ -162,10 +175,10 @@ class TreeLearner:
 
         def beyond_noise(tree: Tree, smaller: Tree) -> bool:
             gain = earned(tree) - earned(smaller)
-            luck = self._selection_penalty(tree, smaller, len(sums.splits))
+            luck = self._selection_penalty(tree, smaller, choices)
             return bool(gain.mean() > luck * self.rewards.error(rows, gain))
 
-        single, *found = sums.best_trees(self._weights(multipliers), min(depth, 2))
+        single, *found = sums.best_trees(self._weights(multipliers), min(depth, 2), hidden)
         # Whether to personalise at all is settled on other rows, so at the root any tree will do.
         # But once a tree is beyond luck, so must be whatever is added to it.
         tree, is_solid = single, bool(branch)
@@ -213,8 +226,8 @@ class TreeLearner:
                 choices += len(self.features[split.feature].labels) / 3
         return math.sqrt(2 * choices)
 
-    def _pair_sums(self, branch: Branch, hidden: frozenset[str]) -> PairSums:
-        if (branch, hidden) not in self._sums:
+    def _pair_sums(self, branch: Branch) -> PairSums:
+        if branch not in self._sums:
             if len(self._sums) >= 3:  # Each may take hundreds of megabytes.
                 self._sums.popitem()
             histograms = self._read(self._reached(branch)) if branch else self._histograms
@@ -222,11 +235,10 @@ class TreeLearner:
             splits = [
                 split
                 for feature, start in zip(self.features.values(), starts, strict=False)
-                if feature.name not in hidden
                 for split in feature.splits + self._label_sets(feature, start, histograms)
             ]
-            self._sums[branch, hidden] = PairSums(self.features, splits, histograms)
-        return self._sums[branch, hidden]
+            self._sums[branch] = PairSums(self.features, splits, histograms)
+        return self._sums[branch]
 
     def _label_sets(
         self, feature: BinnedFeature, start: int, histograms: Floats
@@ -245,11 +257,14 @@ class TreeLearner:
 
     @cached_property
     def _histograms(self) -> Floats:
-        whole = self._within
-        if whole is None or not np.array_equal(whole.arms, self.arms):
-            return self._read(np.arange(len(self.rows)))
-        left_out = np.flatnonzero(~np.isin(whole.rows, self.rows, kind="table"))
-        return whole._histograms - whole._read(left_out)
+        if self._within is None:
+            return reduce(np.add, self._by_fold.values())
+        whole, fold = self._within
+        return whole._histograms - whole._by_fold.pop(fold)
+
+    @cached_property
+    def _by_fold(self) -> dict[int, Floats]:
+        return {fold: self._read(np.flatnonzero(self._fold == fold)) for fold in self.folds}
 
     def _read(self, at: Ints) -> Floats:
         """For each part a channel for each arm and its count; and last, the count of all rows."""

@@ -5,13 +5,13 @@ arms' scores over the rows that pass both, for every pair of splits, price every
 rows are read once, for a histogram of each pair of features, and the search never returns to them.
 """
 
-from collections.abc import Callable, Sequence
-from itertools import combinations
+from collections.abc import Callable, Collection, Sequence
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
-from fairbandit.arrays import Floats, Ints
+from fairbandit.arrays import Bools, Floats, Ints
 from fairbandit.data.predicates import Predicate
 from fairbandit.policy_learning.tree import Features, Node, Tree
 
@@ -26,20 +26,20 @@ def pair_histograms(features: Features, rows: Ints, values: Floats) -> Floats:
     The bins of all features follow each other.
     """
     sizes, start = [feature.bins for feature in features.values()], bin_starts(features)
-    sums = np.zeros((start[-1], start[-1], values.shape[1]))
+    sums, most = np.zeros((values.shape[1], start[-1], start[-1])), max(sizes)
     for first in range(0, len(rows), _CHUNK):
         chunk = slice(first, first + _CHUNK)
         bins = [f.bin_of.astype(np.int32)[f.level[rows[chunk]]] for f in features.values()]
-        summed = _summing(np.ascontiguousarray(values[chunk]), max(sizes) ** 2)
+        summed = _summing(np.ascontiguousarray(values[chunk]), most**2)
         for f, size in enumerate(sizes):
-            own = np.arange(start[f], start[f + 1])
-            sums[own, own] += summed(bins[f])[:size]
-        for f, g in combinations(range(len(features)), 2):
-            block = summed(bins[f] * np.int32(sizes[g]) + bins[g])[: sizes[f] * sizes[g]]
-            block = block.reshape(sizes[f], sizes[g], -1)
-            sums[start[f] : start[f + 1], start[g] : start[g + 1]] += block
-            sums[start[g] : start[g + 1], start[f] : start[f + 1]] += block.swapaxes(0, 1)
-    return np.moveaxis(sums, 2, 0)
+            own, major = np.arange(start[f], start[f + 1]), bins[f] * np.int32(most)
+            sums[:, own, own] += summed(bins[f])[:size].T / 2  # It is its own mirror image.
+            for g in range(f + 1, len(sizes)):
+                block = summed(major + bins[g]).T.reshape(-1, most, most)[:, :size, : sizes[g]]
+                sums[:, start[f] : start[f + 1], start[g] : start[g + 1]] += block
+    for channel in sums:
+        channel += channel.T.copy()
+    return sums
 
 
 class PairSums:
@@ -60,22 +60,26 @@ class PairSums:
         for out, channel in zip(self._sums, histograms, strict=True):
             out[:] = matrix @ (matrix @ channel).T
 
-    def best_trees(self, weights: Floats, depth: int) -> list[Tree]:
+    def best_trees(self, weights: Floats, depth: int, hidden: Collection[str] = ()) -> list[Tree]:
         """The best tree with each number of leaves that can be had, the smallest first.
 
         `weights` (arms, channels) say what each channel adds to each arm's score. A leaf is a row
-        of `weights`.
+        of `weights`. No split reads a `hidden` feature.
         """
         sums = np.tensordot(weights, self._sums, 1)
         whole, said_yes = sums[:, -1, -1], sums[:, :-1, -1]
         sides = np.stack([said_yes, whole[:, None] - said_yes])  # (yes or no, arms, splits)
         count = self._sums[-1, :, -1]
         allowed = np.minimum(count[:-1], count[-1] - count[:-1]) > SMALLEST_LEAF - 0.5
+        is_hidden = np.array([split.feature in hidden for split in self.splits], bool)
+        allowed &= ~is_hidden
         trees: list[Tree] = [int(whole.argmax())]
         if depth == 0 or not allowed.any():
             return trees
         as_leaf = np.where(allowed, sides.max(axis=1), -np.inf)
-        as_node, second = self._best_nodes(sums) if depth > 1 else (as_leaf - np.inf, None)
+        as_node, second = as_leaf - np.inf, None
+        if depth > 1:
+            as_node, second = self._best_nodes(sums, is_hidden)
 
         def grown(root: int, side: int, nodes: bool) -> Tree:
             if not nodes or second is None:
@@ -99,17 +103,27 @@ class PairSums:
                 trees.append(Node(self.splits[root], yes, no))
         return trees
 
-    def _best_nodes(self, sums: Floats) -> tuple[Floats, Ints]:
-        """(yes or no, splits) on each side of a root, the best node's value and split."""
+    def _best_nodes(self, sums: Floats, is_hidden: Bools) -> tuple[Floats, Ints]:
+        """(yes or no, splits) on each side of a root, the best node's value and split.
+
+        Two splits make the same four leaves whichever is the root, so each pair is valued once.
+        """
         count = len(self.splits)
-        value, second = np.empty((2, count)), np.empty((2, count), np.int64)
-        for first in range(0, count, _ROOTS):
-            roots = slice(first, min(first + _ROOTS, count))
-            best = _quarters(sums, roots).max(axis=1)
-            best[_quarters(self._sums[-1:], roots)[:, 0] < SMALLEST_LEAF - 0.5] = -np.inf
-            nodes = best[0::2] + best[1::2]
-            value[:, roots], second[:, roots] = nodes.max(axis=2), _first_best(nodes)
-        return value, second
+        nodes = np.empty((2, count, count))
+        for roots, is_small in self._small_leaves:
+            best, later = _quarters(sums, roots).max(axis=1), slice(roots.start, None)
+            best[is_small] = -np.inf
+            nodes[:, later, roots] = (best[:2] + best[2:]).swapaxes(1, 2)
+            nodes[:, roots, later] = best[0::2] + best[1::2]
+        nodes[:, is_hidden] = nodes[:, :, is_hidden] = -np.inf
+        return nodes.max(axis=2), _first_best(nodes)
+
+    @cached_property
+    def _small_leaves(self) -> list[tuple[slice, Bools]]:
+        """The roots, a few at a time, with those of their `_quarters` that have too few rows."""
+        count = len(self.splits)
+        blocks = (slice(first, min(first + _ROOTS, count)) for first in range(0, count, _ROOTS))
+        return [(at, _quarters(self._sums[-1:], at)[:, 0] < SMALLEST_LEAF - 0.5) for at in blocks]
 
 
 def _summing(values: Floats, cells: int) -> Callable[[Ints], Floats]:
@@ -125,8 +139,12 @@ def _summing(values: Floats, cells: int) -> Callable[[Ints], Floats]:
 
 
 def _quarters(sums: Floats, roots: slice) -> Floats:
-    """(4, channels, roots, splits) for yes and yes, yes and no, no and yes, no and no."""
-    both, first, second = sums[:, roots, :-1], sums[:, roots, -1:], sums[:, -1:, :-1]
+    """(4, channels, roots, splits) for yes and yes, yes and no, no and yes, no and no.
+
+    The splits are those from the first of the `roots` on.
+    """
+    later = slice(roots.start, -1)
+    both, first, second = sums[:, roots, later], sums[:, roots, -1:], sums[:, -1:, later]
     found = np.empty((4, *both.shape))
     found[0] = both
     np.subtract(first, both, out=found[1])

@@ -63,7 +63,8 @@ def select(
     rewards: RewardMatrix, evaluator: OffPolicy, policy_class: PolicyClass, rows: Ints
 ) -> BestRules:
     """The best rules by `rows` alone. A tree must be shown to beat the best single arm."""
-    whole, evaluator = TreeLearner(rewards, rows), evaluator.on(rows)
+    fold = rewards.data.split("selection")
+    whole, evaluator = TreeLearner(rewards, rows, fold=fold), evaluator.on(rows)
     classes = [policy_class.impersonal, policy_class]
     mixtures = [within_budget(whole, each) for each in classes]
     # Without a split, the search may still have found an arm for which many users lack overlap.
@@ -74,7 +75,7 @@ def select(
         mixtures.append(within_budget(whole, classes[2]))
     single, *trees = (
         CrossValidated(mixture, rewards.action_probabilities(mixture), unseen)
-        for mixture, unseen in zip(mixtures, _cross_fitted(whole, classes), strict=True)
+        for mixture, unseen in zip(mixtures, _cross_fitted(whole, fold, classes), strict=True)
     )
     values = np.array([whole.value(arm) for arm in whole.arms.tolist()])
     is_close = values >= values.max() - _CLOSE * whole.complexity_penalty
@@ -90,16 +91,14 @@ def select(
     return BestRules(passed[0], single, gains[0], passed[1] if len(passed) > 1 else None)
 
 
-def _cross_fitted(whole: TreeLearner, classes: list[PolicyClass]) -> list[Actions]:
+def _cross_fitted(whole: TreeLearner, fold: Ints, classes: list[PolicyClass]) -> list[Actions]:
     """For each class, what each row gets from the rules that were learned without its fold."""
     rewards = whole.rewards
-    fold = rewards.data.split("selection")
     shape = len(classes), 2, len(fold)
     share, arm = np.zeros(shape), np.zeros(shape, np.int32)
     share[:, 0] = 1
-    for number in np.unique(fold[whole.rows]):
-        rows, others = np.flatnonzero(fold == number), whole.rows[fold[whole.rows] != number]
-        learner = TreeLearner(rewards, others, within=whole) if len(others) else whole
+    for number in whole.folds:
+        rows, learner = np.flatnonzero(fold == number), whole.without(number)
         for at, policy_class in enumerate(classes):
             for place, (chance, tree) in enumerate(within_budget(learner, policy_class)):
                 share[at, place, rows] = chance

@@ -144,22 +144,30 @@ class Refitter:
             policy.posterior.schedule[:] = policy.clock[0], policy.clock[0], 0
             self.refit_if_due(policy)
 
-    def stretches(self, policy: PolicyState, rounds: int) -> Iterator[slice]:
-        """Split some rounds where refits are due, and refit once each part has been learned."""
+    def stretches(self, policy: PolicyState, rounds: int, *, plays: bool) -> Iterator[slice]:
+        """Split some rounds where refits are due, and refit once each part has been learned.
+
+        Unless the policy `plays` in between, only the last refit can make any difference.
+        """
         first = 0
         while first < rounds:
             last = min(rounds, first + int(policy.posterior.schedule[0] - policy.clock[0]))
             yield slice(first, last)
-            self.refit_if_due(policy)
+            self.refit_if_due(policy, 0 if plays else rounds - last)
             first = last
 
-    def refit_if_due(self, policy: PolicyState) -> None:
-        """Refit if the clock has reached the time of the next refit, and set the one after."""
+    def refit_if_due(self, policy: PolicyState, unplayed: int = 0) -> None:
+        """Refit if the clock has reached the time of the next refit, and set the one after.
+
+        It is left out if that one comes within the next `unplayed` rounds, which are only learned.
+        """
         schedule, now = policy.posterior.schedule, int(policy.clock[0])
         if now >= schedule[0]:
-            self.refit(policy)
+            wait = max(_FIRST_WAIT * (schedule[2] + 1), (now - schedule[1]) // _GROWTH)
+            if wait > unplayed:
+                self.refit(policy)
             schedule[2] += 1
-            schedule[0] = now + max(_FIRST_WAIT * schedule[2], (now - schedule[1]) // _GROWTH)
+            schedule[0] = now + wait
 
     def refit(self, policy: PolicyState) -> None:
         """Renew the draws and the certificates from all the rounds that the policy has counted."""

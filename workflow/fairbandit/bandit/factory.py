@@ -131,7 +131,7 @@ class PolicyFactory:
         reward: Floats,
     ) -> None:
         """Update the policy with each of these rounds in turn."""
-        for part in self._stretches(spec, policy, len(reward)):
+        for part in self._stretches(spec, policy, len(reward), plays=False):
             observe(policy, profile[part], arm[part], outcome[part], reward[part])
 
     def play(
@@ -144,7 +144,7 @@ class PolicyFactory:
         log: Records,
     ) -> None:
         """Play the rounds of `draws`, and write each to `log`."""
-        for part in self._stretches(spec, policy, len(draws.profile)):
+        for part in self._stretches(spec, policy, len(draws.profile), plays=True):
             rounds.play(policy, rng, world, rounds.Draws(*(x[part] for x in draws)), log[part])
 
     def replay(
@@ -163,9 +163,13 @@ class PolicyFactory:
             if spec.is_bayesian:
                 self._refitter(spec).refit_if_due(policy)
 
-    def _stretches(self, spec: PolicySpec, policy: PolicyState, count: int) -> Iterable[slice]:
+    def _stretches(
+        self, spec: PolicySpec, policy: PolicyState, count: int, *, plays: bool
+    ) -> Iterable[slice]:
         """A Bayesian policy refits between stretches of rounds, outside the compiled loop."""
-        return self._refitter(spec).stretches(policy, count) if spec.is_bayesian else [slice(count)]
+        if not spec.is_bayesian:
+            return [slice(count)]
+        return self._refitter(spec).stretches(policy, count, plays=plays)
 
     def _refitter(self, spec: PolicySpec) -> Refitter:
         if (key := spec.model_dump_json()) not in self._refitters:

@@ -17,8 +17,12 @@ from fairbandit.config.policy import PolicySpec
 from fairbandit.randomness import stream
 
 # These bound the work, and no propensity's truth rests on them. All the classes of profile share
-# `_DRAWS`, so an estimate's standard error is at most 0.008 with few classes and 0.032 with many.
-_DRAWS, _FEWEST_DRAWS, _MOST_DRAWS = 2**15, 250, 4000
+# `_DRAWS`, so an estimate's standard error is at most 0.008 with few classes and 0.063 with many.
+# Those errors are independent between classes, and are drawn anew whenever the policy learns.
+_DRAWS, _FEWEST_DRAWS, _MOST_DRAWS = 2**15, 64, 4000
+# Classes are worked out in blocks, since a call costs as much as 100 draws. A batch may need only
+# one class of each block, so the more classes there are, the smaller the blocks.
+_BLOCK_TIMES_CLASSES = 2**16
 _DIGITS = 14  # So that a propensity of 1/4 is written as 0.25.
 
 
@@ -67,17 +71,23 @@ class Propensities:
         return ActionTable(row, self._chance[is_needed], self._certified[is_needed])
 
     def _work_out(self, classes: Ints) -> None:
-        # These draws only integrate, like the points of a quadrature, and each class gets the same.
-        rng = stream(0, "propensities", self.clock)
-        start = rng.bit_generator.state
-        for part in classes[:, None] if self._draws > 1 else [classes]:
-            rng.bit_generator.state = start
+        """Each block has its own stream, so no class depends on which others were asked for."""
+        count = len(self._known)
+        size = max(1, _BLOCK_TIMES_CLASSES // count)
+        parts = [classes]
+        if self._draws > 1:
+            parts = [
+                np.arange(at, min(at + size, count)) for at in np.unique(classes // size) * size
+            ]
+        for part in filter(len, parts):
+            # These draws only integrate, like the points of a quadrature, so they need no seed.
+            rng = stream(0, "propensities", self.clock, int(part[0]))
             chance, certified = self._chance[part], self._certified[part]
             profiles = index_array(self._example[part])
             tally_choices(self._state, rng, profiles, self._draws, chance, certified)
             chance /= chance.sum(axis=1, keepdims=True)
             self._chance[part], self._certified[part] = chance.round(_DIGITS), certified
-        self._known[classes] = True
+            self._known[part] = True
 
 
 def _classes(state: PolicyState) -> Ints:

@@ -17,6 +17,7 @@ from benchmarks.batches import TAU, fair_regret, gap, late_loop, users_of, with_
 
 import fairbandit
 from fairbandit import FairbanditError, load_policy
+from fairbandit.bandit.bayes import Refitter
 from fairbandit.catalogue import BUILT_IN
 from fairbandit.cli import main
 from fairbandit.deployment.policy import updating
@@ -199,6 +200,43 @@ def test_new_decisions_that_look_like_an_earlier_file_are_learned(saved, caplog)
     assert update(rows.eval("id = id + 100"), "--id", "id") == 200
     assert update(rows.assign(reward=rows.reward.to_numpy()[::-1])) == 300
     assert "same users and arms" in caplog.text
+
+
+def test_overlaps_that_no_id_can_catch_are_spoken_of(saved, capsys, caplog):
+    rows = outcomes(200)
+    assert update(rows[:100]) == 100 and "twice" not in capsys.readouterr().out
+    assert update(rows[50:150]) == 200 and "learned twice" in capsys.readouterr().out
+    assert update(rows[100:], "--id", "id") == 300 and "learned twice" in caplog.text
+    caplog.clear()
+    assert update(outcomes(50, 1), "--id", "id") == 350
+    assert "twice" not in caplog.text + capsys.readouterr().out
+
+
+def test_a_batch_is_refitted_once_however_many_refits_fall_due(study, monkeypatch):
+    policy, refit, clocks = study.policy("f-ts-bayes", tau=TAU), Refitter.refit, []
+    monkeypatch.setattr(
+        Refitter, "refit", lambda self, state: (clocks.append(state.clock[0]), refit(self, state))
+    )
+    start = policy._state.clock[0]
+    policy.learn(outcomes(1500))  # They are due after 250, 750 and 1,500 rounds.
+    assert clocks == [start + 1500]
+
+
+def test_with_many_kinds_of_user_a_propensity_is_true_and_needs_no_other_user():
+    rng = np.random.default_rng(0)
+    users = pd.DataFrame({name: rng.choice(list("abcdefg"), 5000) for name in "xyz"})
+    sales = rng.random(5000) < 0.3 * (users > "c").sum(axis=1)
+    log = users.assign(offer=rng.choice(["none", "mail"], 5000), reward=1 * sales)
+    keys = {"users": list("xyz"), "sensitive": "x", "arms": "offer", "reward": "reward"}
+    study = fairbandit.load_study(keys | {"log": log})
+    together = study.policy("d-ts").action_probabilities(users)
+    assert len(together.drop_duplicates()) > 10  # Each kind has an estimate of its own.
+    for at in range(3):
+        policy = study.policy("d-ts")
+        chance = policy.action_probabilities(users[at : at + 1]).iloc[0]
+        assert chance.equals(together.iloc[at])
+        drawn = policy.assign(users.loc[[at] * 20_000]).arm_offer.value_counts(normalize=True)
+        assert chance.sub(drawn).abs().max() < 0.012
 
 
 def test_an_update_through_a_link_teaches_the_policy_that_it_leads_to(saved):

@@ -161,7 +161,7 @@ def test_the_advice_says_what_it_assumed_and_whether_it_beats_the_log():
 
 def test_the_report_says_who_pays_for_fairness_and_when_nobody_is_helped():
     said = fairness_said(ONE_GROUP.study(30_000, users=FEW, thresholds=[0, 0.1, 0.4, 0.5]))
-    assert "shown to be fair help nobody" in said["With the gap within 0 points?"]
+    assert "helps nobody, and is certified fair" in said["With the gap within 0 points?"]
     assert re.search(
         r"^These rules level down.* group = a loses .* read group",
         said["With the gap within 10 points?"],

@@ -31,7 +31,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "-o", "--output", type=Path, required=True, metavar="OUT.csv", help="or OUT.parquet"
     )
     parser.add_argument("--tau", type=float, help="which rules of fair_rules.json")
-    parser.add_argument("--seed", type=int, help="for the random draws, to repeat them")
+    parser.add_argument(
+        "--seed",
+        type=int,
+        help="repeats the draws; if need be, one is taken from the system and printed",
+    )
     parser.add_argument("--id", metavar="COLUMN", help="draw by this column, not by row number")
     parser.add_argument(
         "--explore",

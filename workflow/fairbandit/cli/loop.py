@@ -69,15 +69,16 @@ def update(given: argparse.Namespace) -> int:
     options, lines = ReadingOptions(dict(given.scale), given.date_format), list[str]()
     with apply.naming_flags(), updating(given.policy) as policy:
         layout = apply.with_table_keys(policy._layout(), given)
+        before = policy._facts().rounds
         try:
             # Each file of a folder is known again on its own, whatever is added beside it.
             for path in files_at(given.outcomes):
-                learned, rounds = (
-                    policy._learn(path, layout, given.id, options),
-                    policy._facts().rounds,
-                )
+                learned = policy._learn(path, layout, given.id, options)
+                rounds = policy._facts().rounds
                 lines += loop_text.updated(str(given.policy), str(path), learned, rounds)
         except FairbanditError as error:
             raise FairbanditError(f"{error} {loop_text.NOTHING_LEARNED}") from None
+    if not given.id and policy._facts().rounds > before and len(policy._learned.files) > 1:
+        lines.append(loop_text.NO_IDS)
     print(*lines, sep="\n")
     return 0

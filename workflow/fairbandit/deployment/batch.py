@@ -18,6 +18,7 @@ from fairbandit.io.atomic import replacing
 from fairbandit.io.locations import files_at
 from fairbandit.io.read import read_whole
 from fairbandit.io.table import Labels, Layout, RawTable, Wanted
+from fairbandit.report.text import counted
 
 log = logging.getLogger("fairbandit")
 # What a spreadsheet would run as a formula, unless it is a plain number.
@@ -57,7 +58,8 @@ class UserFile:
                 parquet.write_table(whole, scratch)
         for cause, count in self.table.dropped.items():
             log.warning(
-                f"{count:,} rows of {self.source.name} got no arm, and are left out: {cause}."
+                f"The output lacks {counted(count, 'row')} of {self.source.name}, which got no "
+                f"arm: {cause}. Join it to your users by an id, and not by position."
             )
 
 

@@ -123,8 +123,10 @@ class Policy(OnlinePolicy):
     ) -> "pd.DataFrame":
         """Give each user of a batch an arm. The policy stays as it was.
 
-        Without `seed` and `id`, every call draws afresh, even for the very same table. With either,
-        the same call gives the same arms again, until the policy learns.
+        With `seed` or `id`, the same call gives the same arms again, until the policy learns. With
+        neither, every call draws afresh, even for the very same table. Its seed then follows from
+        the study's, or from that of `load_policy`. After a load without a seed it comes from the
+        system, so keep `attrs["seed"]` if you need to repeat the draws.
 
         Parameters
         ----------
@@ -335,10 +337,12 @@ class Policy(OnlinePolicy):
         if filled := int(np.count_nonzero(new & rows.was_blank)):
             first = table.places.of(int((new & rows.was_blank).argmax()))
             table.cautions.add(loop_text.filled(filled, first, self._conventions.blank or 0.0))
-        lacks_ids = id is None and len(self._learned.ids) > 0 and learned.learned > 0
+        # Ids are matched only with ids, so a change either way leaves an overlap unseen.
+        had_ids, had_files = len(self._learned.ids) > 0, bool(self._learned.files)
+        mixes_ids = learned.learned > 0 and (had_ids if id is None else had_files and not had_ids)
         table.cautions.add(
             *loop_text.learning_warnings(
-                learned, rows.users.example, repeats.within, repeats.resembles, lacks_ids
+                learned, rows.users.example, repeats.within, repeats.resembles, mixes_ids
             )
         )
         self._learned.remember(rows, file)

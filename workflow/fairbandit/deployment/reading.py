@@ -18,9 +18,8 @@ import numpy as np
 from fairbandit.data.predicates import positions
 from fairbandit.errors import FairbanditError, listing, suggest
 from fairbandit.io.table import Column, Labels, Numbers, Wanted
-from fairbandit.policy_learning.rules import RulesFile, Support
+from fairbandit.policy_learning.rules import DURATION_UNITS, RulesFile, Support
 
-_SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}  # In each unit of a stored duration.
 _CURRENCIES = {"USD": "$", "EUR": "€", "GBP": "£"}
 _TRUTH = dict.fromkeys(("true", "yes", "t", "y", "1"), True)
 _TRUTH |= dict.fromkeys(("false", "no", "f", "n", "0"), False)
@@ -53,7 +52,7 @@ class ReadingOptions:
 
 def wanted(known: Support, *, optional: bool) -> Wanted:
     """How the reader should take a feature. A duration may come as a number or as text."""
-    kind = "either" if known.unit in _SECONDS and known.kind == "numbers" else known.kind
+    kind = "either" if known.unit in DURATION_UNITS and known.kind == "numbers" else known.kind
     return Wanted(known.columns, kind, optional, known.decimal)
 
 
@@ -120,10 +119,10 @@ def _converted(
         theirs = "" if unit == "%" and max(map(abs, ends)) > 2 else unit
     if scale is not None:
         return _times(column, scale * (100 if unit == "%" else 1) / (100 if theirs == "%" else 1))
-    if unit in _SECONDS and theirs in _SECONDS:
-        return _times(column, _SECONDS[unit] / _SECONDS[theirs])
+    if unit in DURATION_UNITS and theirs in DURATION_UNITS:
+        return _times(column, DURATION_UNITS[unit] / DURATION_UNITS[theirs])
     units = {_CURRENCIES.get(each, each) for each in (unit, theirs)}
-    if len(units) == 1 or ("" in units and units.isdisjoint({"%", *_SECONDS})):
+    if len(units) == 1 or ("" in units and units.isdisjoint({"%", *DURATION_UNITS})):
         return column  # A currency sign may be left out.
     if units == {"%", ""} and _are_fractions(column, ends):
         warnings.append(
@@ -149,7 +148,7 @@ def _are_fractions(column: Numbers, ends: Sequence[float]) -> bool:
 
 def _unit(unit: str) -> str:
     words = {"": "plain numbers", "%": "per cent"}
-    return f"durations counted in {unit}" if unit in _SECONDS else words.get(unit, unit)
+    return f"durations counted in {unit}" if unit in DURATION_UNITS else words.get(unit, unit)
 
 
 def _times(column: Numbers, factor: float) -> Numbers:
@@ -188,8 +187,8 @@ def _durations(name: str, column: Labels) -> tuple[Numbers, str]:
 def _seconds(label: str, unit: str) -> float:
     """NaN for what is no duration. With a `unit`, the label is a count of it."""
     with suppress(ValueError):
-        if unit in _SECONDS:
-            return round(float(label) * _SECONDS[unit], 6)
+        if unit in DURATION_UNITS:
+            return round(float(label) * DURATION_UNITS[unit], 6)
         if _DURATION.fullmatch(label):
             import pandas as pd  # Slow to import, and seldom needed.
 
@@ -202,7 +201,7 @@ def _respelled(name: str, known: Support, column: Labels, date_format: str | Non
     seen, labels = known.seen or (), column.labels
     is_new = positions(Labels(np.arange(len(labels)), labels), seen) < 0
     units = known.unit or "", column.notation.unit
-    is_timed = not _SECONDS.keys().isdisjoint(units)
+    is_timed = not DURATION_UNITS.keys().isdisjoint(units)
     if not (seen and labels and (is_new.any() or date_format or is_timed)):
         return column
     theirs: Meaning = _amounts

@@ -131,8 +131,8 @@ class Rules:
             A row for each user, with at least the columns in `features`.
         seed
             Seeds the random draws of a mixture and of `explore`. The default is the study's seed,
-            but exploring without `id` picks a new one for each call, and gives it as
-            `attrs["seed"]`.
+            but exploring without `id` takes a new one from the system for each call, and gives it
+            as `attrs["seed"]`.
         id
             A column of user ids. A user's draws then follow their id and not their row's position,
             so they are the same in every batch.

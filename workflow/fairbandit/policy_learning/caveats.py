@@ -11,7 +11,7 @@ import numpy as np
 
 from fairbandit.arrays import ratio
 from fairbandit.config.spec import Spec
-from fairbandit.data.logged import LoggedData
+from fairbandit.data.logged import TINY, LoggedData
 from fairbandit.estimation.aipw import own
 from fairbandit.estimation.estimate import Estimate
 from fairbandit.estimation.intervals import ALPHA
@@ -52,7 +52,7 @@ class RatioVerdict(Spec):
 
 
 class SmallGroups(Spec):
-    """Groups with a handful of rows, or a blank label, and the widest gap between the others."""
+    """Groups with a handful of rows, and the widest gap between the others."""
 
     rows: dict[str, int]
     main_gap: PointEstimate
@@ -76,12 +76,13 @@ def doubts_about(fitted: FittedLog) -> tuple[DoubtedAssumption, ...]:
 def small_groups(
     data: LoggedData, gaps: Sequence[Estimate], pairs: Sequence[Pair], alpha: float = ALPHA
 ) -> SmallGroups | None:
-    """Those among `pairs` that are not main groups, if there are any, and main groups too."""
-    main = [(at, a, b) for at, a, b in pairs if data.groupings[at].main[[a, b]].all()]
+    """Those of the groups in `pairs` that are small, if there are any, and others too."""
+    is_small = [(each.counts < TINY) & ~each.main for each in data.groupings]
+    main = [(at, a, b) for at, a, b in pairs if not is_small[at][[a, b]].any()]
     rows = {
         group_name(data, (at, group), in_full=True): int(data.groupings[at].counts[group])
         for at, group, _ in pairs
-        if not data.groupings[at].main[group]
+        if is_small[at][group]
     }
     return SmallGroups(rows=rows, main_gap=widest(gaps, main, alpha)) if rows and main else None
 

@@ -28,6 +28,7 @@ from fairbandit.policy_learning.caveats import DoubtedAssumption, RatioVerdict, 
 from fairbandit.policy_learning.tree import BinnedFeature, Branch, Features, Tree, leaves
 
 KIND, FAIR_KIND, FORMAT = "fairbandit rules", "fairbandit fair rules", 2
+DURATION_UNITS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}  # The seconds in each.
 # What a file lists, so that it stays small enough to read and to load:
 _MOST_SEEN = 250  # the labels of a feature that no rule tests, or combinations of values;
 MOST_LISTED = 10_000  # the labels of a feature that a rule tests, or arms.

@@ -2,12 +2,16 @@
 
 from collections.abc import Iterator
 
-from fairbandit.fairness.verdict import CANNOT_TELL
+from fairbandit.fairness.verdict import CANNOT_TELL, FAIR
 from fairbandit.policy_learning.evaluation import Evaluation
 from fairbandit.report.log.rule_text import COMPARED, by_ratio, doubted, held_up_by, shown
 from fairbandit.report.text import joined, one_line, percent
 
 _GAPS_NAMED = 3
+_PAST_TAU = (
+    "A verdict of fair needs only a one-sided 95% bound within τ, so the two-sided interval may "
+    "pass τ a little."
+)
 
 
 def evaluation_rows(found: Evaluation) -> Iterator[dict[str, object]]:
@@ -76,6 +80,11 @@ def evaluation_text(found: Evaluation, *, has_thresholds: bool) -> str:
         pairs = zip(everyone.verdicts, taus, strict=True)
         said = [f"{verdict} at τ = {tau:g}" for verdict, tau in pairs]
         lines.append(f"The verdict on the groups' averages: {joined(said, len(said))}.")
+        if any(
+            v == FAIR and tau < everyone.gap.high
+            for v, tau in zip(everyone.verdicts, taus, strict=True)
+        ):
+            lines.append(_PAST_TAU)
         small = found.small_groups
         open_taus = [tau for at, tau in enumerate(taus) if everyone.verdicts[at] == CANNOT_TELL]
         if small and any(small.main_gap.high <= tau < everyone.gap.high for tau in open_taus):

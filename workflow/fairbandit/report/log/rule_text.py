@@ -14,11 +14,12 @@ from fairbandit.fairness.result import PointEstimate
 from fairbandit.fairness.verdict import FAIR, UNFAIR
 from fairbandit.io.table import Labels
 from fairbandit.policy_learning.caveats import DoubtedAssumption, RatioVerdict, SmallGroups
-from fairbandit.policy_learning.rules import Fairness, Rule, RuleList, RulesFile
+from fairbandit.policy_learning.rules import DURATION_UNITS, Fairness, Rule, RuleList, RulesFile
 from fairbandit.report.text import counted, joined, number, percent
 
 COMPARED = {"outcome": "outcomes", "uplift": "uplifts", "allocation": "shares of each arm"}
 _ARMS_SHOWN = 8
+_EQUAL = 1 - 1e-9  # A ratio that is 1 but for rounding.
 ALL_FAMILIAR = "No user is outside the log's experience."
 _CAUSES = 4  # Named in one sentence.
 SAME_DRAWS = (
@@ -92,8 +93,8 @@ def by_ratio(found: RatioVerdict, subject: str = "They") -> str:
     """How some rules or decisions stand against `min_ratio`."""
     verb = {FAIR: "meet", UNFAIR: "fail"}.get(found.verdict, "are not shown to meet")
     said = f"{subject} {verb} the `min_ratio` of {found.min_ratio:g}"
-    if not (lowest := found.lowest):
-        return said + ("." if found.verdict == FAIR else ", which needs rewards above 0.")
+    if not (lowest := found.lowest) or lowest.ratio.low > _EQUAL:
+        return said + ("." if lowest or found.verdict == FAIR else ", which needs rewards above 0.")
     what = f"share who get {lowest.arm}" if lowest.arm else "mean reward"
     return (
         f"{said}: for {lowest.group}, the {what} is {shown(lowest.ratio)} times that for "
@@ -183,17 +184,19 @@ def too_few_rows(fairness: Fairness, size: Callable[[float], str] = number) -> l
         return []
     found = f"their gap is {say(gap.value)}, and could be up to {say(gap.high)}"
     least = f"the gap is only {say(gap.low)}" if gap.low else "there is no real gap"
-    rows = f"About {fairness.rows_needed:,} rows would settle it if {least}, and more if not."
+    rows = f"About {fairness.rows_needed:,} rows would"
     if gap.high <= fairness.tau:
         found += " (a certificate may use only the half of the log that did not choose the rules)"
     if gap.value > fairness.tau:
         return [
-            f"This log is too small to tell whether the recommended rules are fair: {found}. {rows}"
+            f"This log is too small to tell whether the recommended rules are fair: {found}. "
+            f"{rows} certify them if {least}. If it is as wide as it looks, more rows will show "
+            "them to be unfair."
         ]
     return [
         f"The recommended rules look fair, but this log is too small to certify them: {found}. "
-        f"{rows} Until then, whatever is given up {'may be' if gap.low else 'is'} the price of too "
-        "few rows, and not of fairness."
+        f"{rows} settle it if {least}, and more if not. Until then, whatever is given up "
+        f"{'may be' if gap.low else 'is'} the price of too few rows, and not of fairness."
     ]
 
 
@@ -244,7 +247,10 @@ def uncovered(document: RulesFile) -> list[str]:
 def whom(rule: Rule, tree: RuleList, document: RulesFile) -> str:
     """The users that a rule is for: `V4 = 2 and V5 is not 2`, `everyone else` or `everyone`."""
     tests = (
-        test.describe(has_empty=document.features[test.feature].seen_empty) for test in rule.when
+        test.describe(has_empty=known.seen_empty)
+        + f" (counted in {known.unit})" * (known.unit in DURATION_UNITS)
+        for test in rule.when
+        for known in [document.features[test.feature]]
     )
     return " and ".join(tests) or ("everyone else" if len(tree.rules) > 1 else "everyone")
 

@@ -212,9 +212,11 @@ def _fair(learned: LearnedRules, fair: FairRules, words: Wording) -> str:
         unsure = "The recommended rules may be fair, but cannot be certified."
         return " ".join([unsure] * (not is_explained) + lines)
     if fair.helps_nobody:
-        claim = "shown" if fair.status == CERTIFIED else "estimated"
-        aim = "within the threshold" if _misses_ratio(fair) else "fair"
-        lines.append(f"The best rules {claim} to be {aim} help nobody: all get the control.")
+        claim = "certified" if fair.status == CERTIFIED else "not certified"
+        lines.append(
+            "No fair rules were found that clearly beat the control. So all get the control, which "
+            f"helps nobody, and is {claim} fair."
+        )
         return " ".join([*lines, _price(learned, fair, words)])
     claim = "are certified" if fair.status == CERTIFIED else "are not certified, but aim to be"
     lines += [

@@ -14,6 +14,10 @@ RELOADED = (
     "that differs from request to request."
 )
 NOTHING_LEARNED = "Nothing was learned, and the policy is as it was."
+NO_IDS = (
+    "Without --id, a file is known again only as a whole. Rows that a new file shares with an "
+    "earlier one are learned twice, which can make certificates false."
+)
 
 
 class PolicyFacts(NamedTuple):
@@ -112,7 +116,7 @@ def updated(path: str, source: str, learned: Learned, rounds: int) -> Iterator[s
 
 
 def learning_warnings(
-    learned: Learned, example: str, repeated_ids: int, resembles: bool, lacks_ids: bool
+    learned: Learned, example: str, repeated_ids: int, resembles: bool, mixes_ids: bool
 ) -> Iterator[str]:
     """The warnings about a table of outcomes."""
     if learned.new_users:
@@ -133,10 +137,10 @@ def learning_warnings(
             "file, they now count twice, and certificates may be false: go back to an earlier "
             "copy of the policy. `id` prevents this."
         )
-    if lacks_ids:
+    if mixes_ids:
         yield (
-            "Earlier outcomes came with `id` and these do not, so a decision that is among both "
-            "may have been learned twice."
+            "Of these outcomes and the earlier ones, only some came with `id`, so a decision that "
+            "is among both may have been learned twice."
         )
 
 

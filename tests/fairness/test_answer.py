@@ -7,7 +7,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from fairbandit import load_study
 from fairbandit.cli import main
+from fairbandit.report.log.wording import Wording
 from known_logs import coin, stages_of, trial
 
 
@@ -71,8 +73,8 @@ def test_a_reversal_is_told_with_its_direction_and_what_it_holds_fixed():
     ).lead
     assert lead.startswith("The share with r = 1 is lower for women than for men")
     assert re.search(
-        r"reverses once dept is held fixed: the share with r = 1 is 6.0 points \(.*\) "
-        "higher for women than for men with the same dept, averaged over women",
+        r"with the same dept, the gap reverses: the share with r = 1 is 6.0 points \(.*\) "
+        "higher for women than for men, averaged over women",
         lead,
     )
     assert re.search(
@@ -83,7 +85,10 @@ def test_a_reversal_is_told_with_its_direction_and_what_it_holds_fixed():
 def test_the_bound_in_a_reversal_is_the_end_of_the_interval_that_was_given():
     found = answer(ADMISSIONS, confounders="dept")
     lead = found.lead
-    assert found.heading == "a gap is shown, but its direction reverses with dept held fixed"
+    assert (
+        found.heading
+        == "a gap is shown, but its direction reverses between users with the same dept"
+    )
     assert re.search(r"to (\S+)\) higher", lead)[1] == re.search(r"as large as (\S+)", lead)[1]
 
 
@@ -93,11 +98,14 @@ def test_an_offer_that_goes_mostly_to_one_group_is_not_simply_fair():
         rural={"none": (3200, 16_000), "mail": (800, 4000)},
     )
     found = answer(log, control="none", thresholds=0.04)
-    assert found.heading == "fair in uplift, but unequal in allocation"
+    assert (
+        found.heading
+        == "fair in what the campaign adds, but the groups differ in who gets which arm"
+    )
     assert "arm = mail went to 80% of town users and 20% of rural users" in found.lead
     assert (
         answer(log, control="none", thresholds=0.04, criterion="allocation").heading
-        == "unfair in allocation"
+        == "unfair in who gets which arm"
     )
 
 
@@ -107,14 +115,16 @@ def test_an_offer_that_lifts_those_behind_is_said_to_narrow_the_gap():
         rural={"none": (500, 5000), "mail": (1100, 5000)},
     )
     found = answer(log, control="none", thresholds=0.03)
-    assert found.heading == "unfair in uplift, though that narrows the gap in outcome"
-    assert "from 20 points without the campaign to 14 points: it favours rural users" in found.lead
+    assert (
+        found.heading == "unfair in what the campaign adds, though that narrows the gap in outcome"
+    )
+    assert "from 20 points without the campaign to 8 points: it favours rural users" in found.lead
 
 
 def test_a_few_blank_rows_come_after_the_main_groups():
     log = trial(20_000, 0).assign(g=lambda frame: frame.g.mask(frame.index < 6))
     found = answer(log, control=0, thresholds=0.06)
-    assert found.heading.startswith("fair in uplift between the main groups")
+    assert found.heading.endswith("between the main groups, and cannot tell for the rest")
     assert found.lead.index("fair on average") < found.lead.index("users whose g is blank (6 rows)")
     assert found.to_dict()["verdicts"][0]["group_verdict"] == "cannot tell"
 
@@ -129,7 +139,7 @@ def test_it_says_whether_the_gap_comes_by_allocation_or_by_response():
     text = str(answer(withheld, control="none"))
     assert "is worth +16.0 points to town users and +4.0 points to rural users" in text
     assert "Who got which arm accounts for 12.0 points" in text
-    assert "Under the same arm, no gap in uplift is shown" in text
+    assert "Under the same arm, no gap is shown in what it adds" in text
     text = str(
         answer(
             counted(town=TOWN, rural={"none": (400, 2000), "mail": (1600, 8000)}), control="none"
@@ -146,13 +156,13 @@ def test_it_says_when_the_gap_comes_from_whom_within_each_group_got_the_arm():
     b, member = rng.integers(2, size=(2, 10_000))
     arm = coin(rng, np.where(b == member, 0.9, 0.1))
     log = pd.DataFrame({"g": b, "x": member, "arm": arm, "r": coin(rng, 0.1 + 0.6 * arm * member)})
-    assert "Whom each arm went to within the groups is worth 2" in str(answer(log, control=0))
+    assert "Whom each option went to within the groups is worth 2" in str(answer(log, control=0))
 
 
 def test_a_campaign_without_an_uplift_says_so():
     alike = {"none": (200, 1000), "mail": (205, 1000)}
     found = answer(counted(town=alike, rural=alike), control="none")
-    assert "No arm's average uplift is beyond chance" in str(found)
+    assert "No arm is shown to add anything on average" in str(found)
 
 
 def test_fair_groups_do_not_hide_an_unfair_subgroup():
@@ -163,6 +173,94 @@ def test_fair_groups_do_not_hide_an_unfair_subgroup():
     assert found.heading == "unfair to a subgroup"
     assert "fair on average at a threshold of 8 points" in found.lead
     assert "unfair to a subgroup at 8 points: among the 20% with old = 1" in found.lead
+
+
+def test_a_minimum_ratio_alone_never_calls_uplift_fair():
+    log = counted(
+        town={"none": (2500, 5000), "mail": (3000, 5000)},
+        rural={"none": (2500, 5000), "mail": (2500, 5000)},
+    )
+    found = answer(log, control="none", min_ratio=0.8)
+    assert found.heading == (
+        "fair on average by the minimum ratio, but a gap is shown in what the campaign adds"
+    )
+    assert "Uplift (judged)" not in str(found)
+    assert "The campaign as it was run accounts for 5.0 points" in found.lead
+
+
+def test_a_minimum_ratio_on_what_may_be_a_bad_outcome_is_questioned():
+    refused = counted(men={0: (1700, 2000)}, women={0: (1860, 2000)}).drop(columns="arm")
+    found = answer(refused, min_ratio=0.8)
+    assert found.heading.endswith("but it may be unfair if r = 1 is the bad outcome")
+    assert "the ratio is only about 0.47" in found.warnings[0]
+    headings = [
+        answer(refused, min_ratio=0.8, reward={"name": "r", "success": good}).heading
+        for good in (0, 1)
+    ]
+    assert headings == ["unfair by the minimum ratio", "fair on average by the minimum ratio"]
+
+
+@pytest.mark.parametrize(
+    ("keys", "wins", "heading"),
+    [
+        ({}, 0, "a gap is shown between isle users and"),
+        ({"thresholds": 0.08}, 0, "unfair between isle users and"),
+        ({"min_ratio": 0.8}, 0, "unfair by the minimum ratio between isle users and"),
+        ({}, 15, "no gap is shown between the main groups"),
+        (
+            {"min_ratio": 0.8},
+            15,
+            "fair on average by the minimum ratio between the main groups, and",
+        ),
+    ],
+)
+def test_the_heading_does_not_pass_over_a_small_group(keys, wins, heading):
+    log = counted(town={0: (1000, 2000)}, rural={0: (1000, 2000)}, isle={0: (wins, 30)})
+    assert answer(log.drop(columns="arm"), **keys).heading.startswith(heading)
+
+
+def test_a_gap_that_is_shown_is_in_the_heading_though_the_verdict_is_open():
+    heading = answer(CALLS, thresholds=0.04).heading
+    assert heading == "a gap is shown, but the data cannot tell whether it is too large"
+
+
+def test_groups_with_no_users_alike_are_not_simply_said_to_show_no_gap():
+    found = answer(CALLS.assign(area=CALLS.g + "ville"), confounders="area")
+    assert found.heading.endswith("but some users have nobody to be compared with")
+
+
+def test_the_lead_the_table_and_the_robustness_value_speak_of_one_gap():
+    log = counted(
+        town={"none": (1800, 9000), "call": (400, 1000)},
+        rural={"none": (1800, 9000), "call": (200, 1000)},
+    )
+    found = answer(log, control="none", thresholds=0.005)
+    gap = re.search(r"Giving everyone arm = call .* a gap of (20.0 points \(.*?\))", found.lead)[1]
+    assert re.search(rf"if all got arm = call .* {re.escape(gap)}", str(found))
+    assert "To narrow the gap in what arm = call adds to the threshold" in str(found)
+
+
+def test_a_campaign_that_only_harms_those_ahead_is_not_said_to_favour_the_others():
+    log = counted(
+        town={"none": (1500, 3000), "mail": (1140, 3000)},
+        rural={"none": (900, 3000), "mail": (900, 3000)},
+    )
+    lead = answer(log, control="none").lead
+    assert "by lowering the outcome of town users" in lead and "favours" not in lead
+
+
+def test_the_answer_calls_an_arm_by_its_columns_name():
+    log = counted(town=TOWN, rural={"none": (1600, 8000), "mail": (800, 2000)})
+    keys = {"log": log.rename(columns={"arm": "offer"}), "arms": "offer", "control": "none"}
+    keys |= {"users": "g", "sensitive": "g", "reward": "r", "thresholds": 0.03}
+    text = str(load_study(keys).answer())
+    assert "Who got which offer accounts" in text
+    assert not re.search(r"\barms?\b", re.sub("Warning: .*", "", text))
+
+
+def test_an_interval_that_leaves_out_0_is_not_rounded_to_it():
+    words = Wording.plain(stages_of(CALLS).auditor.verdicts)
+    assert words.ranged(0.011, 0.0002, 0.022) == "1.10 points (0.02 to 2.20)"
 
 
 def test_a_long_tail_suggests_a_cap_and_the_lead_then_states_it():

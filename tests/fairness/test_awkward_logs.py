@@ -8,7 +8,7 @@ import pytest
 
 from fairbandit import FairbanditError, load_study
 from fairbandit.config.schema import StudySpec
-from fairbandit.report.log.lead import overall_verdict
+from fairbandit.fairness.deciding import overall_verdict
 from fairbandit.report.log.tables import log_tables
 from fairbandit.report.log.wording import Wording
 from known_logs import Audited

@@ -67,7 +67,9 @@ def test_a_feature_after_the_arm_gets_both_verdicts():
     answer = study.answer()
     assert study.verdict().group_verdict.tolist() == ["fair"]
     assert answer.heading.startswith("fair")
-    assert answer.heading.endswith("; but unfair if browsed was measured after the arm")
+    assert answer.heading.endswith(
+        "; but unfair if browsed was measured after the option was chosen"
+    )
     assert both_gaps(answer) == pytest.approx([0, 0.2], abs=0.04)
     assert "in favour of users with g = b" in answer.lead
     assert "`mediators`" in answer.lead
@@ -75,7 +77,7 @@ def test_a_feature_after_the_arm_gets_both_verdicts():
     (warning,) = (each for each in answer.to_dict()["warnings"] if "turns on 'browsed'" in each)
     assert warning in answer.to_dict()["text"]
     mended = study_of(mediated(), mediators=["browsed"]).answer()
-    assert (mended.heading, mended.warnings) == ("unfair in uplift", ())
+    assert (mended.heading, mended.warnings) == ("unfair in what the campaign adds", ())
 
 
 def test_the_study_can_answer_the_question():
@@ -97,7 +99,9 @@ def test_an_answer_on_one_feature_leaves_the_question_on_another():
 
 def test_without_thresholds_the_question_is_whether_a_gap_is_shown():
     answer = study_of(mediated(), "browsed", thresholds=None).answer()
-    assert answer.heading.endswith("; but a gap is shown if browsed was measured after the arm")
+    assert answer.heading.endswith(
+        "; but a gap is shown if browsed was measured after the option was chosen"
+    )
     assert "no gap is shown, so list it" in answer.lead
     assert not re.search(r"\bfair", " ".join([answer.heading, answer.lead, *answer.warnings]))
 
@@ -105,12 +109,15 @@ def test_without_thresholds_the_question_is_whether_a_gap_is_shown():
 def test_two_late_features_do_not_hide_each_other():
     log = mediated().assign(pages=lambda log: 3 * log.browsed)
     answer = study_of(log, "browsed", "pages").answer()
-    assert "but unfair if browsed and pages were measured after the arm" in answer.heading
+    assert (
+        "but unfair if browsed and pages were measured after the option was chosen"
+        in answer.heading
+    )
 
 
 def test_true_propensities_do_not_hide_a_late_feature():
     answer = study_of(mediated().assign(p=0.5), "browsed", propensity="p").answer()
-    assert "but unfair if browsed was measured after the arm" in answer.heading
+    assert "but unfair if browsed was measured after the option was chosen" in answer.heading
 
 
 def test_a_long_log_is_fitted_again_on_a_sample(monkeypatch):
@@ -174,7 +181,9 @@ def test_a_held_feature_that_gives_the_reward_away_gets_both_verdicts(key):
     hired = coin(rng, 0.2 + 0.2 * b)
     log = pd.DataFrame({"g": b, "has_badge": hired, "r": hired})
     answer = study_of(log, "has_badge", arms=None, control=None, **{key: ["has_badge"]}).answer()
-    assert answer.heading.endswith("but unfair if has_badge was measured after the outcome")
+    assert answer.heading.endswith(
+        "but unfair if has_badge was measured after the outcome came about"
+    )
     assert both_gaps(answer) == pytest.approx([0, 0.2], abs=0.04)
     assert "leave it out of the study" in answer.lead
 
@@ -184,7 +193,9 @@ def test_a_ramp_up_is_named_and_listing_the_day_mends_it():
     study = study_of(log)
     answer = study.answer()
     assert study.verdict().verdict.tolist() == ["unfair"]
-    assert answer.heading.endswith("but sent predicts the arm and is not allowed for")
+    assert answer.heading.endswith(
+        "but sent predicts who got which option, and the study does not list it"
+    )
     assert "add 'sent' to `users`" in answer.lead
     assert sentences(answer) <= 5
     mended = study_of(log, "sent").answer()
@@ -306,7 +317,7 @@ def test_a_table_of_counts_is_named(name, listed):
     assert answer.heading.endswith("but the rows look like counts")
     assert f"`count: {name}`" in answer.lead
     mended = study_of(tallied(name), *listed, count=name).answer()
-    assert (mended.heading, mended.warnings) == ("unfair in uplift", ())
+    assert (mended.heading, mended.warnings) == ("unfair in what the campaign adds", ())
 
 
 def test_a_table_of_mean_rewards_is_named():
@@ -387,5 +398,5 @@ def test_the_command_gives_both_verdicts(tmp_path):
     del keys["name"]
     (tmp_path / "s.yaml").write_text(json.dumps(keys))
     printed = " ".join(fairbandit(tmp_path, "verdict", "s.yaml").split())
-    assert "but unfair if browsed was measured after the arm" in printed
+    assert "but unfair if browsed was measured after the option was chosen" in printed
     assert printed.count("The verdict turns on 'browsed'") == 1

@@ -153,6 +153,13 @@ def test_the_robustness_value_solves_its_equation():
     assert np.sqrt((0.21 + 0.25) / 2) * 2 * value / np.sqrt(1 - value) == pytest.approx(0.15)
 
 
+def test_the_robustness_value_of_a_ratio_solves_its_equation():
+    """The rates are 0.3 and 0.5, so the smaller is 0.1 short of four fifths of the larger."""
+    (found,) = study_of(rates(0.3, 5000), min_ratio=0.8)._stages.auditor.explained.sensitivity
+    value, scale = found.robustness_value, np.sqrt((0.21 + 0.25) / 2 * 2 * (1 + 0.8**2))
+    assert scale * value / np.sqrt(1 - value) == pytest.approx(0.1)
+
+
 def test_the_resumes_robustness_value(shared):
     keys = {"users": "race", "sensitive": "race", "reward": "received_callback", "thresholds": 0}
     study = study_of(str(shared / "experiments" / "resumes.csv"), **keys)

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 import subprocess
 from pathlib import Path
 
@@ -62,6 +63,26 @@ def test_the_exit_status_follows_the_chosen_standards(words, status, capsys):
     assert main(["verdict", *words.split()]) == status
     said = capsys.readouterr()
     assert "What does this assume?" in said.out and ("failed: " in said.err) == bool(status)
+    assert ("covers only whole groups" in said.err) == ("--fail-on" in words and not status)
+
+
+@pytest.mark.slow
+def test_a_reader_that_stops_early_loses_neither_the_report_nor_the_status():
+    words = "verdict strict.yaml --fail-on unfair --report a.html"
+    with subprocess.Popen([*FAIRBANDIT, *words.split()], stdout=subprocess.PIPE) as running:
+        running.stdout.close()
+    assert running.returncode == 3 and Path("a.html").exists()
+
+
+@pytest.mark.parametrize("standard", ["thresholds: 0.1", "min_ratio: 0.8"])
+def test_a_status_of_0_comes_with_the_subgroup_that_it_does_not_cover(standard, capsys):
+    rows = [(g, old, n) for g in (0, 1) for old in (0, 1) for n in range(1000)]
+    lines = [f"{g},{old},{int(n % 10 < (7 if g == old else 3))}" for g, old, n in rows]
+    Path("log.csv").write_text("\n".join(["g,old,r", *lines]))
+    roles = "users: [g, old], sensitive: g, reward: r"
+    Path("mixed.yaml").write_text(f"{{log: log.csv, {roles}, {standard}}}")
+    assert main(["verdict", "mixed.yaml", "--json", "--fail-on", "unfair,cannot-tell"]) == 0
+    assert re.search(r"only whole groups\. .* a subgroup: .* old = ", capsys.readouterr().err)
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import re
 import shutil
 import sys
@@ -36,7 +37,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=[],
         metavar="VERDICTS",
         help=f"exit with {FAILED} if a verdict on the groups or on their ratio is one of these, "
-        "such as unfair,cannot-tell; every study must set thresholds or min_ratio",
+        "such as unfair,cannot-tell; a subgroup never changes the status, even if it is treated "
+        "unfairly; every study must set thresholds or min_ratio",
     )
     parser.add_argument(
         "--report",
@@ -92,15 +94,23 @@ def verdict(plan: "Plan", given: argparse.Namespace) -> int:
     for study in logs:
         brief = explained(partial(_brief, plan, study), str(plan.files[study.name]))
         if not given.json:
-            print("\n" * bool(briefs) + brief.text(with_warnings=False, width=width), flush=True)
+            _show("\n" * bool(briefs) + brief.text(with_warnings=False, width=width))
         briefs.append(brief)
     if given.report:
         write_report(given.report, briefs)
         print(f"Wrote {given.report}", file=sys.stderr)
     if given.json:
         answers = [Answer(brief.study, brief.words.result).to_dict() for brief in briefs]
-        print(json.dumps(answers, indent=2, allow_nan=False))
+        _show(json.dumps(answers, indent=2, allow_nan=False))
     return FAILED if [brief for brief in briefs if _fails(brief, given.fail_on)] else 0
+
+
+def _show(text: str) -> None:
+    """A reader that stops early, as `head` does, loses neither the report nor the exit status."""
+    try:
+        print(text, flush=True)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _logs(plan: "Plan", *, needs_standard: bool) -> list["StudySpec"]:
@@ -134,6 +144,8 @@ def _brief(plan: "Plan", study: "StudySpec") -> "Brief":
 
 def _fails(brief: "Brief", fail_on: Collection[str]) -> bool:
     """Whether a verdict is one to fail on, which stderr is told. No default threshold counts."""
+    from fairbandit.report.text import one_line
+
     result, name = brief.words.result, brief.study.name
     rows = result.verdicts if result.has_own_thresholds else ()
     found = {f"at the threshold {row.tau:g}": row.group_verdict for row in rows}
@@ -142,9 +154,7 @@ def _fails(brief: "Brief", fail_on: Collection[str]) -> bool:
     failed = [f"{verdict!r} {where}" for where, verdict in found.items() if verdict in fail_on]
     if failed:
         print(f"failed: {name}: the verdict is {', and '.join(failed)}.", file=sys.stderr)
-    elif brief.verdict in fail_on:
-        print(
-            f"warning: {name} is unfair to a subgroup. --fail-on judges only whole groups.",
-            file=sys.stderr,
-        )
+    elif fail_on:
+        said = f"{brief.heading}. The exit status covers only whole groups. {brief.on_subgroups}"
+        print(one_line(f"passed --fail-on: {name}: {said}"), file=sys.stderr)
     return bool(failed)

@@ -31,7 +31,7 @@ from fairbandit.fairness.result import (
     Subgroup,
     Verdict,
 )
-from fairbandit.fairness.robustness import robustness, sensitivity
+from fairbandit.fairness.robustness import robustness_values, sensitivities
 from fairbandit.fairness.strata import StrataGaps, effects_of, strata_gaps
 from fairbandit.fairness.subgroups import worst_subgroups
 from fairbandit.fairness.suspects import without
@@ -117,7 +117,7 @@ class Auditor:
         thresholds = question.thresholds or default_thresholds(
             reference.size, question.default_shares
         )
-        return AuditResult(
+        result = AuditResult(
             space=space,
             rows=len(self._data),
             criterion=fitted.criterion,
@@ -136,6 +136,10 @@ class Auditor:
             profiles=self._profile_gaps(profile),
             verdicts=tuple(self._verdict(tau, gaps, precision) for tau in thresholds),
         )
+        if not result.is_trusted:
+            return result
+        rows = zip(result.verdicts, robustness_values(fitted, result), strict=True)
+        return replace(result, verdicts=tuple(replace(row, robustness_value=v) for row, v in rows))
 
     @cached_property
     def with_allocation(self) -> AuditResult:
@@ -155,11 +159,10 @@ class Auditor:
         """The same, with the parts of the gap in outcome, and what the verdict turns on."""
         result, attributes = self.with_allocation, range(len(self._data.sensitive))
         parts = (decompose(self._fitted, at, self._confidence, self._models) for at in attributes)
-        taus = result.thresholds if result.has_own_thresholds else (0.0,)
         return replace(
             result,
             explanation=tuple(part for each in parts for part in each),
-            sensitivity=tuple(sensitivity(self._fitted, result.judged, tau) for tau in taus),
+            sensitivity=tuple(sensitivities(self._fitted, result)),
             alternatives=tuple(self._without(names) for names in self._fitted.suspects()),
         )
 
@@ -321,7 +324,6 @@ class Auditor:
             share_certified=round(float(np.mean(verdicts(0.0, by_user, tau) == FAIR)), 12),
             smallest_tau_logged=logged[1] if is_trusted else math.nan,
             ratio_verdict=self._ratio_verdict(gaps),
-            robustness_value=robustness(self._fitted, judged, tau) if is_trusted else math.nan,
         )
 
     def _is_covered(self, gap: Gap) -> bool:

@@ -157,14 +157,14 @@ class Verdict:
     share_certified: float
     smallest_tau_logged: float
     ratio_verdict: str | None
-    robustness_value: float
+    robustness_value: float = math.nan
 
 
 @dataclass(frozen=True)
 class Sensitivity:
     """How strong an unmeasured confounder would have to be to move `gap` to the threshold."""
 
-    tau: float
+    tau: float | None  # None for the minimum ratio.
     gap: Gap
     robustness_value: float
     feature: str | None  # The strongest listed feature, which explains these shares
@@ -243,6 +243,16 @@ class AuditResult:
     def is_trusted(self) -> bool:
         """If not, the log contradicts its propensities, and there is no verdict."""
         return self.diagnostics.contradiction is None
+
+    @property
+    def own_thresholds(self) -> tuple[float, ...]:
+        """Those that the study chose, which may be none."""
+        return self.thresholds if self.has_own_thresholds else ()
+
+    @property
+    def strictest(self) -> float:
+        """The least of those or, without any, 0: the question is then whether a gap is shown."""
+        return min(self.own_thresholds, default=0.0)
 
     @property
     def judged(self) -> list[Gap]:

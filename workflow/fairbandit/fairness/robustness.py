@@ -1,28 +1,52 @@
 """How strong an unmeasured confounder would have to be to overturn a verdict."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping
+from functools import partial
+from itertools import groupby
 
 import numpy as np
 
 from fairbandit.arrays import Floats, centred, ratio
 from fairbandit.estimation.sensitivity import explained_share, robustness_value
+from fairbandit.fairness.deciding import deciding_gap, deciding_ratio
 from fairbandit.fairness.fitted import FittedLog
 from fairbandit.fairness.gaps import first_group
-from fairbandit.fairness.result import Gap, Sensitivity
+from fairbandit.fairness.result import AuditResult, Gap, Sensitivity
 
 _MOST_ROWS = 200_000  # From which the listed features' strength is taken.
 
 
-def robustness(fitted: FittedLog, judged: Sequence[Gap], tau: float) -> float:
-    """The robustness value of the gap that decides the verdict at `tau`."""
-    gap = _deciding(judged, tau)
-    return robustness_value(abs(gap.value) - tau, *_linear_form(fitted, gap)[1:])
+def robustness_values(fitted: FittedLog, result: AuditResult) -> list[float]:
+    """For each of the result's thresholds, that of the gap which decides the verdict there."""
+    return [
+        robustness_value(abs(gap.value) - tau, residual, weights)
+        for gap, taus in groupby(result.thresholds, partial(deciding_gap, result))
+        for _, residual, weights in [_linear_form(fitted, gap)]
+        for tau in taus
+    ]
 
 
-def sensitivity(fitted: FittedLog, judged: Sequence[Gap], tau: float) -> Sensitivity:
-    """The robustness value, beside the same two shares for the strongest listed feature."""
-    data, gap = fitted.data, _deciding(judged, tau)
-    outcome, residual, weights = _linear_form(fitted, gap)
+def sensitivities(fitted: FittedLog, result: AuditResult) -> Iterator[Sensitivity]:
+    """At the study's own thresholds and its minimum ratio or, if it has neither, at 0."""
+    chosen = result.own_thresholds or (() if result.min_ratio else (0.0,))
+    for gap, taus in groupby(chosen, partial(deciding_gap, result)):
+        yield from _sensitivities(fitted, gap, {tau: abs(gap.value) - tau for tau in taus})
+    if (least := result.min_ratio) and (found := deciding_ratio(result)):
+        # A ratio is at its minimum where the smaller, less that share of the larger, is 0.
+        own = result.mean(found.criterion, found.group, found.arm).value
+        theirs, ours = (least, 1.0) if found.value > 0 else (1.0, least)
+        distance = theirs * (own + found.value) - ours * own
+        yield from _sensitivities(fitted, found, {None: distance}, (theirs, ours))
+
+
+def _sensitivities(
+    fitted: FittedLog,
+    gap: Gap,
+    distances: Mapping[float | None, float],
+    factors: tuple[float, float] = (1.0, 1.0),
+) -> Iterator[Sensitivity]:
+    """Robustness values, beside the same two shares for the strongest listed feature."""
+    data, (outcome, residual, weights) = fitted.data, _linear_form(fitted, gap, factors)
     rows = np.flatnonzero((weights != 0) & ~np.isnan(outcome))[:_MOST_ROWS]
     side, shares = np.sign(weights[rows]), {}
     for name in data.roles.users if len(rows) else ():
@@ -33,17 +57,9 @@ def sensitivity(fitted: FittedLog, judged: Sequence[Gap], tau: float) -> Sensiti
                 explained_share(side, levels, np.zeros(len(rows), np.int64)),
             )
     strongest = max(shares, key=lambda n: (shares[n][0] * shares[n][1], shares[n]), default=None)
-    value = robustness_value(abs(gap.value) - tau, residual, weights)
-    return Sensitivity(tau, gap, value, strongest, *(shares[strongest] if strongest else (0, 0)))
-
-
-def _deciding(judged: Sequence[Gap], tau: float) -> Gap:
-    """The gap that is shown to be furthest past `tau` or, if none is, the largest."""
-    # Of a gap and the gap back, or of the only arm and the log, the plainer one comes first.
-    ordered = sorted(judged, key=lambda gap: (gap.value < 0, gap.arm is not None))
-    if (clearest := max(ordered, key=lambda gap: gap.least_size)).least_size > tau:
-        return clearest
-    return max(ordered, key=lambda gap: np.nan_to_num(abs(gap.value)))
+    for tau, distance in distances.items():
+        value = robustness_value(distance, residual, weights)
+        yield Sensitivity(tau, gap, value, strongest, *(shares[strongest] if strongest else (0, 0)))
 
 
 def _grouping_of(fitted: FittedLog, gap: Gap) -> int:
@@ -51,8 +67,13 @@ def _grouping_of(fitted: FittedLog, gap: Gap) -> int:
     return int(np.searchsorted(ends, gap.group, side="right"))
 
 
-def _linear_form(fitted: FittedLog, gap: Gap) -> tuple[Floats, Floats, Floats]:
-    """(rows,) each: what a gap is a weighted sum of, the residuals of that, and the weights."""
+def _linear_form(
+    fitted: FittedLog, gap: Gap, factors: tuple[float, float] = (1.0, 1.0)
+) -> tuple[Floats, Floats, Floats]:
+    """(rows,) each: what a gap is a weighted sum of, the residuals of that, and the weights.
+
+    The `factors` multiply what the group would get as the other, and what it gets.
+    """
     data, estimator, grouping = fitted.data, fitted.estimator, _grouping_of(fitted, gap)
     group, first = data.groupings[grouping].group, first_group(estimator, grouping)
     adjustment = estimator.adjustments[grouping] if estimator.adjustments else None
@@ -61,7 +82,7 @@ def _linear_form(fitted: FittedLog, gap: Gap) -> tuple[Floats, Floats, Floats]:
     def representer(arm: int | None) -> Floats:
         weight = like * (1.0 if arm is None else estimator.nuisances.weight * (data.arm == arm))
         theirs, ours = (weight * (group == each - first) for each in (gap.other, gap.group))
-        return ratio(theirs, theirs.mean()) - ratio(ours, ours.mean())
+        return factors[0] * ratio(theirs, theirs.mean()) - factors[1] * ratio(ours, ours.mean())
 
     if gap.criterion == "allocation":
         got = 1.0 * (data.arm == gap.arm)

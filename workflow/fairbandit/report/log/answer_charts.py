@@ -10,18 +10,18 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from fairbandit.fairness.result import Gap, Part, PointEstimate
-from fairbandit.fairness.verdict import FAIR, UNFAIR
-from fairbandit.report.log.comparisons import (
+from fairbandit.fairness.deciding import (
     counterpart,
     is_main,
     leading_gap,
+    minor_gaps,
     offered,
-    ratio_text,
-    smaller_over_larger,
     verdict_of,
 )
-from fairbandit.report.log.lead import notable_features, parts_of
+from fairbandit.fairness.result import Gap, Part, PointEstimate
+from fairbandit.fairness.verdict import FAIR, UNFAIR
+from fairbandit.report.log.causes import notable_features, parts_of
+from fairbandit.report.log.comparisons import ratio_text, smaller_over_larger
 from fairbandit.report.log.tables import PART_NAMES
 from fairbandit.report.log.wording import Wording
 from fairbandit.report.text import counted, number
@@ -130,13 +130,16 @@ def waterfall(words: Wording) -> Chart | None:
     held = [part for part in causes if part.part in ("confounders", "allowed")]
     for part in causes:
         end = PointEstimate(left - part.value, left - part.high, left - part.low)
-        label, note = PART_NAMES[part.part], _members(words, part, parts)
+        label, note = (
+            PART_NAMES[part.part].format(option=words.option),
+            _members(words, part, parts),
+        )
         tone: Tone = "pale" if part.value >= 0 else "opposed"
         marks.append(Mark(label, note, _figures(words, part), end, left, tone))
         left = end.value
         if held and part is held[-1]:  # With the interval that the lead gives it.
             adjusted = counterpart(result, raw, "outcome", None)
-            marks.append(total("The gap with those held fixed", "", adjusted))
+            marks.append(total("The gap that is left", words.alike(2), adjusted))
     if causes != held:
         marks.append(total(PART_NAMES["direct"], "with all of these alike", whole["direct"]))
     caption = (
@@ -163,14 +166,13 @@ def _members(words: Wording, block: Part, parts: list[Part]) -> str:
 def gaps(words: Wording, most: int) -> Chart:
     """The gaps that are judged, against the study's own thresholds if it has any."""
     result, words = words.result, words.judged
-    taus = result.thresholds if result.has_own_thresholds else ()
+    taus = result.own_thresholds
 
     def severity(gap: Gap) -> tuple[int, int]:
         found = [verdict_of(result, [gap], tau) for tau in taus or (0.0,)]
         return found.count(UNFAIR), -found.count(FAIR)
 
-    minor = [gap for gap in result.judged if not is_main(result, gap) and gap.low < gap.high]
-    judged = [*offered(result, result.judged), *minor]
+    judged = [*offered(result, result.judged), *minor_gaps(result)]
     if len(result.space.arms) == 1:  # Its only arm is the campaign as it was run.
         judged = [gap for gap in judged if gap.ratio]
     chosen, cut = _worst(words, judged, severity, most)
@@ -180,7 +182,11 @@ def gaps(words: Wording, most: int) -> Chart:
         tone: Tone = "alarm" if taus and severity(gap)[0] else "plain"
         marks.append(Mark(*_named(words, gap), _figures(words, found), found, tone=tone))
     name = result.criterion.name
-    what = {"outcome": words.measure, "uplift": "the uplift", "allocation": "an arm's share"}[name]
+    what = {
+        "outcome": words.measure,
+        "uplift": f"what each {words.option} adds (its uplift)",
+        "allocation": f"the share who got each {words.option}",
+    }[name]
     caption = f"How much lower {what} is for the first group than for the second{_alike(words)}."
     if taus:
         are = "line is the threshold" if len(taus) == 1 else "lines are thresholds"
@@ -192,7 +198,7 @@ def gaps(words: Wording, most: int) -> Chart:
         caption += " A gap whose interval reaches 0 may be chance."
     # A threshold holds both ways, but its mirror image matters only where an interval nears it.
     limits = [*taus, *(-tau for tau in taus if any(m.at.low < -tau / 2 for m in marks))]
-    title = f"The gap{'s' * (len(marks) > 1)}" + f" in {name}" * (len(result.space.arms) > 1)
+    title = f"The gap{'s' * (len(marks) > 1)}" + words.respect
     title += f", against the threshold{'s' * (len(taus) > 1)}" if taus else ", with the uncertainty"
     return Chart(title, caption + cut, marks, "points" if words.is_rate else "", limits)
 

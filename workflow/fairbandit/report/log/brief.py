@@ -1,15 +1,18 @@
 """All that a log's answer says and shows, for a terminal, a notebook or a page."""
 
+import re
 import textwrap
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
 from fairbandit.config.schema import StudySpec
+from fairbandit.fairness.deciding import overall_verdict
 from fairbandit.fairness.result import AuditResult
-from fairbandit.fairness.verdict import FAIR
+from fairbandit.fairness.verdict import FAIR, UNFAIR
 from fairbandit.report.log.answer_charts import Chart, charts_of
-from fairbandit.report.log.lead import Lead, lead_of, overall_verdict
+from fairbandit.report.log.comparisons import stands_out, worst_off
+from fairbandit.report.log.lead import Lead, lead_of
 from fairbandit.report.log.questions import assumptions, questions
 from fairbandit.report.log.tables import criteria_table
 from fairbandit.report.log.warnings import all_warnings
@@ -47,7 +50,7 @@ class Brief:
     @property
     def tone(self) -> str:
         """The verdict that colours the heading. A fair one with a "but" gets no colour."""
-        is_qualified = self.verdict == FAIR and any(mark in self.heading for mark in ",;")
+        is_qualified = self.verdict == FAIR and bool(re.search("[,;] but ", self.heading))
         return "" if is_qualified else self.verdict or ""
 
     @property
@@ -62,6 +65,25 @@ class Brief:
     @cached_property
     def warnings(self) -> list[str]:
         return all_warnings(self.words.result)
+
+    @property
+    def arm_defined(self) -> str:
+        """The warnings speak of arms, as the study does. A page's reader may not know the word."""
+        names = self.words.result.space.roles.arms
+        if not names or not any(re.search(r"\b[Aa]rms?\b", text) for text in self.warnings):
+            return ""
+        return f"An arm is what a user was given: here, their {self.words.features(names)}."
+
+    @property
+    def on_subgroups(self) -> str:
+        """What a verdict on whole groups leaves unsaid."""
+        result = self.words.result
+        found = {row.profile_verdict for row in result.verdicts if result.has_own_thresholds}
+        if UNFAIR in found:
+            return f"It is unfair to a subgroup: {worst_off(self.words)}."
+        if stands_out(result):
+            return f"The gap is larger in a subgroup: {worst_off(self.words)}."
+        return "A subgroup may still be treated unfairly."
 
     @cached_property
     def table(self) -> Table:

@@ -5,10 +5,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from fairbandit.causal.model import describe
+from fairbandit.fairness.deciding import (
+    clearest,
+    main_ratios_are_fair,
+    offered,
+    verdict_of,
+    widest,
+)
 from fairbandit.fairness.result import Alternative, AuditResult, Gap
 from fairbandit.fairness.unlisted import Omission
 from fairbandit.fairness.verdict import CANNOT_TELL, FAIR, UNFAIR
-from fairbandit.report.log.comparisons import clearest, offered, under, verdict_of, widest
+from fairbandit.report.log.comparisons import gap_name
 from fairbandit.report.log.wording import Wording, sentence
 from fairbandit.report.text import joined
 
@@ -27,8 +34,9 @@ class Doubt:
 def doubts_of(result: AuditResult, words: Wording | None = None) -> list[Doubt]:
     """The doubts about a verdict, the most pressing first."""
     found, is_about_rewards = result.diagnostics, result.criterion.name != "allocation"
+    words = words or Wording.plain(result)
     doubts = [
-        _omitted(each)
+        _omitted(each, words.option)
         for each in found.omissions
         if each.key in ("count", "cluster") or (each.can_bias and is_about_rewards)
     ]
@@ -38,12 +46,12 @@ def doubts_of(result: AuditResult, words: Wording | None = None) -> list[Doubt]:
             "intervals are too narrow: name each row's id as `log.id`, or its user as `cluster`"
         )
         doubts.append(Doubt("but the rows may be copies", lead))
-    words, asked = words or Wording.plain(result), set[str]()
+    asked = set[str]()
     for other in result.alternatives:
         if asked.isdisjoint(other.features) and (doubt := _turning(words, other)):
             doubts.append(doubt)
             asked.update(other.features)
-    return doubts
+    return [*doubts, *_if_it_is_bad(words)]
 
 
 def omission_warning(found: Omission) -> str:
@@ -88,14 +96,14 @@ def _range(found: Omission) -> str:
     return f"between {found.shares[0]:.0%} and {found.shares[1]:.0%}"
 
 
-def _cure(found: Omission) -> str:
+def _cure(found: Omission, option: str = "arm") -> str:
     if found.is_too_fine:
         return f"add a column with the day or hour of {found.column!r}, and list that under `users`"
-    known = "" if found.is_time else "if it was known before the arm was chosen, "
+    known = "" if found.is_time else f"if it was known before the {option} was chosen, "
     return f"{known}add {found.column!r} to `users`"
 
 
-def _omitted(found: Omission) -> Doubt:
+def _omitted(found: Omission, option: str) -> Doubt:
     name = found.column
     if found.key == "count":
         return Doubt(
@@ -109,18 +117,38 @@ def _omitted(found: Omission) -> Doubt:
             f"rows with the same {name!r} go together, as one user's would, so these intervals "
             f"are too narrow: set `cluster: {name}`",
         )
-    heading = f"but {name} predicts the arm and is not allowed for"
+    heading = f"but {name} predicts who got which {option}, and the study does not list it"
     if found.key == "propensity":
         return Doubt(
             heading,
-            f"these figures may be biased, since {name!r} shows that the arms went by more than "
-            f"the listed features: set `propensity: {name}`",
+            f"these figures may be biased, since {name!r} shows that who got which {option} went "
+            f"by more than the listed features: set `propensity: {name}`",
         )
     return Doubt(
         heading,
-        f"these figures may be biased, since {name!r} is tied to both the arm and the reward and "
-        f"the study does not list it: {_cure(found)}",
+        f"these figures may be biased, since {name!r} is tied to both the {option} and the outcome "
+        f"and the study does not list it: {_cure(found, option)}",
     )
+
+
+def _if_it_is_bad(words: Wording) -> Iterator[Doubt]:
+    """A minimum ratio is for a good outcome. Rates of refusal pass it where approvals would not."""
+    result, assumed = words.result, words.result.assumptions
+    if not main_ratios_are_fair(result) or not assumed.is_rate or assumed.success:
+        return
+    ratios = [
+        min(own, own - gap.value) / max(own, own - gap.value)
+        for gap in result.disparities("outcome")
+        if gap.least_size > 0 and result.criterion.has_ratio("outcome", None)
+        for own in [1 - result.mean("outcome", gap.group).value]
+    ]
+    if ratios and result.min_ratio and (lowest := min(ratios)) < result.min_ratio:
+        name = result.diagnostics.reward
+        said = (
+            f"the minimum ratio takes {name} = 1 for the good outcome, and for {name} = 0 the "
+            f"ratio is only about {max(lowest, 0):.2f}: name the good one as `reward.success`"
+        )
+        yield Doubt(f"but it may be unfair if {name} = 1 is the bad outcome", said, sentence(said))
 
 
 def _turning(words: Wording, other: Alternative) -> Doubt | None:
@@ -131,12 +159,11 @@ def _turning(words: Wording, other: Alternative) -> Doubt | None:
     before, after, at = change
     names, is_one = words.features(other.features), len(other.features) == 1
     was, it, them = ("was", "it", "it") if is_one else ("were", "they", "them")
-    has_arms = len(result.space.arms) > 1
-    event = "the arm was chosen" if has_arms else "the outcome came about"
+    event = words.event
     if other.holds_reward:
         tie, cure = f"give{'s' * is_one} the reward away", f"leave {them} out of the study"
     else:
-        tie = f"{'is' if is_one else 'are'} tied to the arm"
+        tie = f"{'is' if is_one else 'are'} tied to the {words.option}"
         cure = f"move {them} from `users` to `mediators`"
     what, first, second = _both_gaps(words, other)
     sample = f" in a sample of {other.rows:,} rows" * (other.rows < result.rows)
@@ -145,15 +172,13 @@ def _turning(words: Wording, other: Alternative) -> Doubt | None:
     each = "" if is_one else " Ask this of each of them."
     settle = f"list {them} under `known_before`"
     return Doubt(
-        f"but {after} if {names} {was} measured after the {'arm' if has_arms else 'outcome'}",
+        f"but {after} if {names} {was} measured after {event}",
         f"that turns on whether {names}, which {tie}, {was} known before {event}: if so, {if_so}, "
-        f"so {settle}; "
-        f"if not, {if_not}, so {cure}",
+        f"so {settle}; if not, {if_not}, so {cure}",
         f"The verdict turns on {joined(map(repr, other.features), 5)}, which {tie}. "
-        f"{was.capitalize()} {it} known "
-        f"before {event}? The log cannot tell. If so, {if_so}: {settle}, which ends this question. "
-        f"If not, {cure}, since comparing users who are alike in {them} distorts the gap. Then "
-        f"{if_not}.{each}",
+        f"{was.capitalize()} {it} known before {event}? The log cannot tell. If so, {if_so}: "
+        f"{settle}, which ends this question. If not, {cure}, since comparing users who are alike "
+        f"in {them} distorts the gap. Then {if_not}.{each}",
     )
 
 
@@ -168,7 +193,7 @@ def _changes(words: Wording, other: Alternative) -> Iterator[tuple[str, str, str
     # A feature that follows the arm makes even true propensities seem to contradict the log.
     trusted = replace(result, diagnostics=replace(result.diagnostics, contradiction=None))
     found = []
-    for tau in result.thresholds if result.has_own_thresholds else ():
+    for tau in result.own_thresholds:
         at = f" at a threshold of {words.thresholds([tau])}" * (len(result.thresholds) > 1)
         found.append((verdict_of(result, now, tau), verdict_of(trusted, then, tau), at))
     if (by_ratio := result.verdicts[0].ratio_verdict) and other.ratio_verdict:
@@ -226,4 +251,4 @@ def _both_gaps(words: Wording, other: Alternative) -> tuple[str, str, str]:
     whose = f"in favour of {words.group(gap.other)}"
     if len(result.groups) > 2:
         whose += f" over {words.group(gap.group)}"
-    return f"the gap in {gap.criterion}{under(words, gap)} {whose}", first, second
+    return f"{gap_name(words, gap)}, {whose},", first, second

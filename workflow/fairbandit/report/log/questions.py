@@ -6,36 +6,43 @@ from collections.abc import Iterator
 import numpy as np
 
 from fairbandit.config.schema import CriterionName
-from fairbandit.fairness.result import Gap
-from fairbandit.fairness.verdict import CANNOT_TELL, FAIR, UNFAIR
-from fairbandit.report.log.comparisons import (
+from fairbandit.fairness.deciding import (
     clearest,
-    compared,
     counterpart,
     disparity,
     leading_gap,
     main_gaps,
-    stands_out,
-    under,
+    overall_verdict,
     verdict_of,
     widest,
+)
+from fairbandit.fairness.result import Gap, Sensitivity
+from fairbandit.fairness.verdict import CANNOT_TELL, FAIR, UNFAIR
+from fairbandit.report.log.causes import cause_of, parts_of
+from fairbandit.report.log.comparisons import (
+    between,
+    compared,
+    gap_name,
+    stands_out,
+    under,
     worst_off,
 )
-from fairbandit.report.log.lead import cause_of, parts_of
-from fairbandit.report.log.wording import Wording, joined, sentence
-from fairbandit.report.text import counted, number, percent
+from fairbandit.report.log.wording import Wording, sentence
+from fairbandit.report.text import counted, joined, number, percent
 
 _TRIFLE = 0.1  # A cause that is less than this beside the direct part is left to the table.
 _FEW = 30  # Rows of one group with one arm.
+_FAINT = 0.01  # A feature that explains less than this share of anything is no yardstick.
 
 
 def questions(words: Wording) -> list[tuple[str, str]]:
     """Each question that this log can answer, with its answer."""
+    is_shown = leading_gap(words.result).least_size > 0
     answers = {
-        "Why is there a gap?": _why(words),
+        "Why is there a gap?" if is_shown else "What makes up the difference?": _why(words),
         "Is that the campaign's doing?": _doing(words),
         "And by each attribute?": _by_attribute(words),
-        "Is some subgroup worse off?": _subgroups(words),
+        "Is the gap larger in some subgroup?": _subgroups(words),
         "What would settle it?": " ".join([*_thinnest(words), *_needed(words)]),
         "Could an unlisted cause overturn this?": _sensitivity(words),
     }
@@ -45,29 +52,28 @@ def questions(words: Wording) -> list[tuple[str, str]]:
 def assumptions(words: Wording) -> str:
     """What the answer rests on, as one paragraph."""
     result, assumed, found = words.result, words.result.assumptions, words.result.diagnostics
-    said = []
+    said, option = [], words.option
     if len(result.space.arms) > 1:
-        bias = "anything else that decided who got which arm would bias the figures"
+        bias = f"anything else that decided who got which {option} would bias the figures"
         if found.has_propensities:
-            said.append("each arm was drawn with the propensity that the log gives")
+            said.append(f"each {option} was drawn with the chance (propensity) that the log gives")
         elif found.arm_depends_on:
             said.append(
-                f"arms were assigned at random among {words.people} with the same listed features; "
-                f"{bias}"
+                f"the {option} was chosen at random among {words.people} with the same listed "
+                f"features; {bias}"
             )
         else:
             said.append(
-                f"arms were assigned at random, and no listed feature says otherwise; {bias}"
+                f"the {option} was chosen at random, and no listed feature says otherwise; {bias}"
             )
-        said.append("every listed feature was known before the arm was chosen")
+        said.append(f"every listed feature was known before {words.event}")
     if names := found.known_before:
-        event = "the arm was chosen" if len(result.space.arms) > 1 else "the outcome came about"
         said.append(
-            f"the study vouches that {words.features(names)} came before {event}, which the log "
-            "cannot check"
+            f"the study vouches that {words.features(names)} came before {words.event}, which the "
+            "log cannot check"
         )
     rows = f"the {found.clusters:,} clusters" if found.clusters else f"the {result.rows:,} rows"
-    attributes = joined(dict.fromkeys(words.names[n] for g in result.groups for n in g.attributes))
+    attributes = words.features([*dict.fromkeys(n for g in result.groups for n in g.attributes)])
     said.append(
         f"{rows} are independent of each other, and conditions stayed the same throughout the log"
     )
@@ -119,13 +125,13 @@ def _why(words: Wording) -> str | None:
     clauses = [f"{cause_of(words, part, parts)} for {words.estimate(part)}" for part in notable]
     if len(notable) < len(causes):
         others = sum(part.value for part in causes if part not in notable)
-        clauses.append(
-            "all else that the study lists accounts for "
-            f"{words.bare(others)}{' points' * words.is_rate}"
-        )
+        size = words.bare(others) + " points" * words.is_rate
+        size = "next to nothing" if words.bare(others) == words.bare(0) else size
+        clauses.append(f"all else that the study lists accounts for {size}")
     text = (
         f"Of the {words.size(raw.value)} by which {words.group(raw.group)} are behind "
-        f"{words.group(raw.other)}, {'; '.join(clauses)}. The rest, {rest}, is "
+        f"{words.group(raw.other)}{', which may be chance' * (raw.least_size <= 0)}, "
+        f"{'; '.join(clauses)}. The rest, {rest}, is "
         f"the gap between {words.people} who are alike in all of these, averaged over "
         f"{words.group(raw.group)}."
     )
@@ -142,8 +148,8 @@ def _doing(words: Wording) -> str | None:
     said = []
     if (uplift := result.reference.uplift) and uplift.least_size <= 0:
         said.append(
-            f"no arm's average uplift is beyond chance: that of {words.arm(result.reference.arm)} "
-            f"is {words.estimate(uplift)}"
+            f"no {words.option} is shown to add anything on average: "
+            f"{words.arm(result.reference.arm)} adds {words.estimate(uplift)}"
         )
     outcomes = main_gaps(result, (g for g in result.gaps if g.criterion == "outcome"))
     if untreated := [gap for gap in outcomes if gap.arm == control and control is not None]:
@@ -159,12 +165,14 @@ def _doing(words: Wording) -> str | None:
         result, (g for g in result.gaps if g.criterion == name and g.arm is not None)
     )
     if by_arm and (gap := clearest(by_arm)).least_size > 0:
-        said.append(f"the groups differ under the same arm: {compared(words, gap)}")
+        said.append(f"the groups differ under the same {words.option}: {compared(words, gap)}")
     else:
-        said.append(f"under the same arm, no gap in {name} is shown")
+        what = "outcome" if control is None else "what it adds"
+        said.append(f"under the same {words.option}, no gap is shown in {what}")
     if control is None:
         said.append(
-            "to tell what was there anyway, name the arm that means doing nothing as `control`"
+            f"to tell what was there anyway, name the {words.option} that means doing nothing as "
+            "`control`"
         )
     return " ".join(map(sentence, said))
 
@@ -174,9 +182,9 @@ def _allocation(words: Wording) -> Iterator[str]:
     if shares is None:
         return
     if shares.least_size <= 0:
-        yield "no group is shown to have got any arm more often than another"
+        yield f"no group is shown to have got any {words.option} more often than another"
     else:
-        yield f"the groups got different arms: {compared(words, shares)}"
+        yield f"the groups differ in {words.subject('allocation')}: {compared(words, shares)}"
     name: CriterionName = "outcome" if result.criterion.control is None else "uplift"
     gap = counterpart(result, shares, name, None)
     # The explanation has this part too, and says so itself if it is the gap that leads.
@@ -201,8 +209,8 @@ def _allocation(words: Wording) -> Iterator[str]:
     if abs(rest) > (gap.high - gap.low) / 2:
         favoured = words.group(gap.other if rest >= 0 else gap.group)
         yield (
-            f"whom each arm went to within the groups is worth {words.size(abs(rest))} in favour "
-            f"of {favoured}"
+            f"whom each {words.option} went to within the groups is worth "
+            f"{words.size(abs(rest))} in favour of {favoured}"
         )
 
 
@@ -262,8 +270,8 @@ def _thinnest(words: Wording) -> Iterator[str]:
         arm = "" if cell.arm is None else f" with {words.arm(cell.arm)}"
         yield (
             f"The log has only {counted(cell.rows, 'row')} of {words.group(cell.group)}{arm}, "
-            "which is too few to say much. Merge small groups or arms with `groups`, or leave "
-            "their rows out with `keep`."
+            "which is too few to say much. Merge small groups or rare choices with `groups`, or "
+            "leave their rows out with `keep`."
         )
 
 
@@ -280,22 +288,26 @@ def _needed(words: Wording) -> Iterator[str]:
         if math.isfinite(row.rows_needed)
     ]:
         yield (
-            f"If the gaps are as they look, a verdict of fair would take {joined(needs)}. The log "
-            f"has {result.rows:,}."
+            f"If the gaps are as they look, a verdict of fair would take {joined(needs, None)}. "
+            f"The log has {result.rows:,}."
         )
     if hopeless := [row.tau for row in open_ if math.isnan(row.rows_needed)]:
         if found.blanks:
             why = "the gap seen, with what the blanks could hide, is larger"
         elif found.without_overlap:
-            why = f"some {words.people} never get some arm: give it to some of them, at random"
+            why = f"some {words.people} never get some {words.option}: give it to some, at random"
         elif found.without_counterpart:
             why = f"some {words.people} have nobody like them in another group"
         else:
             gap = max(main_gaps(result, result.judged), key=lambda g: np.nan_to_num(g.value))
-            why = (
-                f"the gap{under(words, gap)} is estimated at {words.judged.size(gap.value)}; they "
-                "may well show it unfair"
-            )
+            why = f"{gap_name(words, gap)} is estimated at {words.judged.size(gap.value)}"
+            if gap.least_size <= 0:
+                yield (
+                    "The log cannot say how many more rows it would take at "
+                    f"{words.at_thresholds(hopeless)}: {why}, but that may be chance."
+                )
+                return
+            why += "; they may well show it unfair"
         yield (
             "More rows like these are unlikely to show it fair at "
             f"{words.at_thresholds(hopeless)}, "
@@ -304,41 +316,57 @@ def _needed(words: Wording) -> Iterator[str]:
 
 
 def _sensitivity(words: Wording) -> str | None:
-    """Of the first verdict that is settled or, without thresholds, of a gap that is shown."""
+    """Of the verdict in the heading, or else of the first that is settled."""
     result = words.result
-    for found in result.sensitivity if result.is_trusted else ():
-        which = f" in {found.gap.criterion}" * (len(result.space.arms) > 1) + under(
-            words, found.gap
-        )
-        if result.has_own_thresholds:
-            is_settled = result.at(found.tau).group_verdict != CANNOT_TELL
-            goal = f"move the gap{which} to the threshold of {words.thresholds([found.tau])}"
-        else:
-            is_settled, goal = found.gap.least_size > 0, f"erase the gap{which}"
-        if not is_settled or math.isnan(found.robustness_value):
-            continue
-        outcome = "who got the arm" if found.gap.criterion == "allocation" else "the outcome"
-        is_by_arm = found.gap.criterion == "uplift" or (
-            under(words, found.gap) and found.gap.criterion == "outcome"
-        )
-        text = (
-            f"To {goal}, an unmeasured confounder would have to explain "
-            f"{percent(found.robustness_value)} of the remaining variation both in {outcome} and "
-            f"in who is in which group{' and got which arm' * bool(is_by_arm)}"
-        )
-        if found.feature is None:
-            return f"{text}."
-        # The bias that a confounder like that feature could cause, beside the bias that it takes.
-        value, share = found.robustness_value, found.of_weights
-        is_enough = found.of_outcome * share * (1 - value) >= value**2 * (1 - share)
-        lead = (
-            "Yes, if it is as strong as a feature that is listed."
-            if is_enough
-            else "Only if it is stronger than any feature that is listed."
-        )
-        return (
-            f"{lead} {text}; the strongest listed feature, {words.names[found.feature]}, explains "
-            f"{percent(found.of_outcome)} of the first and {percent(found.of_weights)} of the "
-            "second."
-        )
-    return None
+    settled = [
+        (verdict, found)
+        for found in result.sensitivity
+        if (verdict := _verdict_behind(words, found)) != CANNOT_TELL
+        and not math.isnan(found.robustness_value)
+    ]
+    if not settled or not result.is_trusted:
+        return None
+    verdict, found = min(settled, key=lambda each: each[0] != overall_verdict(result))
+    gap, name = found.gap, gap_name(words, found.gap)
+    if len(result.groups) > 2:
+        name += f" {between(words, gap)}"
+    move = "widen" if verdict == FAIR else "narrow"
+    if found.tau is None:
+        goal = f"{move} {name} until the ratio is at its minimum of {result.min_ratio:g}"
+    elif result.has_own_thresholds:
+        goal = f"{move} {name} to the threshold of {words.thresholds([found.tau])}"
+    else:
+        goal = f"erase {name}"
+    outcome = f"who got that {words.option}" if gap.criterion == "allocation" else "the outcome"
+    is_by_arm = gap.criterion == "uplift" or (gap.criterion == "outcome" and under(words, gap))
+    text = (
+        f"To {goal}, such a cause (an unmeasured confounder) would have to explain "
+        f"{percent(found.robustness_value)} of the remaining variation both in {outcome} and "
+        f"in who is in which group{f' and got which {words.option}' * bool(is_by_arm)}"
+    )
+    if found.feature is None:
+        return f"{text}."
+    if max(found.of_outcome, found.of_weights) < min(_FAINT, found.robustness_value):
+        return f"{text}. The listed features explain too little to say whether that is likely."
+    # The bias that a confounder like that feature could cause, beside the bias that it takes.
+    value, share = found.robustness_value, found.of_weights
+    is_enough = found.of_outcome * share * (1 - value) >= value**2 * (1 - share)
+    lead = (
+        "Yes, if it is as strong as a feature that is listed."
+        if is_enough
+        else "Only if it is stronger than any feature that is listed."
+    )
+    return (
+        f"{lead} {text}; the strongest listed feature, {words.names[found.feature]}, explains "
+        f"{percent(found.of_outcome)} of the first and {percent(found.of_weights)} of the second."
+    )
+
+
+def _verdict_behind(words: Wording, found: Sensitivity) -> str | None:
+    """The verdict that a confounder would overturn. Without thresholds, a shown gap counts."""
+    result = words.result
+    if found.tau is None:
+        return result.verdicts[0].ratio_verdict
+    if result.has_own_thresholds:
+        return result.at(found.tau).group_verdict
+    return UNFAIR if found.gap.least_size > 0 else CANNOT_TELL

@@ -6,9 +6,11 @@ from dataclasses import asdict
 import numpy as np
 
 from fairbandit.causal.model import gap_columns
+from fairbandit.fairness.deciding import (
+    verdict_of,
+)
 from fairbandit.fairness.result import AuditResult, Gap, GroupMean, Part, PointEstimate, Subgroup
 from fairbandit.io.results import Columns
-from fairbandit.report.log.comparisons import verdict_of
 
 
 def verdict_rows(result: AuditResult) -> list[Columns]:

@@ -66,6 +66,7 @@ def _fits(brief: Brief, size: float) -> bool:
     opening = lines(brief.title, scale=1.7) + lines(brief.study.description or "") + 2
     opening += lines(brief.heading, 0.8, 1.25) + lines(f"{brief.lead} {brief.overflow}", 0.95) + 3
     warnings = sum(lines(text, 0.94) + 0.2 for text in brief.warnings) + 2.5 * bool(brief.warnings)
+    warnings += lines(brief.arm_defined)
     table = lines(brief.table.caption, scale=0.88) + 5
     longest = [max(map(len, column)) + 12 for column in zip(*brief.table.rows, strict=True)]
     shares = [0.85 * letters / sum(longest) for letters in longest]  # As a browser shares them out.

@@ -4,15 +4,16 @@ import math
 from collections.abc import Sequence
 
 from fairbandit.config.schema import CriterionName
-from fairbandit.fairness.result import Gap
-from fairbandit.report.log.comparisons import (
+from fairbandit.fairness.deciding import (
     counterpart,
+    deciding_gap,
+    deciding_ratio,
     disparity,
     leading_gap,
-    ratio_text,
-    smaller_over_larger,
 )
-from fairbandit.report.log.lead import parts_of
+from fairbandit.fairness.result import Gap
+from fairbandit.report.log.causes import parts_of
+from fairbandit.report.log.comparisons import ratio_text, smaller_over_larger
 from fairbandit.report.log.wording import Wording
 from fairbandit.report.table import Table
 from fairbandit.report.text import number, percent
@@ -23,50 +24,38 @@ PART_NAMES = {
     "confounders": "Confounders",
     "allowed": "Allowed features",
     "features": "Other features",
-    "allocation": "Who got which arm",
+    "allocation": "Who got which {option}",
     "mediators": "Mediators",
     "direct": "The rest (direct)",
 }
 
 
 def criteria_table(words: Wording) -> Table:
-    """The clearest gap of the campaign as it was run, by each of the three criteria."""
+    """The clearest gap of the campaign as it was run by each criterion, and the deciding gap."""
     result, rows = words.result, list[tuple[str, ...]]()
     criteria: tuple[CriterionName, ...] = "outcome", "uplift", "allocation"
+    deciding = [deciding_gap(result)] * (result.has_own_thresholds or not result.min_ratio)
+    deciding += filter(None, [deciding_ratio(result)])
     for name in criteria:
-        title = name.capitalize() + " (judged)" * (name == result.criterion.name)
-        gap, unit = disparity(result, name), words.by(name)
+        gap = disparity(result, name)
         if name == "outcome" and not result.assumptions.held_fixed:
             gap = leading_gap(result)
         if gap is None:
-            needs = "arms" if len(result.space.arms) == 1 else "control"
-            rows.append((title, f"the study has no {needs}", "", "", ""))
+            needs = "offers to compare" if len(result.space.arms) == 1 else "control"
+            rows.append((name.capitalize(), f"the study has no {needs}", "", "", ""))
             continue
-        own = result.mean(name, gap.group, gap.arm).value
-        shown = {"outcome": unit.level, "uplift": unit.gain, "allocation": _share}[name]
-        cells = [
-            f"{words.group(gap.group)}: {shown(own)}",
-            f"{words.group(gap.other)}{', matched' * bool(result.assumptions.held_fixed)}: "
-            f"{shown(own + gap.value)}",
-        ]
-        title += f", {words.arm(gap.arm)}" * (name == "allocation")
-        size = unit.estimate(-gap if gap.value < 0 else gap)
-        rows.append(
-            (
-                title,
-                *cells[:: -1 if gap.value < 0 else 1],
-                size,
-                ratio_text(smaller_over_larger(gap)),
-            )
-        )
-    caption = f"Outcome is {words.measure}."
+        gaps = {_key(words, gap): gap}
+        for each in deciding:
+            if each.criterion == name and result.is_trusted:
+                gaps.setdefault(_key(words, each), each)
+        rows += [_criterion_row(words, each) for each in gaps.values()]
+    caption = f"Outcome is {words.measure}, and more is taken to be better."
     if result.criterion.control is not None:
         caption += (
-            " Uplift is what the campaign as it was run added to it, over "
-            f"{words.arm(result.criterion.control)}."
+            f" Uplift is what the campaign adds to it, over {words.arm(result.criterion.control)}."
         )
     if len(result.space.arms) > 1:
-        caption += " Allocation is the share who got an arm, which is one of the choices on offer."
+        caption += f" Allocation is the share who got each {words.option}."
     if names := result.assumptions.held_fixed:
         caption += (
             f" The matched group is weighted to have the same {words.features(names)} as the other."
@@ -76,14 +65,45 @@ def criteria_table(words: Wording) -> Table:
         and result.has_own_thresholds
         and result.criterion.name != "allocation"
     ):
-        caption += " The verdict also covers the gap if everyone got the same arm."
+        caption += (
+            " The verdict covers the campaign as it was run, and the gap if everyone got the same "
+            f"{words.option}."
+        )
     if len(result.groups) > 2:
         caption += (
-            " Each row has the two groups that differ most clearly or, if none do, that could "
-            "differ most."
+            " A criterion's first row has the two main groups that differ most clearly or, if "
+            "none do, that could differ most."
         )
     header = "Criterion", "Lower", "Higher", "Difference", "Lower ÷ higher"
     return Table(caption, header, tuple(rows), 3)
+
+
+def _key(words: Wording, gap: Gap) -> tuple[frozenset[int], int | None]:
+    """Equal for a gap and the gap back, and for a log's only arm and the log as it was run."""
+    return frozenset((gap.group, gap.other)), gap.arm if len(words.result.space.arms) > 1 else None
+
+
+def _criterion_row(words: Wording, gap: Gap) -> tuple[str, ...]:
+    result, name, unit = words.result, gap.criterion, words.by(gap.criterion)
+    by_ratio = bool(result.min_ratio and gap.ratio) and result.criterion.has_ratio(name, gap.arm)
+    by_size = name == result.criterion.name and (result.has_own_thresholds or not result.min_ratio)
+    title = name.capitalize() + " (judged)" * (by_ratio or by_size)
+    if name == "allocation":
+        title += f", {words.arm(gap.arm)}"
+    elif len(result.space.arms) > 1 and gap.arm is not None:
+        title += f", if all got {words.arm(gap.arm)}"
+    elif len(result.space.arms) > 1 and (name == "uplift" or by_size):
+        title += ", as run"
+    own = result.mean(name, gap.group, gap.arm).value
+    shown = {"outcome": unit.level, "uplift": unit.gain, "allocation": _share}[name]
+    cells = [
+        f"{words.group(gap.group)}: {shown(own)}",
+        f"{words.group(gap.other)}{', matched' * bool(result.assumptions.held_fixed)}: "
+        f"{shown(own + gap.value)}",
+    ]
+    size = unit.estimate(-gap if gap.value < 0 else gap)
+    ratio = ratio_text(smaller_over_larger(gap)) if gap.ratio else "–"
+    return title, *cells[:: -1 if gap.value < 0 else 1], size, ratio
 
 
 def _share(share: float) -> str:
@@ -98,7 +118,7 @@ def explanation_table(words: Wording) -> Table:
     parts = [part for part in parts_of(words.result, gap) if part.low < part.high]
     for block in (part for part in parts if part.feature is None):
         members = [part for part in parts if part.part == block.part and part.feature]
-        rows.append((PART_NAMES[block.part], "", words.cell(block)))
+        rows.append((PART_NAMES[block.part].format(option=words.option), "", words.cell(block)))
         for part in sorted(members, key=lambda part: -abs(part.value))[:5]:
             rows.append(("", words.names[part.feature or ""], words.cell(part)))
     caption = (

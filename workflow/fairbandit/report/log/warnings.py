@@ -182,12 +182,13 @@ def _on_overlap(found: Diagnostics) -> Iterator[str]:
             f"{found.without_counterpart:.1%} of users have next to nobody like them, in "
             f"{listing(found.held_fixed)}, in some other group of {found.attribute}. The log "
             "cannot show what they would get in that group, so the intervals allow any reward "
-            "there. Hold fewer features fixed, or leave those users out with `log.keep`."
+            "there. List fewer features under `confounders` and `allowed`, or leave those users "
+            "out with `log.keep`."
         )
     if found.held_is_rough:
         yield (
-            f"With so many groups, {listing(found.held_fixed)} can be held fixed only roughly, so "
-            "part of a gap may still be due to what is held fixed. Merge groups with `groups` or "
+            f"With so many groups, {listing(found.held_fixed)} can be allowed for only roughly, so "
+            "part of a gap may still be due to differences there. Merge groups with `groups` or "
             "`cuts`."
         )
 

@@ -15,6 +15,7 @@ from fairbandit.fairness.result import AuditResult, Part, PointEstimate
 from fairbandit.report.text import joined as listed
 
 _SAY_NOTHING = {"yes", "no", "true", "false", "other", "others", "none", "unknown", "low", "high"}
+_FLAGS = {"0", "1", "y", "n", "yes", "no", "true", "false", MISSING}
 _MOST_NAMED = 6
 
 
@@ -93,6 +94,41 @@ class Wording:
         shown = listed((self.names[name] for name in names), _MOST_NAMED)
         return shown + " features" * (len(names) > _MOST_NAMED)
 
+    @property
+    def option(self) -> str:
+        """The word for an arm: the name of its column, unless that is a flag or one of several."""
+        names = self.result.space.roles.arms
+        if len(names) != 1:
+            return "option"
+        labels = {label.lower() for label in self.result.space.variables[names[0]].levels}
+        return "option" if labels <= _FLAGS else self.names[names[0]]
+
+    @property
+    def event(self) -> str:
+        """What every user feature must have been known before."""
+        has_arms = len(self.result.space.arms) > 1
+        return f"the {self.option} was chosen" if has_arms else "the outcome came about"
+
+    def subject(self, criterion: CriterionName) -> str:
+        """What a criterion compares, in plain words."""
+        return {
+            "outcome": "outcome",
+            "uplift": "what the campaign adds",
+            "allocation": f"who gets which {self.option}",
+        }[criterion]
+
+    @property
+    def respect(self) -> str:
+        """Such as ` in outcome`; nothing for a log without arms, which has only one criterion."""
+        return f" in {self.subject(self.result.criterion.name)}" * (len(self.result.space.arms) > 1)
+
+    def alike(self, most: int = _MOST_NAMED) -> str:
+        """Such as `between users with the same age`, naming at `most` so many fixed features."""
+        names = self.result.assumptions.held_fixed
+        if most < min(len(names), _MOST_NAMED):
+            return f"between {self.people} who are alike in {len(names)} features"
+        return f"between {self.people} with the same {self.features(names)}"
+
     def arm(self, arm: int | None) -> str:
         if arm is None:
             return "the campaign as it was run"
@@ -144,7 +180,10 @@ class Wording:
 
     def gain(self, value: float) -> str:
         """A group's uplift, with its sign."""
-        return self._in_units("+" * bool(value > 0) + self.bare(value))
+        if not math.isfinite(value):
+            return "–"
+        text = self.bare(value)
+        return self._in_units("+" * bool(value > 0 and text != self.bare(0)) + text)
 
     def bare(self, value: float) -> str:
         return self._fixed(value, self._decimals(self._usual))
@@ -173,7 +212,12 @@ class Wording:
         return self._fixed(value, decimals), ends
 
     def _decimals_of(self, value: float, low: float, high: float) -> int:
-        return self._decimals(max(high - low, abs(value) / 20 if math.isfinite(value) else 0))
+        decimals = self._decimals(max(high - low, abs(value) / 20 if math.isfinite(value) else 0))
+        # An interval that leaves out 0 should not be rounded until it seems to hold it.
+        near = max(low, -high)
+        while near > 1e-3 * (high - low) > 0 and not self._fixed(near, decimals).strip("0."):
+            decimals += 1
+        return decimals
 
     def _in_units(self, text: str) -> str:
         return text + (" point" if text == "1" else " points") * self.is_rate

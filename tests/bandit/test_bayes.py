@@ -291,12 +291,12 @@ def test_a_saved_policy_loads_whatever_the_order_of_its_mediators(tmp_path):
 
 
 def test_it_warns_of_a_threshold_that_is_finer_than_its_rows_can_show(caplog):
-    """Two means of 2,500 rewards with σ = 1 differ with a standard error of 0.028."""
+    """Two means of 2,500 rewards with σ = 0.05 differ with a standard error of 0.0014."""
     keys = {"name": "flat", "users": {"s": [0, 1]}, "sensitive": "s", "arms": {"a": [0, 1]}}
-    keys |= {"reward": {"mean": "0.2 + 0.5 * a", "noise": 1}, "learn": True, "sample": 5000}
+    keys |= {"reward": {"mean": "0.2 + 0.5 * a", "noise": 0.05}, "learn": True, "sample": 5000}
     study = fairbandit.load_study(keys)
-    study.policy("f-ts-bayes", tau=0.07)
+    study.policy("f-ts-bayes", tau=0.0035)
     assert "cannot show a gap" not in caplog.text
-    assert study.policy("f-ts-bayes", tau=0.04).select({"s": 0}).certified
+    assert study.policy("f-ts-bayes", tau=0.002).select({"s": 0}).certified
     faintest = caplog.text.partition("cannot show a gap below about ")[2].partition(",")[0]
-    assert float(faintest) == pytest.approx(2 * 0.0283, abs=0.002)
+    assert float(faintest) == pytest.approx(2 * 0.00141, abs=0.0001)

@@ -1,16 +1,21 @@
-"""Effect modification: a direct effect of S on the reward may differ by arm and by profile.
+"""Shifts of a reward's table: a direct effect of S, and its modification by arm and by profile.
 
 A reward's table has a free mean for each combination of its parents, so one more parent costs a
-great deal of marginal likelihood. A feature that only moves the effect of S is then left out, and
-every arm gets the average gap. So where S is a parent of the reward, each feature that is not one
-is a *modifier* with a prior probability of one half. A modifier shifts the mean of each group at
-each of its values, by normal amounts that vary the gap by as much as its own size.
+great deal of marginal likelihood. A small effect of S is then left out, and every gap is 0. Or a
+feature that only moves that effect is left out, and every arm gets the average gap. A shift costs
+far less, as it has one number for each group or value. So, each with a prior probability of a half:
+
+- Where S is not a parent of the reward, it shifts each group's means, by normal amounts with the
+  prior variance of a mean. That is a `Modifier` with a single row, whose values are the groups.
+- Where S acts, a feature that the table does not already cross with it is a *modifier*. It shifts
+  each group's mean at each of its values, by normal amounts that vary the gap by its own size.
 
 The shifts are fitted to the table's residuals, one feature at a time and with a normal likelihood.
 That approximates their posterior, and leaves the weights of the graphs as they were.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.special import expit
@@ -26,10 +31,16 @@ class Modifier:
     residual: Floats  # (groups, values) the mean residual
     variance: float  # of a shift, a priori
 
-    @property
+    @cached_property
     def probability(self) -> float:
         """The posterior probability that the feature is a modifier."""
         return float(expit(self._log_likelihood(self.variance) - self._log_likelihood(0.0)))
+
+    @property
+    def mean(self) -> Floats:
+        """(groups, values) the posterior mean of the shifts, given that there are any."""
+        weight, level = self._level(self.variance)
+        return weight * self.variance * (self.residual - level)
 
     def draw(self, draws: int, rng: np.random.Generator) -> Floats:
         """Draw (groups, values, draws) shifts, given that the feature is a modifier.

@@ -8,8 +8,9 @@ A draw has a graph, a conditional probability table (CPT) for each variable, and
 
 The marginal likelihood is then a product over the variables. So every set of parents can be scored
 once, the orders can be summed over subsets, and the draws are exact and independent: there is no
-Markov chain that could fail to mix. A direct effect of S on the reward is then let vary with the
-features that the drawn graph leaves out (`bandit.effect_modification`), which is approximate.
+Markov chain that could fail to mix. The reward's table may then be shifted by an effect of S that
+it leaves out, or that varies with other features (`bandit.effect_modification`). That step is
+approximate.
 
 With `allowed` paths, each drawn graph says for itself which variables are kept real, and whether
 it has a recanting witness (`causal.paths`).
@@ -102,6 +103,13 @@ class _Variable:
         )
         self._cells: dict[int, tuple[list[int], Floats]] = {}
 
+    @property
+    def variance(self) -> float:
+        """The prior variance of a mean in a reward's table."""
+        if self._is_normal:
+            return float(self._prior[0])
+        return float(self._prior.prod() / self._prior.sum() ** 2 / (self._prior.sum() + 1))
+
     def draw_table(self, parents: int, draws: int, rng: np.random.Generator) -> Floats:
         """Draw (an axis for each variable, values, draws); a non-parent's axis has length 1.
 
@@ -180,6 +188,7 @@ class ModelPosterior:
         self._rounds, self._group = rounds, place(space.roles.sensitive)
         causes = map(place, prior.possible[space.roles.reward])
         self._features = [at for at in causes if at not in self._mediators]
+        self._shifts: dict[int, list[tuple[int, Modifier]]] = {}  # By the reward's parents.
 
     def draw_means(self, draws: int, rng: np.random.Generator) -> DrawnMeans:
         """Draw the mean reward of each user and twin under each arm, by each of some models."""
@@ -274,44 +283,59 @@ class ModelPosterior:
     def _reward_table(
         self, parents: int, draws: int, rng: np.random.Generator
     ) -> tuple[Floats, Ints]:
-        """Draw the reward's means, and (draws,) its parents together with the modifiers."""
+        """Draw the reward's means, and (draws,) its parents together with the shifts' features."""
         table = self._reward.draw_table(parents, draws, rng)[..., 0, :]
-        causes = np.full(draws, parents)
-        for at, modifier in self._modifiers(parents):
-            modifies = rng.random(draws) < modifier.probability
-            if modifies.any():
-                shifts = modifier.draw(draws, rng) * modifies
+        causes, group = np.full(draws, parents), self._group
+        if parents not in self._shifts:
+            self._shifts[parents] = list(self._fit_shifts(parents))
+        for at, modifier in self._shifts[parents]:
+            applies = rng.random(draws) < modifier.probability
+            if at != group:  # Only an effect of S can be modified.
+                applies &= causes >> group & 1 > 0
+            if applies.any():
+                shifts = modifier.draw(draws, rng) * applies
                 shape = np.ones_like(self._sizes)
-                shape[[self._group, at]] = shifts.shape[:2]
-                in_order = shifts if self._group < at else shifts.swapaxes(0, 1)
+                shape[[group, at]] = self._sizes[[group, at]]
+                in_order = shifts if group <= at else shifts.swapaxes(0, 1)
                 table = table + in_order.reshape(*shape, draws)
-                causes[modifies] |= 1 << at
+                causes[applies] |= 1 << at
         table = table if self._scale.binary else table + self._centre
         return np.clip(table, *self._scale.range), causes
 
-    def _modifiers(self, parents: int) -> Iterator[tuple[int, Modifier]]:
-        """The features that may modify a direct effect of S, if the reward has these parents."""
+    def _fit_shifts(self, parents: int) -> Iterator[tuple[int, Modifier]]:
+        """The shifts that a table with these parents may get: by S, and then by its modifiers."""
         rounds, group = self._rounds, self._group
-        left_out = [at for at in self._features if not parents >> at & 1]
-        if not (parents >> group & 1 and left_out and rounds.count.size):
+        if not (group in self._features and rounds.count.size):
             return
         mean, noise = self._reward.moments(parents)
         cell = ravel((rounds.codes * (np.array(mean.shape) > 1)[:, None]).T, list(mean.shape))
-        # Two shifts then differ by as much as two groups do, in the mean square.
-        variance = float(
-            np.average(
-                np.broadcast_to(mean.var(axis=group, ddof=1, keepdims=True), mean.shape).flat[cell],
-                weights=rounds.count,
-            )
-        )
         weight = rounds.count / noise.flat[cell]
         residual = rounds.mean - mean.flat[cell] - (0 if self._scale.binary else self._centre)
-        for at in left_out:
-            shape = self._sizes[group], self._sizes[at]
-            pair = rounds.codes[group] * shape[1] + rounds.codes[at]
+
+        def fitted(pair: Ints, shape: tuple[int, int], variance: float) -> Modifier:
             precision = total(pair, weight, math.prod(shape)).reshape(shape) + _NO_ROWS
             summed = total(pair, weight * residual, math.prod(shape)).reshape(shape)
-            yield at, Modifier(precision, summed / precision, variance)
+            return Modifier(precision, summed / precision, variance)
+
+        # Two shifts of a modifier differ by as much as two groups do, in the mean square.
+        if parents >> group & 1:
+            spread = np.broadcast_to(mean.var(axis=group, ddof=1, keepdims=True), mean.shape)
+            variance = float(np.average(spread.flat[cell], weights=rounds.count))
+            modifiers = [at for at in self._features if not parents >> at & 1]
+        else:
+            effect = fitted(rounds.codes[group], (1, self._sizes[group]), self._reward.variance)
+            yield group, effect
+            variance = float(effect.mean.var(ddof=1))
+            # A new path from an effect of S could make it a recanting witness, on no evidence.
+            barred = self._effects if self._roles.allowed_mediators else []
+            modifiers = [
+                at
+                for at in self._features
+                if at != group and (at not in barred or parents >> at & 1)
+            ]
+        for at in modifiers:
+            shape = self._sizes[group], self._sizes[at]
+            yield at, fitted(rounds.codes[group] * shape[1] + rounds.codes[at], shape, variance)
 
     def _sum_out(
         self, table: Floats, mediators: dict[int, int], rng: np.random.Generator, copies: int = 1

@@ -115,7 +115,7 @@ def test_the_default_tiers():
 @pytest.mark.parametrize(
     ("required", "forbidden", "message"),
     [
-        ([("job", "s")], [], "List 'job' under `ahead`"),
+        ([("job", "s")], [], "List 'job' under `confounders`"),
         ([("r", "ad")], [], "against the order of causes"),
         ([("m", "n"), ("n", "m")], [], "cycle"),
         ([("m", "n")], [("m", "n")], "both required and forbidden"),

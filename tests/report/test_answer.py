@@ -82,7 +82,14 @@ def test_a_gap_under_the_control_is_not_denied(answer):
 def test_looser_thresholds_do_not_hide_certain_unfairness(answer):
     verdict, text, _ = answer(extends="adult-video", thresholds=[0.1, 0.15, 0.18])
     assert verdict == "unfair"
-    assert text.startswith("Some arms are unfair to 20.5% of users (and perhaps to 33.6%), by a")
+    assert text.startswith("Every arm is unfair to 20.5% of users (and perhaps to 33.6%), by a")
+
+
+def test_it_says_whether_some_arms_are_unfair_or_all(answer):
+    some, every = answer("0.3 * s * a")[1], answer("0.3 * s + 0.2 * a")[1]
+    assert some.startswith("Some arms are unfair to 100% of users")
+    assert "though the most rewarding arm is unfair to" in some
+    assert every.startswith("Every arm is unfair to 100% of users")
 
 
 def test_the_best_policy_is_the_best_of_the_fairest(answer):

@@ -71,7 +71,10 @@ BAD = {
     "success": (NETWORK | {"reward": {"name": "click", "success": "ys"}}, "Did you mean 'yes'?"),
     "cycle": (NETWORK | {"network": "cycle.bif"}, "cycle"),
     "given cycle": (TABLES | {"graph": {"edges": ["sex -> age", "age -> sex"]}}, "cycle"),
-    "required edge": (TABLES | {"graph": {"require": "age -> sex"}}, "List 'age' under `ahead`"),
+    "required edge": (
+        TABLES | {"graph": {"require": "age -> sex"}},
+        "List 'age' under `confounders`",
+    ),
     "required, not given": (
         TABLES | {"graph": {"edges": ["sex -> R"], "require": "age -> R"}},
         "age → R is required, but is not in `edges`",

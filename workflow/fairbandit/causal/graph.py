@@ -59,10 +59,10 @@ def knowledge_of(
             raise FairbanditError(f"the edge {source} → {target} is both required and forbidden.")
         if tier[source] > tier[target]:
             can_move = source in roles.users and source != roles.sensitive
-            cure = f" List {source!r} under `ahead`." if can_move else ""
+            cure = f" List {source!r} under `confounders`." if can_move else ""
             raise FairbanditError(
                 f"the required edge {source} → {target} runs against the order of causes: "
-                f"`ahead`, the sensitive attribute, other users, arms, mediators, reward.{cure}"
+                f"confounders, the sensitive attribute, other users, arms, mediators, reward.{cure}"
             )
     topological_order(Graph(tuple(tier), dict.fromkeys(required, "study")).parents)
     return Knowledge(tier, required, forbidden)

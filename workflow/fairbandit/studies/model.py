@@ -105,7 +105,7 @@ class ModelStudy(StudyType):
             for cause, name in edges
             if cause not in possible[name] and (name in moved or name not in roles.users)
         ]:
-            cure = " List what causes the sensitive attribute under `ahead`."
+            cure = " List what causes the sensitive attribute under `confounders`."
             log.warning(
                 f"The study rules out true edges: {_arrows(denied)}. So any certificate may be "
                 "false, a robust one too. The audit and the scores use the truth."

@@ -164,7 +164,7 @@ def _what_would_help(assumptions: GuardAssumptions, sensitive: str) -> str:
     if assumptions.graph == "learned":
         if effects:
             cures.append(
-                f"listing {listing(effects, 4)} under `ahead`, if not caused by {sensitive!r}"
+                f"listing {listing(effects, 4)} under `confounders`, if not caused by {sensitive!r}"
             )
         cures.append("ruling out edges with `graph.forbid` or `graph.edges`")
     cures += ["fewer features or levels"] * (not assumptions.is_countable)

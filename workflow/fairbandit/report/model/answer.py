@@ -46,7 +46,7 @@ def model_answer(results: Results) -> Conclusion:
     if verdict in ("unfair", "may be unfair"):
         points += [
             ("Can a choice of arm mend it?", _mend(findings)),
-            ("What does that cost?", _cost(findings)),
+            ("What would it cost to play only the fairest arms?", _cost(findings)),
         ]
     elif verdict == "fair":
         points.append(
@@ -138,12 +138,17 @@ def _headline(findings: Findings) -> tuple[str, str]:
         return "fair", f"{fair} The largest gap{in_uplift} is {largest}, {within}."
     sure, possible = percent(at.some_arm_is_unfair), percent(at.some_arm_may_be_unfair)
     meaning = f"by a gap{in_uplift} of more than τ = {at.tau:g}"
+    # "Some arms" would suggest that these users have another arm, which is fair.
+    some_are_fair = at.no_arm_surely_fair < at.some_arm_may_be_unfair - TOLERANCE
     if not at.some_arm_is_unfair:
+        arms = "Some arms" if some_are_fair else "Every arm"
         return "may be unfair", (
-            f"Some arms may be unfair to {possible} of users, {meaning}. The model leaves it open."
+            f"{arms} may be unfair to {possible} of users, {meaning}. The model leaves it open."
         )
+    some_are_fair |= at.every_arm_is_unfair < at.some_arm_is_unfair - TOLERANCE
+    arms = "Some arms are" if some_are_fair else "Every arm is"
     doubt = "" if sure == possible else f" (and perhaps to {possible})"
-    return "unfair", f"Some arms are unfair to {sure} of users{doubt}, {meaning}."
+    return "unfair", f"{arms} unfair to {sure} of users{doubt}, {meaning}."
 
 
 def _existing_gap(findings: Findings) -> str:
@@ -193,8 +198,15 @@ def _mend(findings: Findings) -> str:
     at = findings.focus
     stuck, greedy = percent(at.no_arm_surely_fair), percent(at.best_arm_may_be_unfair)
     if not at.no_arm_surely_fair:
-        best = f"may be unfair to {greedy} of them" if at.best_arm_may_be_unfair else "is fair too"
-        return f"Yes. Every user has a fair arm, and the most rewarding arm {best}."
+        if not at.best_arm_may_be_unfair:
+            return "Yes. Every user has a fair arm, and the most rewarding arm is fair too."
+        gaps, limit = findings.gaps, at.tau + TOLERANCE
+        is_open = ((gaps.far > limit) & (gaps.near <= limit))[findings.weight > 0]
+        verb = "may be" if is_open.any() else "is"
+        return (
+            f"Yes. Every user has a fair arm, though the most rewarding arm {verb} unfair to "
+            f"{greedy} of them."
+        )
     if at.no_arm_surely_fair < at.some_arm_may_be_unfair - TOLERANCE:
         return f"In part. {stuck} of users have no arm that is surely fair; the others do."
     far = findings.gaps.far[findings.weight > 0]

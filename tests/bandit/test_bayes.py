@@ -111,6 +111,15 @@ def test_a_twin_that_the_data_never_showed_is_not_certified(tmp_path):
     assert policy.select({"s": "m", "x": "old"}).fallback
 
 
+def test_nothing_is_certified_against_a_group_that_has_no_rows(caplog):
+    keys = SMALL | {"users": {"s": {"values": [0, 1, 2], "p": [0.5, 0.499999, 0.000001]}}}
+    keys |= {"reward": {"mean": "0.2 + 0.1 * a + 0.3 * (s == 2)", "noise": 0.1}, "learn": True}
+    assert fairbandit.load_study(keys).policy("f-ts-bayes", tau=0.1).select({"s": 0}).fallback
+    assert "no row in which 's' is '2'" in caplog.text
+    ruled_out = fairbandit.load_study(keys | {"graph": {"forbid": ["s -> R"]}})
+    assert ruled_out.policy("f-ts-bayes", tau=0.1).select({"s": 0}).certified
+
+
 def test_without_rows_it_certifies_only_the_safe_arms():
     cold = {"name": "cold", "base": "f-ts-bayes", "warm": False}
     user = {"male": 1, "senior": 0}

@@ -12,6 +12,7 @@ From time to time the policy *refits*: it draws some hundreds of causal models f
 - With an allowed mediator, each draw's gap is the path-specific one of its own graph. A draw with a
   recanting witness has no such gap, and counts as unfair. The veto then compares rewards from which
   the model's effect of the allowed mediators has been taken out.
+- Where the graph is learned, nothing is certified until every group has been seen.
 - A fallback plays the arm that the fewest draws found unfair.
 - The index is Thompson's: each round takes the arms' means from one of the same draws.
 
@@ -42,6 +43,7 @@ from fairbandit.bandit.prior import check_size
 from fairbandit.bandit.robust import blank_statistics
 from fairbandit.causal.counterfactual import UNSEEN, Twins, find_twins, twin_space
 from fairbandit.causal.model import Population
+from fairbandit.causal.network import ancestors
 from fairbandit.config.policy import PolicySpec
 from fairbandit.errors import listing
 from fairbandit.randomness import stream
@@ -204,10 +206,24 @@ class Refitter:
         # A fallback takes the least `guess`. Of arms that are surely unfair, that is the least so.
         risk = np.where(vetoed > policy.settings.tau, 1.0, tally.unfair / self._draws)
         certificates["guess"] = np.where(risk < 1, risk, 1 + certificates["upper"])
+        if absent := self._absent_groups(profile):
+            judged = np.arange(shape[1]) != control
+            certificates["upper"][:, judged] = layout.UNBOUNDED
         if policy.posterior.schedule[2] == 0 and len(seen):  # The fit to the offline sample.
-            self._warn(policy, posterior.witnesses, faintest)
+            self._warn(policy, posterior.witnesses, absent, faintest)
 
-    def _warn(self, policy: PolicyState, witnesses: Counter[str], faintest: float) -> None:
+    def _absent_groups(self, profiles: Ints) -> list[str]:
+        """The groups with no row, which a learned graph without S would vouch for all the same."""
+        space, assumptions = self._space, self._beliefs.assumptions
+        causes = ancestors(self._prior.possible, [space.roles.reward])
+        if not (assumptions and assumptions.graph == "learned" and space.roles.sensitive in causes):
+            return []
+        rows = np.bincount(space.group[profiles], minlength=len(space.groups))
+        return [group for group, count in zip(space.groups, rows, strict=True) if not count]
+
+    def _warn(
+        self, policy: PolicyState, witnesses: Counter[str], absent: list[str], faintest: float
+    ) -> None:
         """Say, once, why nothing is certified, or that the rows cannot vouch for what is."""
         roles, tau, assumptions = self._space.roles, policy.settings.tau, self._beliefs.assumptions
         certified = policy.statistics.certificates["upper"] <= tau
@@ -222,6 +238,12 @@ class Refitter:
                 f"{listing(roles.allowed_mediators)} and also reaches the reward by another path "
                 "(a recanting witness), which leaves the gap unknown. If you know that this is not "
                 f"so, say so under {cure}. Or allow {witness!r} too."
+            )
+        elif absent:
+            message = (
+                f"{self._name!r} can certify no arm from the offline sample, which has no row in "
+                f"which {roles.sensitive!r} is {listing(absent)}. Nothing shows what a user would "
+                "get in that group. Give it more rows, or merge that group with another."
             )
         elif certified.any() and tau < faintest and assumptions and assumptions.graph == "learned":
             message = (

@@ -85,6 +85,14 @@ def test_looser_thresholds_do_not_hide_certain_unfairness(answer):
     assert text.startswith("Every arm is unfair to 20.5% of users (and perhaps to 33.6%), by a")
 
 
+def test_a_threshold_that_no_gap_could_pass_gives_no_verdict(answer, caplog):
+    verdict, text, _ = answer("0.48 * s * a", thresholds=[5])
+    assert verdict == "cannot tell"
+    assert text.startswith("The largest gap is 0.48. No gap could be past τ = 5")
+    assert "write 0.05" in caplog.text
+    assert answer("0.48 * s * a", thresholds=[0.5, 5])[0] == "fair"
+
+
 def test_it_says_whether_some_arms_are_unfair_or_all(answer):
     some, every = answer("0.3 * s * a")[1], answer("0.3 * s + 0.2 * a")[1]
     assert some.startswith("Some arms are unfair to 100% of users")

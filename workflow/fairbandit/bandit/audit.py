@@ -136,6 +136,12 @@ class Findings:
         return tuple(row.tau for row in self.at)
 
     @property
+    def vacuous(self) -> tuple[float, ...]:
+        """The thresholds that no gap could pass, in any model whose rewards have this range."""
+        widest = (self.range[1] - self.range[0]) * (1 if self.control is None else 2)
+        return tuple(tau for tau in self.thresholds if tau >= widest > 0)
+
+    @property
     def focus(self) -> AtThreshold:
         """The threshold to show where only one fits: the middle one of those that bind."""
         surely = [row for row in self.at if row.some_arm_is_unfair]

@@ -54,6 +54,13 @@ def examine(
 
 
 def _warn_of_unfairness(findings: Findings) -> None:
+    if vacuous := findings.vacuous:
+        log.warning(
+            f"No gap can be past τ = {vacuous[0]:g}, since the mean reward lies between "
+            f"{findings.range[0]:g} and {findings.range[1]:g}. So every arm counts as fair there. "
+            f"A threshold is in the reward's own units: for {vacuous[0]:g} hundredths, write "
+            f"{vacuous[0] / 100:g}."
+        )
     for row in findings.at:
         if row.every_arm_is_unfair:
             log.warning(

@@ -133,6 +133,13 @@ def _headline(findings: Findings) -> tuple[str, str]:
     in_uplift = "" if findings.control is None else " in uplift"
     if not at.some_arm_may_be_unfair:
         largest = number(max(findings.worst.high, -findings.worst.low))
+        if findings.vacuous == findings.thresholds:
+            return "cannot tell", (
+                f"The largest gap{in_uplift} is {largest}. No gap could be past "
+                f"τ = {min(findings.thresholds):g}, since the mean reward lies between "
+                f"{findings.range[0]:g} and {findings.range[1]:g}. For a verdict, set `thresholds` "
+                "to the largest gap that you would accept, in the reward's own units."
+            )
         fair = "The campaign adds no unfairness." if in_uplift else "No one is treated unfairly."
         within = f"within even the strictest threshold, τ = {min(findings.thresholds):g}"
         return "fair", f"{fair} The largest gap{in_uplift} is {largest}, {within}."

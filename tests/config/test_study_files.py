@@ -68,6 +68,7 @@ def mediator(definition):
         ({"control": "{add: 0}"}, "Did you mean 'ad'?"),
         ({"ahead": "age"}, "need `learn: true`"),
         ({"log": "a.csv", "network": "a.bif"}, "choose one of"),
+        ({"network": "https://example.org/a.bif"}, "is an address, and a study names files"),
         ({"format": 2}, "Upgrade fairbandit"),
         ({"extends": "small.yaml"}, "leads back"),
         ({"extends": "job-adds"}, "Did you mean 'job-ads'?"),

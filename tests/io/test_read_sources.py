@@ -124,6 +124,27 @@ def test_an_empty_file_among_others_and_a_glob_without_files(tmp_path):
         read_table(tmp_path / "week-*", WANTED)
 
 
+def test_a_pattern_with_a_misplaced_double_star_is_refused(tmp_path):
+    with pytest.raises(FairbanditError, match="must stand alone"):
+        read_table(tmp_path / "**.csv", WANTED)
+
+
+@pytest.mark.parametrize(
+    ("other", "content", "is_copy"),
+    [
+        ("a (1).csv", "x\n1\n2\n", True),
+        ("b.csv", "x\n1\n3\n", False),
+        ("day=2/a.csv", "x\n1\n2\n", False),
+    ],
+)
+def test_a_second_copy_of_a_file_is_named(other, content, is_copy, tmp_path):
+    (tmp_path / "day=2").mkdir()
+    (tmp_path / "a.csv").write_text("x\n1\n2\n")
+    (tmp_path / other).write_text(content)
+    cautions = read_table(tmp_path, {"x": Wanted(("x",), "either")}).cautions
+    assert any("have the same content" in caution for caution in cautions) == is_copy
+
+
 def test_nested_keys_of_json_lines(tmp_path):
     (path := tmp_path / "a").write_text('{"user": {"age": 3, "new": true}, "tags": [1]}\n{}\n')
     wanted = {name: Wanted((f"user.{name}",), "either") for name in ("age", "new")}

@@ -94,3 +94,13 @@ def test_a_stored_value_is_read_even_if_it_is_an_empty_text(tmp_path):
 def test_a_total_without_its_value_is_no_data(label, tmp_path):
     path = saved(tmp_path, [*ROWS, [label, "=SUM(B2:B3)"]])
     assert read(path, "x", "y") == {"x": [1, 2], "y": [5, 6]}
+
+
+def test_a_sheet_that_lacks_one_column_is_not_left_out_in_silence(tmp_path, caplog):
+    rows = pd.DataFrame({"group": ["a", "b"], "offer": ["none", "mail"], "spend": [1, 2]})
+    with pd.ExcelWriter(path := tmp_path / "months.xlsx") as book:
+        rows.to_excel(book, sheet_name="Jan", index=False)
+        rows.rename(columns={"spend": "spend in EUR"}).to_excel(book, sheet_name="Feb", index=False)
+        rows[["group"]].to_excel(book, sheet_name="Groups", index=False)
+    assert read(path, *rows)["spend"] == [1, 2]
+    assert "is read. 'Feb' is left out" in caplog.text

@@ -5,6 +5,7 @@ import itertools
 import json
 import math
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -203,6 +204,11 @@ def _anchored(data: dict[str, Any], folder: Path) -> dict[str, Any]:
     def anchor(path: Any) -> Any:
         if isinstance(path, list | tuple):
             return [anchor(one) for one in path]
+        if isinstance(path, str) and re.match(r"\w{2,}://", path):
+            raise FairbanditError(
+                f"{path} is an address, and a study names files. Download it first, or list an "
+                "http(s) address under the config's `sources`, and give its name as `source`."
+            )
         return str(folder / Path(path).expanduser()) if isinstance(path, str | Path) else path
 
     data = with_confounders_as_ahead(copy.deepcopy(data))

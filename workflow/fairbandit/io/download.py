@@ -43,7 +43,8 @@ def download(url: str, target: Path, sha256: str | None) -> str:
             return _verified(url, scratch, sha256)
     except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
         reasons = (why for kind, why in _REASONS.items() if kind in type(error).__name__)
-        raise Unreachable(f"{url} could not be downloaded: {next(reasons, error)}.") from None
+        reason = next(reasons, str(error).rstrip("."))
+        raise Unreachable(f"{url} could not be downloaded: {reason}.") from None
     except OSError as error:
         raise FairbanditError(f"{target} cannot be written ({error.strerror}).") from None
 

@@ -71,7 +71,10 @@ def _expanded(path: Path) -> list[Path]:
     else:
         # The folders that exist are no pattern, whatever brackets their names have.
         root = next(folder for folder in path.parents if folder.is_dir())
-        matches = sorted(root.glob(str(path.relative_to(root))))
+        pattern = path.relative_to(root)
+        if any("**" in part and part != "**" for part in pattern.parts):
+            raise FairbanditError(f"{path}: `**` must stand alone, as in logs/**/*.csv.")
+        matches = sorted(root.glob(str(pattern)))
         files = [file for match in matches if _is_data(match, root) for file in _below(match)]
         if not files:
             raise FairbanditError(f"no file matches {path}. Check the path.")

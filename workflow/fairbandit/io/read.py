@@ -3,7 +3,7 @@
 import math
 import os
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
@@ -14,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 from fairbandit.errors import FairbanditError
+from fairbandit.io.fingerprint import sha256_of
 from fairbandit.io.formats.collector import Collector
 from fairbandit.io.formats.delimited import read_delimited
 from fairbandit.io.formats.typed import read_frame, read_json_lines
@@ -86,16 +87,17 @@ def _location(source: TableSource) -> Location:
 
 
 def _read(source: Location, into: Collector) -> RawTable:
-    name, forms, empty = name_of(source), [], []
+    name, forms, empty, held = name_of(source), [], [], list[Path]()
     if isinstance(source, InMemory):
         forms.append(read_frame(source.frame, name, into))
     for path in files_at(source):
         if into.rows >= into.most_rows:
             break
-        into.partition, begun = _partition(path), len(into.files)
+        into.partition, begun, before = _partition(path), len(into.files), into.rows
         with unpacked(path, into.layout.member, into.cautions) as file:
             forms.append(_read_file(file, into) + file.packing)
         empty += [path] * (len(into.files) == begun)
+        held += [path] * (into.rows > before + 1)  # Two files of one row may agree by chance.
     if not into.rows:
         cause = "has a header but no rows" if into.files else "is empty"
         raise FairbanditError(
@@ -105,6 +107,7 @@ def _read(source: Location, into: Collector) -> RawTable:
         )
     if empty:
         into.cautions.add(f"Among the files, {name_of(tuple(empty))} has nothing in it.")
+    into.cautions.add(*_copies(held))
     places = Places(np.concatenate(into.lines), *zip(*into.files, strict=True))
     done = {asked: interpret(asked, into, places) for asked in into.found_as}
     columns = {key: done[asked] for key, asked in into.wanted.items() if asked in done}
@@ -112,6 +115,22 @@ def _read(source: Location, into: Collector) -> RawTable:
     dropped = dict(into.dropped)
     notes = into.cautions, into.broken, into.first_broken
     return RawTable(columns, places, dropped, form, *notes, into.sampler.result())
+
+
+def _copies(paths: Sequence[Path]) -> list[str]:
+    """A warning of the first file that repeats another, as a second download of it does."""
+    alike: defaultdict[object, list[Path]] = defaultdict(list)
+    for path in paths:
+        alike[path.stat().st_size, *_partition(path).items()].append(path)
+    for same_size in (group for group in alike.values() if len(group) > 1):
+        first: dict[str, Path] = {}
+        for path in same_size:
+            if (original := first.setdefault(sha256_of(path), path)) != path:
+                return [
+                    f"{original} and {path} have the same content, so those rows count twice. "
+                    "If one is a copy, remove it."
+                ]
+    return []
 
 
 def _partition(path: Path) -> dict[str, str]:

@@ -46,6 +46,13 @@ def read_workbook(file: OpenFile, into: Collector) -> str:
     if others:
         names = listing(one.name for one in (sheet, *others))
         raise FairbanditError(f"{file.name} holds several sheets. Set `member` to one of {names}.")
+    # Such as another month, in which one column has another name.
+    if near := [one.name for one, n in zip(sheets, found, strict=True) if n == max(found) - 1 > 1]:
+        into.cautions.add(
+            f"Only the sheet {sheet.name!r} of {file.name} is read. {listing(near)} is left out, "
+            f"though it lacks just one of the columns. If that is right, set `member` to "
+            f"{sheet.name!r}. If not, put all of the rows on one sheet."
+        )
     rows = _rows_as_shown(file, sheet, into)
     text = "\n" * (sheet.start or [0])[0] + "".join(",".join(map(_field, r)) + "\n" for r in rows)
     into.continental = True  # Numbers that a spreadsheet kept as text are often another country's.

@@ -267,7 +267,8 @@ def test_a_folder_is_learned_file_by_file_or_not_at_all(saved):
     outcomes(100, 2).to_csv("nights/c.csv", index=False)
     outcomes(100, 3).assign(reward="high").to_csv("nights/d.csv", index=False)
     assert (main(["update", "p", "nights"]), rounds()) == (2, 200)
-    Path("nights/d.csv").unlink()
+    outcomes(0).to_csv("nights/d.csv", index=False)  # A quiet night holds up no other.
+    assert (main(["update", "p", "nights/d.csv"]), rounds()) == (2, 200)
     assert (main(["update", "p", "nights"]), rounds()) == (0, 300)
 
 

@@ -8,6 +8,10 @@ class FairbanditError(ValueError):
     """Bad input. The message names the cause and is shown without a traceback."""
 
 
+class NoRows(FairbanditError):
+    """A table has a header and nothing else, as a quiet night's export may."""
+
+
 class Unreachable(FairbanditError):
     """A server did not deliver a file. Unlike a wrong file, this may pass with time."""
 

@@ -6,7 +6,7 @@ import shlex
 from pathlib import Path
 
 from fairbandit.cli import apply
-from fairbandit.errors import FairbanditError
+from fairbandit.errors import FairbanditError, NoRows
 
 
 def add_start_arguments(parser: argparse.ArgumentParser) -> None:
@@ -73,7 +73,13 @@ def update(given: argparse.Namespace) -> int:
         try:
             # Each file of a folder is known again on its own, whatever is added beside it.
             for path in files_at(given.outcomes):
-                learned = policy._learn(path, layout, given.id, options)
+                try:
+                    learned = policy._learn(path, layout, given.id, options)
+                except NoRows:
+                    if path == given.outcomes:
+                        raise
+                    lines.append(loop_text.without_rows(str(path)))
+                    continue
                 rounds = policy._facts().rounds
                 lines += loop_text.updated(str(given.policy), str(path), learned, rounds)
         except FairbanditError as error:

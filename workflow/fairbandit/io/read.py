@@ -13,7 +13,7 @@ from urllib.parse import unquote
 import numpy as np
 import pyarrow as pa
 
-from fairbandit.errors import FairbanditError
+from fairbandit.errors import FairbanditError, NoRows
 from fairbandit.io.fingerprint import sha256_of
 from fairbandit.io.formats.collector import Collector
 from fairbandit.io.formats.delimited import read_delimited
@@ -100,7 +100,7 @@ def _read(source: Location, into: Collector) -> RawTable:
         held += [path] * (into.rows > before + 1)  # Two files of one row may agree by chance.
     if not into.rows:
         cause = "has a header but no rows" if into.files else "is empty"
-        raise FairbanditError(
+        raise (NoRows if into.files and not into.first_broken else FairbanditError)(
             f"{name} has no whole row: see {into.first_broken}. Check `columns` and `delimiter`."
             if into.first_broken
             else f"{name} {cause}. Fetch or save it again."

@@ -115,6 +115,11 @@ def updated(path: str, source: str, learned: Learned, rounds: int) -> Iterator[s
             yield f"  Passed over {counted(count, 'row')}: {cause}."
 
 
+def without_rows(source: str) -> str:
+    """What `update` prints for a file of a folder that has only a header."""
+    return f"Passed over {source}, which has no rows."
+
+
 def learning_warnings(
     learned: Learned, example: str, repeated_ids: int, resembles: bool, mixes_ids: bool
 ) -> Iterator[str]:

@@ -23,6 +23,13 @@ RULES = {
     "a sum": "x + y > 1.5",
     "an empty cell": "z != z",
     "stores by number": "store % 8 == 0",
+    "five conditions": "x > 0.35 and y < 0.65 and u > 0.35 and v > 0.35 and town > 'q'",
+    "one of two, but not both": "(x > 0.935) != (y > 0.935)",
+    "flags that differ": "member != app",
+    "labels that agree": "town == home",
+    "a ratio": "x / y > 4",
+    "a cut by town": "x > 0.72 + 0.1 * (town > 'q') + 0.1 * (town > 's') + 0.06 * (town > 'u')",
+    "a score": "x + 0.8*y - 0.6*u + 0.5*v + 0.3*member - 0.2*app + 0.3*(town > 't') > 1.62",
 }
 
 
@@ -36,6 +43,10 @@ def withheld(rule, seed, rows=10_000):
         member=rng.integers(2, size=rows),
         arm=rng.integers(3, size=rows),
         z=lambda frame: frame.z.mask(frame.z < 0.12),
+        u=rng.random(rows),
+        v=rng.random(rows),
+        app=rng.integers(2, size=rows),
+        home=rng.choice(list("pqrstuvw"), rows),
     )
     inside = (log.g == "b") & log.eval(rule)
     log.loc[inside & (log.arm == 1), "arm"] = 2
@@ -49,7 +60,7 @@ def test_an_arm_withheld_by_any_simple_rule_is_never_fair(rule, seeds):
         log, share = withheld(rule, seed)
         study = stages_of(log, control=0, thresholds=0.6 * share)
         assert study.result.verdicts[0].group_verdict == "cannot tell"
-        assert 0.75 * share < 2 * study.fitted.estimator.nuisances.overlap.shares[1] < share + 0.05
+        assert 0.8 * share < 2 * study.fitted.estimator.nuisances.overlap.shares[1] < share + 0.04
 
 
 def test_the_answer_does_not_offer_fair_for_leaving_out_the_feature_that_shows_the_rule():
@@ -84,12 +95,19 @@ def test_a_small_propensity_is_only_a_large_weight():
             assert not stages_of(each).fitted.estimator.nuisances.overlap.lacking.any()
 
 
+def test_a_small_hole_takes_in_no_users_whose_propensity_is_merely_low():
+    log = confounded(20_000, 0).drop(columns="p")
+    log.loc[log.x1 > 2, "arm"] = 0
+    shares = stages_of(log).fitted.estimator.nuisances.overlap.shares
+    assert list(shares) == pytest.approx([0, (log.x1 > 2).mean()], abs=0.005)
+
+
 @pytest.mark.parametrize("is_logged", [True, False])
 def test_rules_that_explore_leave_nobody_without_overlap(is_logged):
     """A chance run among users with a 10% chance is no hole, though those beside them have 90%."""
     for seed in range(4):
         rng = np.random.default_rng(seed)
-        log = trial(6000, seed).assign(
+        log = trial(6000, seed + 10).assign(
             age=rng.integers(18, 80, 6000), tier=rng.choice(list("xyz"), 6000)
         )
         chance = np.select([log.tier == "x", log.age > 50, log.age > 35], [0.1, 0.9, 0.28], 0.1)

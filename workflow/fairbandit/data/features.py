@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fairbandit.arrays import Floats, Ints
 from fairbandit.data.binning import bin_by, quantile_cuts
@@ -34,6 +35,32 @@ class Covariate:
     def is_coarsened(self) -> bool:
         """Whether `levels` leave out some of what the column says."""
         return self.levels is not self.codes
+
+    @property
+    def width(self) -> int:
+        """The columns of `standardised`."""
+        return 1 + self._scaling[2]
+
+    def standardised(self, rows: Ints) -> NDArray[np.float32]:
+        """(rows, width) a number within six standard deviations of 0, and a flag if it is blank."""
+        assert self.amounts is not None
+        centre, scale, has_blanks = self._scaling
+        standard = np.clip((self.amounts[rows] - centre) / scale, -6, 6).astype(np.float32)
+        if not has_blanks:
+            return standard[:, None]
+        return np.column_stack([np.nan_to_num(standard), np.isnan(standard)])
+
+    @cached_property
+    def _scaling(self) -> tuple[float, float, bool]:
+        """The centre and scale of all but the extremes, which would squeeze the rest to a point."""
+        assert self.amounts is not None
+        is_blank = np.isnan(self.amounts)
+        if not len(known := self.amounts[:_LEADING][~is_blank[:_LEADING]]):
+            return 0.0, 1.0, True
+        middle = np.clip(known, *np.quantile(known, [0.005, 0.995], method="nearest"))
+        size = float(abs(middle).max()) or 1.0
+        centre, scale = (float(f(middle / size) * size) for f in (np.mean, np.std))
+        return centre, scale or size, bool(is_blank.any())
 
     @cached_property
     def values(self) -> Ints | None:

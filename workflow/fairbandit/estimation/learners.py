@@ -66,13 +66,11 @@ class Design:
         # Coarsened levels are ranked by their rows, and every label has a random intercept besides.
         levels = (np.minimum(c.levels, flags - 1) if c.is_coarsened else c.levels for c in labels)
         self._labels = [(codes, int(codes.max()) + 1) for codes in levels]
-        self._numbers = [
-            (values, *_centre_and_scale(values), bool(np.isnan(values).any()))
-            for values in (*(each.amounts for each in covariates), extra)
-            if values is not None
-        ]
+        self._numbers = [each for each in covariates if each.amounts is not None]
+        if extra is not None:
+            self._numbers.append(Covariate(np.zeros(0, np.int8), extra))
         self.width = sum(size for _, size in self._labels)
-        self.width += sum(1 + has_blanks for *_, has_blanks in self._numbers)
+        self.width += sum(each.width for each in self._numbers)
         self.most_rows = min(_MOST_ROWS, _VALUES_AT_ONCE // max(1, self.width))
         self.is_saturated = not self._numbers and len(labels) <= 1
         if not self._numbers and len(labels) <= MOST_LEVELS:
@@ -86,12 +84,9 @@ class Design:
         for codes, size in self._labels:
             matrix[np.arange(len(rows)), at + codes[rows].astype(np.int64)] = 1
             at += size
-        for values, centre, scale, has_blanks in self._numbers:
-            standard = np.clip((values[rows] - centre) / scale, -6, 6)
-            matrix[:, at] = np.nan_to_num(standard)
-            if has_blanks:
-                matrix[:, at + 1] = np.isnan(standard)
-            at += 1 + has_blanks
+        for number in self._numbers:
+            matrix[:, at : at + number.width] = number.standardised(rows)
+            at += number.width
         return matrix
 
     def chunks(self, rows: Ints) -> Iterator[tuple[Ints, Matrix]]:
@@ -417,16 +412,6 @@ def _is_gain(gains: NDArray[Any]) -> bool:
 
 def _logs(probability: Matrix) -> Matrix:
     return np.log(np.maximum(probability, np.float32(1e-4)))
-
-
-def _centre_and_scale(values: Floats) -> tuple[float, float]:
-    """Of all but the extremes, which would otherwise squeeze the rest into a point."""
-    known = values[:_MOST_ROWS][~np.isnan(values[:_MOST_ROWS])]
-    if not len(known):
-        return 0.0, 1.0
-    middle = np.clip(known, *np.quantile(known, [0.005, 0.995], method="nearest"))
-    size = float(abs(middle).max()) or 1.0
-    return float((middle / size).mean() * size), float((middle / size).std() * size) or size
 
 
 @cache

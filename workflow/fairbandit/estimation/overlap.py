@@ -3,16 +3,20 @@
 Nothing in a log says what such users would have got from it, so their reward under it gets
 worst-case bounds. The treatment is an arm or, when features are held fixed, a group.
 
-They are found by a scan for empty regions. A *region* is up to three conditions on the features: a
-range of a number, or a set of labels. Its score is the log-likelihood ratio of the treatment being
-nearly absent there, against its being as common as it is just outside the region. So the thin tail
-of an ordinary propensity does not count: that is only a large weight. A region counts if its score
-exceeds the logarithm of the number of regions like it over a level, so by Markov's inequality a log
-with overlap has one about that rarely.
+They are found by a scan for empty regions. A *region* is up to five conditions on the features: a
+range of a number, or a set of labels. It may also be a range of a model's prediction, which is how
+a rule that is no box is found (see `eligibility`).
+
+A region's score is the log-likelihood ratio of the treatment being nearly absent there, against its
+being as common as it is just outside the region. So the thin tail of an ordinary propensity does
+not count: that is only a large weight. A region counts if its score exceeds the logarithm of the
+number of regions like it over a level, so by Markov's inequality a log with overlap has one about
+that rarely.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -22,24 +26,23 @@ from fairbandit.arrays import Bools, Floats, Ints, distinct, ratio, total
 from fairbandit.data.binning import bin_by, quantile_cuts
 from fairbandit.data.features import Covariate
 from fairbandit.data.logged import LoggedData
+from fairbandit.estimation.eligibility import EligibilityModel
 from fairbandit.estimation.independence import LEVEL, design_effect, intraclass_correlation
 from fairbandit.estimation.intervals import ALPHA, normal_quantile
 from fairbandit.estimation.learners import Matrix
 from fairbandit.io.table import narrow
 
-# "Next to no chance" is under this part of the treatment's usual share. A region's score is
-# positive below that rate if the likelihood ratio takes it for exp(−1 / RARE) of the usual one.
-RARE = 0.05
-_ABSENT = float(np.exp(-1 / RARE))
+RARE = 0.05  # "Next to no chance" is under this part of the treatment's usual share.
+_ABSENT = 0.0
 # The chance outside a region counts as at least this part of the usual share, so a large empty
 # region counts even at the end of a steep trend. It lies above RARE, so that its score is positive.
 _FLOOR = 2 * RARE
 _ENOUGH = 20  # Treated rows, from which their estimated weights can be trusted to stand for others.
-# These steer and bound the search, and no error rate rests on them. It first looks for a mild
-# deficit, since one condition of several shows only as that, and then for ever emptier regions.
-_DEFICITS = (0.75, 0.5, 0.25, 0.05, _ABSENT)
-_BINS, _CONDITIONS, _STARTS, _MOST_REGIONS, _MOST_VALUES = 256, 3, 3, 12, 3 * 10**6
-_LEADING = 100 * _BINS  # Rows from which bins and lines are taken.
+# These steer and bound the search, and no error rate rests on them. One condition of several shows
+# only as a mild deficit, so a region is grown by those, and then trimmed to ever emptier ones.
+_LOW, _STEPS = 0.25, (0.5, RARE, _ABSENT)
+_BINS, _CONDITIONS, _STARTS, _MOST_REGIONS, _MOST_VALUES = 256, 5, 2, 12, 3 * 10**6
+_LEADING = 100 * _BINS  # Rows from which bins are taken.
 
 Region = dict[int, Bools]  # For each axis that it names, the bins that are inside.
 
@@ -82,12 +85,14 @@ def find_overlap(
     """
     lacking = np.zeros(estimated.shape, bool)
     scans = (int(block.max()) + 1) * estimated.shape[1]
-    correlation = intraclass_correlation(data, treatment)
+    correlation, fold = intraclass_correlation(data, treatment), data.split("cross-fitting")
     for each in np.flatnonzero(np.bincount(block)):
         members = np.flatnonzero(block == each)
         rows = members[: _MOST_VALUES // (len(covariates) + 2)]
         shares = np.bincount(treatment[members], minlength=estimated.shape[1]) / len(members)
         axes = [axis for covariate in covariates for axis in _axes(covariate, rows)]
+        if axes:
+            eligibility = EligibilityModel(covariates, members, treatment, len(shares), fold)
         own = (
             estimated[members, treatment[members]].astype(float)
             if logged is None
@@ -97,38 +102,19 @@ def find_overlap(
             got, found = treatment[members] == at, np.full(len(members), share == 0)
             if axes and 0 < share < 1:
                 # A rule that is no box, such as a cut on a sum, shows in a model's prediction.
-                indices: list[Floats | Matrix] = [
-                    estimated[:, at],
-                    *_linear_index(covariates, rows, got[: len(rows)]),
+                predictions = estimated[:, at], eligibility.predict(at)
+                models = [
+                    replace(_ordered(each, rows), is_prediction=True)
+                    for each in predictions
+                    if each is not None
                 ]
-                scan = _Scan(
-                    data, rows, axes, [_ordered(each, rows) for each in indices], got[: len(rows)]
-                )
-                for core, inside in scan.regions(members, np.log(scans / LEVEL), correlation):
-                    fewest = _ENOUGH if logged is None else 1
-                    found |= inside & (not _is_represented(got[core], own[core], fewest))
+                scan = _Scan(data, rows, axes, models, got[: len(rows)])
+                fewest = _ENOUGH if logged is None else 1
+                found = scan.lacking(members, own, fewest, np.log(scans / LEVEL), correlation)
             if logged is not None and 0 < share < 1:
                 found |= _ruled_out(got, own, found, estimated.shape[1], scans)
             lacking[members, at] = found
     return Overlap.of(lacking)
-
-
-def _linear_index(covariates: Sequence[Covariate], rows: Ints, got: Bools) -> Iterator[Floats]:
-    """A least-squares line through the few numbers that are most clearly tied to the treatment."""
-    numbers, leading = [c.amounts for c in covariates if c.amounts is not None], slice(_LEADING)
-    if len(numbers) < 2:
-        return
-    x = np.array([each[rows[leading]] for each in numbers]).T
-    centre = np.nanmean(np.where(np.isnan(x).all(axis=0), 0, x), axis=0)
-    x, y = np.nan_to_num(x - centre), got[leading] - got[leading].mean()
-    scale = abs(x).max(axis=0)
-    x = ratio(x, scale)
-    errors = ratio(abs(y @ x), np.linalg.norm(x, axis=0) * y.std())
-    chosen = np.argsort(-errors, kind="stable")[:_CONDITIONS]
-    if len(chosen := chosen[errors[chosen] > normal_quantile(LEVEL)]) > 1:
-        slopes = np.linalg.lstsq(x[:, chosen], y)[0] / scale[chosen]
-        terms = (np.nan_to_num(numbers[at] - centre[at]) for at in chosen)
-        yield np.asarray(sum(slope * term for slope, term in zip(slopes, terms, strict=True)))
 
 
 def _is_represented(got: Bools, propensity: Floats, fewest: int) -> bool:
@@ -174,6 +160,7 @@ class _Axis:
     cuts: Floats | None
     bins: int
     is_rounded: bool = False  # Whether a bin holds several values, so that a rule may cut it.
+    is_prediction: bool = False  # Of the treatment, so that only its lowest bins can be empty.
 
     def codes(self, rows: Ints) -> Ints:
         values = self.column[rows]
@@ -188,12 +175,22 @@ class _Axis:
             named = (few, cost * few.sum()), (most, cost * (~most).sum())
             return max(named, key=lambda each: scores[each[0]].sum() - each[1])
         sums = np.append(0, scores.cumsum())
+        if self.is_prediction:
+            # The likelihood ratio is a martingale along the bins, so by Ville's inequality their
+            # end costs nothing to choose.
+            return np.arange(self.bins) < sums.argmax(), 0.0
         end = int((sums - np.minimum.accumulate(sums)).argmax())
         start, bins = int(sums[: end + 1].argmin()), np.arange(self.bins)
         if not scores[end:].any():
             end = self.bins
         ends = (start > 0) + (end < self.bins - 1)
         return (start <= bins) & (bins < end), float(np.log(self.bins) * max(1, ends))
+
+    def below_average(self, deficits: Floats) -> tuple[Bools, float]:
+        """As `best`, for `deficits` that sum to 0, so that no label need stand out by itself."""
+        if self.cuts is None:
+            return deficits > 0, float(self.bins * np.log(2))
+        return self.best(deficits)
 
     def surroundings(self, inside: Bools) -> Bools:
         """The other labels, or as many bins again at either side."""
@@ -229,8 +226,14 @@ def _ordered(numbers: Floats | Matrix, rows: Ints) -> _Axis:
 
 
 def _log_likelihood_ratios(got: Bools, usual: float, part: float) -> Floats:
-    """(rows,) of the treatment having only a `part` of its `usual` chance."""
-    return np.asarray(np.where(got, np.log(part), np.log1p(-part * usual) - np.log1p(-usual)))
+    """(rows,) of the treatment having only a `part` of its `usual` chance.
+
+    A part of 0 would let one treated row rule a region out. It stands for the tiny part at which
+    the ratios sum to 0 among rows that get RARE times the usual chance.
+    """
+    untreated = np.log1p(-part * usual) - np.log1p(-usual)
+    treated = np.log(part) if part else untreated * (1 - 1 / (RARE * usual))
+    return np.asarray(np.where(got, treated, untreated))
 
 
 class _Scan:
@@ -243,16 +246,25 @@ class _Scan:
         self, data: LoggedData, rows: Ints, axes: list[_Axis], models: list[_Axis], got: Bools
     ) -> None:
         self.data, self.rows, self.axes, self.got = data, rows, axes + models, got
-        self.features, self.models = range(len(axes)), range(len(axes), len(self.axes))
-        self.codes, self.is_left = [axis.searched for axis in self.axes], np.ones(len(rows), bool)
+        self.features = range(len(axes))
+        self.codes = [axis.searched for axis in self.axes]
+        # A region that has been found is searched no more. If its treated rows stand for its users,
+        # it still counts when another is judged, or what it left over would look like a hole.
+        self.is_searched, self.is_counted = np.ones((2, len(rows)), bool)
         self.usual = got.sum() / (len(got) + 1)
-        self.scores = [_log_likelihood_ratios(got, self.usual, part) for part in _DEFICITS]
-        self._unlikely = self._conditions(self._inside({}), self.scores[-2], self.models)[0][:2]
+        self.scores = {p: _log_likelihood_ratios(got, self.usual, p) for p in (_LOW, *_STEPS)}
+        predictions = range(len(axes), len(self.axes))
+        best, *_ = self._conditions(self._searched({}), self.scores[_LOW], predictions)[0]
+        self._predicted = self.codes[best]
 
-    def regions(
-        self, members: Ints, threshold: float, correlation: float
-    ) -> Iterator[tuple[Ints, Bools]]:
-        """For each region that counts: its searched rows, and the `members` in or next to it."""
+    def lacking(
+        self, members: Ints, propensity: Floats, fewest: int, threshold: float, correlation: float
+    ) -> Bools:
+        """Which `members` are in or next to an empty region that no treated rows stand for.
+
+        It takes at least the `fewest` rows to do that, each weighted by its own `propensity`.
+        """
+        lacking = np.zeros(len(members), bool)
         for _ in range(_MOST_REGIONS):
             scored = [
                 (self._excess(region, cost + threshold, correlation), region)
@@ -260,44 +272,58 @@ class _Scan:
             ]
             excess, region = max(scored, key=lambda each: each[0])
             if excess <= 0:
-                return
-            found = np.any(
-                [self._members(each, members) for each in self._outlines(region)], axis=0
-            )
-            yield self._inside(region), found
-            self.is_left &= ~found[: len(self.rows)]
+                break
+            found, core = self._members(self._outline(region), members), self._counted(region)
+            if not _is_represented(self.got[core], propensity[core], fewest):
+                lacking |= found
+            self.is_searched &= ~found[: len(self.rows)]
+            self.is_counted = ~lacking[: len(self.rows)]
+        return lacking
 
     def _excess(self, region: Region, needed: float, correlation: float) -> float:
         """By how much the region's score, against the least rate just outside it, is enough."""
-        inside, usual = self._inside(region), self.usual
-        if self.scores[-1][inside].sum() <= needed:
+        inside, usual = self._counted(region), self.usual
+        if self.scores[_ABSENT][inside].sum() <= needed:
             return 0.0
         for at, bins in region.items():
-            if len(nearby := self._inside(region | {at: self.axes[at].surroundings(bins)})):
+            if len(nearby := self._counted(region | {at: self.axes[at].surroundings(bins)})):
                 usual = min(usual, max(self.got[nearby].mean(), _FLOOR * self.usual))
-        # It may be a chance run within a wider region where the treatment is only uncommon.
-        for outline in self._outlines(region):
-            if (
-                around := self.got[np.setdiff1d(self._inside(outline), inside)]
-            ).sum() >= _ENOUGH / 2:
-                usual = min(usual, max(around.mean(), _FLOOR * self.usual))
-        score = _log_likelihood_ratios(self.got[inside], usual, _ABSENT).sum()
+        got = self.got[inside]
+        score = _log_likelihood_ratios(got, usual, _ABSENT).sum()
+        # It may be a chance run among users for whom the treatment is only uncommon.
+        for alike in self._alike(region, inside):
+            # A few treated rows among very many may only be the blurred edge of a hole.
+            around = self.got[np.setdiff1d(alike, inside)]
+            if around.sum() >= min(_ENOUGH / 2, _FLOOR * self.usual * (len(around) + len(got))):
+                rate = min(self.usual, max(around.mean(), _FLOOR * self.usual))
+                part = min(1, got.mean() / rate)
+                score = min(score, _log_likelihood_ratios(got, rate, part).sum())
         return float(score / design_effect(self.data, self.rows[inside], correlation) - needed)
 
-    def _outlines(self, region: Region) -> Iterator[Region]:
-        """How far the rule that emptied a region may reach: a search stops short of its edge."""
-        yield self._loosened(region)
-        # A rule that is no box reaches past any box. If a model sees it, its outline counts.
-        at, unlikely = self._unlikely
-        if unlikely[self.codes[at][self._inside(region)]].mean() > 0.5:
-            yield {at: unlikely}
+    def _alike(self, region: Region, inside: Ints) -> Iterator[Ints]:
+        """The rows that would share the region's chance, if that were low but not absent."""
+        yield self._counted(self._outline(region))
+        # Labels can be picked one by one for having no treated row, and have no neighbours to give
+        # that away. So those users count too whom the better model finds as unlikely to be treated.
+        if any(self.axes[at].cuts is None for at in region):
+            likeliest = np.quantile(self._predicted[inside], 0.9)  # But for a few at the edge.
+            yield np.flatnonzero(self.is_counted & (self._predicted <= likeliest))
 
-    def _loosened(self, region: Region) -> Region:
-        """With each condition chosen afresh for a milder deficit, to miss no corner of the rule."""
+    def _outline(self, region: Region) -> Region:
+        """How far the rule that emptied a region may reach, since a search stops short of its edge.
+
+        Each condition is chosen afresh for a milder deficit. A model blurs the edge, so its range
+        takes a milder one still, but at most doubles: further out lies an ordinary low propensity.
+        """
         region = dict(region)
         for at in list(region):
-            rest = self._inside({other: bins for other, bins in region.items() if other != at})
-            region[at] = region[at] | self._conditions(rest, self.scores[-2], [at])[0][1]
+            rest = self._counted({other: bins for other, bins in region.items() if other != at})
+            if self.axes[at].is_prediction:
+                wider = self._conditions(rest, self.scores[_LOW], [at])[0][1]
+                wider &= self.axes[at].surroundings(region[at])
+            else:
+                wider = self._conditions(rest, self.scores[RARE], [at])[0][1]
+            region[at] = region[at] | wider
         return region
 
     def _members(self, region: Region, members: Ints) -> Bools:
@@ -308,28 +334,35 @@ class _Scan:
 
     def _candidates(self) -> Iterator[tuple[Region, float]]:
         """The emptiest single conditions, and what grows from each of the most promising ones."""
-        everyone, all_axes = self._inside({}), range(len(self.axes))
-        for at, bins, cost in self._conditions(everyone, self.scores[-1], all_axes)[:_STARTS]:
+        everyone, all_axes = self._searched({}), range(len(self.axes))
+        for at, bins, cost in self._conditions(everyone, self.scores[_ABSENT], all_axes)[:_STARTS]:
             yield {at: bins}, cost
         if len(self.features) > 1:
-            for at, bins, _ in self._conditions(everyone, self.scores[0], self.features)[:_STARTS]:
-                yield self._grown({at: bins})
+            # Some starts show a mild deficit over many users, and some a deep one over a few.
+            deep = self._conditions(everyone, self.scores[_LOW], self.features)
+            mild = self._splits(everyone, self.features)
+            for at, bins in *mild[:_STARTS], *(each[:2] for each in deep[:_STARTS]):
+                yield self._trimmed(self._grown({at: bins}))
 
-    def _grown(self, region: Region) -> tuple[Region, float]:
-        """For each deficit in turn, add a condition, and then choose every one afresh."""
+    def _grown(self, region: Region) -> Region:
+        """Add the conditions under which the treatment is rarer still, one at a time."""
+        while len(region) < min(_CONDITIONS, len(self.features)):
+            if not self.got[rows := self._searched(region)].any():
+                break
+            at, bins = self._splits(rows, [at for at in self.features if at not in region])[0]
+            region[at] = bins
+        return region
+
+    def _trimmed(self, region: Region) -> tuple[Region, float]:
+        """Choose every condition afresh for each deficit in turn, and drop any that adds little."""
         costs = {}
-        for scores in self.scores[1:]:
-            if len(region) < min(_CONDITIONS, len(self.features)):
-                others = [at for at in self.features if at not in region]
-                at, bins, _ = self._conditions(self._inside(region), scores, others)[0]
+        for part, at in product(_STEPS, list(region)):
+            del region[at]
+            rest, scores = self._searched(region), self.scores[part]
+            _, bins, costs[at] = self._conditions(rest, scores, [at])[0]
+            gain = -scores[rest][~bins[self.codes[at][rest]]].sum()
+            if part != _ABSENT or gain > costs[at] or not region:
                 region[at] = bins
-            for at in list(region):
-                del region[at]
-                _, bins, costs[at] = self._conditions(self._inside(region), scores, [at])[0]
-                rest = self._inside(region)
-                gain = -scores[rest][~bins[self.codes[at][rest]]].sum()
-                if gain > costs[at] or not region:
-                    region[at] = bins
         return region, sum(costs[at] for at in region)
 
     def _conditions(
@@ -343,8 +376,27 @@ class _Scan:
             found.append((sums[bins].sum() - cost, (at, bins, cost + np.log(len(self.axes)))))
         return [condition for _, condition in sorted(found, key=lambda each: -each[0])]
 
-    def _inside(self, region: Region) -> Ints:
-        inside = self.is_left.copy()
+    def _splits(self, rows: Ints, axes: Sequence[int]) -> list[tuple[int, Bools]]:
+        """Each axis's bins with less of the treatment than `rows` have; the clearest first."""
+        deficits, found = self.got[rows].sum() / max(1, len(rows)) - self.got[rows], []
+        squares = deficits @ deficits
+        for at in axes:
+            codes, axis = self.codes[at][rows], self.axes[at]
+            bins, cost = axis.below_average(sums := total(codes, deficits, axis.bins))
+            share = ratio(np.bincount(codes, minlength=axis.bins)[bins].sum(), len(rows))
+            # Half the square of the deficit in standard errors is its log-likelihood ratio.
+            gain = ratio(sums[bins].sum() ** 2, 2 * squares * share * (1 - share))
+            found.append((gain - cost, (at, bins)))
+        return [split for _, split in sorted(found, key=lambda each: -each[0])]
+
+    def _searched(self, region: Region) -> Ints:
+        return self._within(self.is_searched, region)
+
+    def _counted(self, region: Region) -> Ints:
+        return self._within(self.is_counted, region)
+
+    def _within(self, rows: Bools, region: Region) -> Ints:
+        inside = rows.copy()
         for at, bins in region.items():
             inside &= bins[self.codes[at]]
         return np.flatnonzero(inside)

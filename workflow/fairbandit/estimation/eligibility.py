@@ -1,0 +1,198 @@
+"""A model of who was eligible for a treatment, along which the overlap scan searches.
+
+Many rules are no box: a cut on a score or a ratio, a cut that differs by store, or a comparison of
+two features. Most are close to a cut on a quadratic form f of a few features, so this fits
+
+    P(treated | x) = u × expit(f(x))
+
+The ceiling u is the chance that an eligible user had. Without it, a logistic regression would blur
+a sharp edge, in order to fit the many eligible users who were not treated. The fit only says where
+the scan should look, so no error rate rests on the constants here.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations
+
+import numpy as np
+from scipy.special import chdtrc, expit, logit
+
+from fairbandit.arrays import Bools, Floats, Ints, ratio
+from fairbandit.data.features import Covariate
+from fairbandit.data.logged import FOLDS
+from fairbandit.estimation.independence import LEVEL
+from fairbandit.estimation.learners import Matrix
+
+# The features and the pairs of them in one model, and the columns for one pair.
+_MOST_FEATURES, _MOST_PAIRS, _MOST_CELLS = 12, 2, 150
+_MOST_PAIRED, _MOST_ROWS = 40, 20_000  # Features that are tried in pairs, and rows that are read.
+_FAINT = 0.02  # Once any feature clearly shows, those with a p-value below this join it.
+_UNLIKELY = 0.25  # The scan needs a model only if some users had under this part of the ceiling.
+_PENALTY, _MOST_STEPS, _MOST_HALVINGS, _LEAST_GAIN = 0.01, 30, 8, 0.1
+Terms = list[tuple[int, ...]]  # Each is a feature, or a pair of features that act together.
+
+
+class EligibilityModel:
+    """Of each of so many `treatments`, for the `members` of one block of shuffled rows."""
+
+    def __init__(
+        self,
+        covariates: Sequence[Covariate],
+        members: Ints,
+        treatment: Ints,
+        treatments: int,
+        fold: Ints,
+    ) -> None:
+        self._covariates, self._members, self._fold = covariates, members, fold
+        self._rows = members[:_MOST_ROWS]
+        self._treatment = treatment[self._rows]
+        self._levels = [each.levels[self._rows].astype(np.int64) for each in covariates]
+        self._sizes = [int(codes.max()) + 1 for codes in self._levels]
+        self._share = np.bincount(self._treatment, minlength=treatments) / len(self._rows)
+        self._terms = self._screen()
+
+    def predict(self, treatment: int) -> Matrix | None:
+        """(all rows,) the members' f, out of fold. None if nobody's chance was much lower."""
+        if not (terms := self._terms[treatment]):
+            return None
+        got = self._treatment == treatment
+        fit = _fit(x := self._design(terms, self._rows), got)
+        while added := self._missing(terms, fit):
+            fit = _fit(x := self._design(terms := terms + added, self._rows), got)
+        if fit.eligible.min() > _UNLIKELY:
+            return None
+        others = (self._fold[self._rows] != fold for fold in range(FOLDS["cross-fitting"]))
+        slopes = np.array([_fit(x[each], got[each]).slopes for each in others], np.float32)
+        found = np.zeros(len(self._fold), np.float32)
+        for first in range(0, len(self._members), _MOST_ROWS):
+            rows = self._members[first : first + _MOST_ROWS]
+            x = self._design(terms, rows) if first else x
+            found[rows] = np.einsum("rc,rc->r", x, slopes[self._fold[rows]])
+        return found
+
+    def _screen(self) -> list[Terms]:
+        """For each treatment, the features that show alone, and the pairs that show beyond that."""
+        alone = [self._pearson(*each) for each in zip(self._levels, self._sizes, strict=True)]
+        p_alone = np.array([chdtrc(max(1, freedom), value) for value, freedom in alone])
+        pairs = [
+            (i, j)
+            for i, j in combinations(
+                np.argsort(p_alone.min(axis=1), kind="stable")[:_MOST_PAIRED], 2
+            )
+            if self._sizes[i] * self._sizes[j] <= _MOST_CELLS
+        ]
+        p_pair = np.ones((len(pairs), len(self._share)))
+        for at, (i, j) in enumerate(pairs):
+            codes = self._levels[i] * self._sizes[j] + self._levels[j]
+            value, freedom = self._pearson(codes, self._sizes[i] * self._sizes[j])
+            value, freedom = value - alone[i][0] - alone[j][0], freedom - alone[i][1] - alone[j][1]
+            p_pair[at] = chdtrc(max(1, freedom), np.maximum(0, value))
+        found = []
+        for singly, jointly in zip(p_alone.T, p_pair.T, strict=True):
+            best = np.argsort(jointly, kind="stable")[:_MOST_PAIRS]
+            terms: Terms = [pairs[at] for at in best if jointly[at] < LEVEL / len(pairs)]
+            if terms or singly.min() < LEVEL / len(singly):
+                best = np.argsort(singly, kind="stable")[:_MOST_FEATURES]
+                features = {*best[singly[best] < _FAINT], *(at for pair in terms for at in pair)}
+                terms += [(at,) for at in sorted(features)]
+            found.append(terms)
+        return found
+
+    def _missing(self, terms: Terms, fit: "_Fit") -> Terms:
+        """The features that a score test adds. One that only shifts the edge is too faint alone."""
+        p_values, residual, variance = {}, fit.residual, fit.variance
+        for at, codes in enumerate(self._levels):
+            if (at,) not in terms:
+                sums, spread = np.bincount(codes, residual), np.bincount(codes, variance)
+                p_values[at] = chdtrc(max(1, self._sizes[at] - 1), ratio(sums**2, spread).sum())
+        room = max(0, _MOST_FEATURES - sum(len(term) == 1 for term in terms))
+        clearest = sorted(p_values, key=p_values.__getitem__)[:room]
+        return [(at,) for at in clearest if p_values[at] < _FAINT]
+
+    def _pearson(self, codes: Ints, size: int) -> tuple[Floats, int]:
+        """Each treatment's χ² against some `codes`, and its degrees of freedom."""
+        share = self._share
+        table = np.bincount(codes * len(share) + self._treatment, minlength=size * len(share))
+        table = table.reshape(size, -1)
+        users = table.sum(axis=1, keepdims=True)
+        value = ratio((table - users * share) ** 2, users * share * (1 - share)).sum(axis=0)
+        return value, int(np.count_nonzero(users)) - 1
+
+    def _design(self, terms: Terms, rows: Ints) -> Matrix:
+        """A constant, each feature's columns, each number's square, and each pair's products."""
+        own = {term[0]: self._columns(term[0], rows) for term in terms if len(term) == 1}
+        columns = [np.ones((len(rows), 1), np.float32), *own.values()]
+        columns += [np.square(x[:, :1]) for at, x in own.items() if self._is_number(at)]
+        for i, j in (term for term in terms if len(term) == 2):
+            columns.append((own[i][:, :, None] * own[j][:, None, :]).reshape(len(rows), -1))
+        return np.hstack(columns)
+
+    def _is_number(self, at: int) -> bool:
+        return self._covariates[at].amounts is not None
+
+    def _columns(self, at: int, rows: Ints) -> Matrix:
+        covariate = self._covariates[at]
+        if covariate.amounts is None:
+            return np.asarray(
+                covariate.levels[rows, None] == np.arange(self._sizes[at]), np.float32
+            )
+        return covariate.standardised(rows)
+
+
+@dataclass(frozen=True)
+class _Fit:
+    """The model at some parameters, for rows that `got` the treatment or did not."""
+
+    theta: Floats  # The slopes of f, and then the logit of the ceiling.
+    got: Bools
+    eligible: Floats  # (rows,) expit(f)
+
+    @property
+    def slopes(self) -> Floats:
+        return self.theta[:-1]
+
+    @cached_property
+    def chance(self) -> Floats:
+        return np.asarray(np.clip(expit(self.theta[-1]) * self.eligible, 1e-9, 1 - 1e-9))
+
+    @property
+    def log_likelihood(self) -> float:
+        return float(np.log(np.where(self.got, self.chance, 1 - self.chance)).sum())
+
+    @property
+    def residual(self) -> Floats:
+        """(rows,) the derivative of the log-likelihood by f."""
+        return (self.got - self.chance) / (1 - self.chance) * (1 - self.eligible)
+
+    @property
+    def variance(self) -> Floats:
+        """(rows,) of that."""
+        return self.chance / (1 - self.chance) * (1 - self.eligible) ** 2
+
+
+def _fit(x: Matrix, got: Bools) -> _Fit:
+    """By penalised Fisher scoring. The first column of `x` is the constant."""
+    share = (got.sum() + 0.5) / (len(got) + 1)
+    ceiling = min(1.25 * share, (1 + share) / 2)
+    inputs, penalty = x.astype(np.float64), np.append(np.full(x.shape[1], _PENALTY), 1e-6)
+
+    def evaluate(theta: Floats) -> tuple[_Fit, float]:
+        fit = _Fit(theta, got, expit(inputs @ theta[:-1]))
+        return fit, fit.log_likelihood - penalty @ theta**2 / 2
+
+    fit, best = evaluate(np.r_[logit(share / ceiling), np.zeros(x.shape[1] - 1), logit(ceiling)])
+    for step in range(_MOST_STEPS):
+        # The derivatives of log(chance). While f is flat, the ceiling's is no different from the
+        # constant's, so it waits for the second step.
+        by_ceiling = np.full(len(got), expit(-fit.theta[-1]) * (step > 0))
+        slopes = np.c_[inputs * (1 - fit.eligible)[:, None], by_ceiling]
+        gradient = ((got - fit.chance) / (1 - fit.chance)) @ slopes - penalty * fit.theta
+        slopes *= np.sqrt(fit.chance / (1 - fit.chance))[:, None]
+        move = np.linalg.solve(slopes.T @ slopes + np.diag(penalty), gradient)
+        tries = (evaluate(fit.theta + move / 2**halved) for halved in range(_MOST_HALVINGS))
+        fit, value = next((each for each in tries if each[1] > best), (fit, best))
+        if value - best < _LEAST_GAIN:
+            break
+        best = value
+    return fit

@@ -240,6 +240,17 @@ def test_the_lead_the_table_and_the_robustness_value_speak_of_one_gap():
     assert "To narrow the gap in what arm = call adds to the threshold" in str(found)
 
 
+def test_a_verdict_of_fair_turns_on_the_direction_that_is_nearer_to_failing():
+    """Women are 10 points behind in the easy department, where most men are, and 4 in the other."""
+    log = counted(
+        men={"easy": (3600, 6000), "hard": (480, 2000)},
+        women={"easy": (1000, 2000), "hard": (1200, 6000)},
+    ).rename(columns={"arm": "dept"})
+    stages = stages_of(log, confounders="dept", thresholds=0.12)
+    assert re.search(r"is 8.5 points .* averaged over men", stages.answer.lead)
+    assert abs(stages.auditor.explained.sensitivity[0].gap.value) == pytest.approx(0.085, abs=0.002)
+
+
 def test_a_campaign_that_only_harms_those_ahead_is_not_said_to_favour_the_others():
     log = counted(
         town={"none": (1500, 3000), "mail": (1140, 3000)},

@@ -4,7 +4,7 @@ The lead, the table and the robustness value all take their gap from here, so th
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 
 from fairbandit.config.schema import CriterionName
 from fairbandit.fairness.result import AuditResult, Gap
@@ -39,7 +39,7 @@ def main_deciding_gap(result: AuditResult, tau: float | None = None) -> Gap:
     tau = result.strictest if tau is None else tau
     gaps = one_way(result, result.judged) or result.judged
     not_within = [gap for gap in gaps if max(gap.least_size, gap.least_tau) > tau]
-    return featured(not_within) if not_within else widest(gaps)
+    return featured(not_within) if not_within else widest(offered(result, result.judged) or gaps)
 
 
 def deciding_ratio(result: AuditResult) -> Gap | None:
@@ -144,6 +144,16 @@ def one_way(result: AuditResult, gaps: Iterable[Gap]) -> list[Gap]:
         )
 
     return [gap for gap in by_key.values() if not repeats(gap)]
+
+
+def identity(result: AuditResult, gap: Gap) -> Hashable:
+    """Equal for gaps that say the same: mirror images, or a log as run and its only arm.
+
+    With features held fixed, the gap back is averaged over other users, and is no mirror image.
+    """
+    pair = gap.group, gap.other
+    arm = gap.arm if len(result.space.arms) > 1 else None
+    return gap.criterion, pair if result.assumptions.held_fixed else frozenset(pair), arm
 
 
 def counterpart(result: AuditResult, gap: Gap, criterion: CriterionName, arm: int | None) -> Gap:

@@ -12,6 +12,7 @@ from fairbandit.fairness.deciding import (
     clearest,
     counterpart,
     deciding_gap,
+    identity,
     is_main,
     leading_gap,
     main_deciding_gap,
@@ -102,16 +103,8 @@ def _judged_gap(words: Wording) -> str | None:
     gap, said = main_deciding_gap(result), counterpart(result, leading_gap(result), "outcome", None)
     if not result.is_trusted:
         return None
-    if gap.criterion == "outcome" and (gap.arm is None or len(result.space.arms) == 1):
-        same_way = gap.group == said.other and gap.value * said.value < 0
-        same_verdict = all(
-            verdict_of(result, [gap], tau) == verdict_of(result, [said], tau)
-            for tau in result.own_thresholds or (0.0,)
-        )
-        if {gap.group, gap.other} == {said.group, said.other} and (
-            gap.group == said.group or (same_way and same_verdict)
-        ):
-            return None
+    if identity(result, gap) == identity(result, said):
+        return None
     text = compared(words, gap)
     if gap.least_size > 0:
         text = "but " * (said.least_size <= 0) + text

@@ -9,6 +9,7 @@ from fairbandit.fairness.deciding import (
     deciding_gap,
     deciding_ratio,
     disparity,
+    identity,
     leading_gap,
 )
 from fairbandit.fairness.result import Gap
@@ -44,10 +45,10 @@ def criteria_table(words: Wording) -> Table:
             needs = "offers to compare" if len(result.space.arms) == 1 else "control"
             rows.append((name.capitalize(), f"the study has no {needs}", "", "", ""))
             continue
-        gaps = {_key(words, gap): gap}
+        gaps = {identity(result, gap): gap}
         for each in deciding:
             if each.criterion == name and result.is_trusted:
-                gaps.setdefault(_key(words, each), each)
+                gaps.setdefault(identity(result, each), each)
         rows += [_criterion_row(words, each) for each in gaps.values()]
     caption = f"Outcome is {words.measure}, and more is taken to be better."
     if result.criterion.control is not None:
@@ -76,11 +77,6 @@ def criteria_table(words: Wording) -> Table:
         )
     header = "Criterion", "Lower", "Higher", "Difference", "Lower ÷ higher"
     return Table(caption, header, tuple(rows), 3)
-
-
-def _key(words: Wording, gap: Gap) -> tuple[frozenset[int], int | None]:
-    """Equal for a gap and the gap back, and for a log's only arm and the log as it was run."""
-    return frozenset((gap.group, gap.other)), gap.arm if len(words.result.space.arms) > 1 else None
 
 
 def _criterion_row(words: Wording, gap: Gap) -> tuple[str, ...]:

@@ -215,9 +215,8 @@ class Wording:
         decimals = self._decimals(max(high - low, abs(value) / 20 if math.isfinite(value) else 0))
         # An interval that leaves out 0 should not be rounded until it seems to hold it.
         near = max(low, -high)
-        while near > 1e-3 * (high - low) > 0 and not self._fixed(near, decimals).strip("0."):
-            decimals += 1
-        return decimals
+        is_zero = [not self._fixed(near, digits).strip("0.") for digits in (decimals, decimals + 1)]
+        return decimals + (near > 0 and is_zero == [True, False])
 
     def _in_units(self, text: str) -> str:
         return text + (" point" if text == "1" else " points") * self.is_rate

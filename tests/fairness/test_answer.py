@@ -284,6 +284,13 @@ def test_a_long_tail_suggests_a_cap_and_the_lead_then_states_it():
     assert not found.warnings
 
 
+def test_an_empty_arm_is_not_one_to_give_to_more_users():
+    log = counted(town=TOWN, rural=TOWN)
+    warnings = " ".join(answer(log.assign(arm=log.arm.mask(log.index == 0))).warnings)
+    assert "only the rows in which the column is empty" in warnings
+    assert "Give that arm" not in warnings
+
+
 def test_a_threshold_in_points_is_questioned():
     assert "For 5 points, write 0.05." in answer(CALLS, thresholds=5).warnings[0]
 

@@ -190,8 +190,8 @@ def test_an_adjusted_gap_and_its_robustness_value_are_double_mls():
     rng = np.random.default_rng(0)
     x = rng.normal(size=30_000)
     g = coin(rng, expit(0.8 * x))
-    log = pd.DataFrame({"g": g, "x": x, "r": -x - g * (0.3 + 0.1 * x) + rng.normal(size=30_000)})
-    # The effect on the treated is the gap of group 1, turned round. They are behind, so it decides.
+    log = pd.DataFrame({"g": g, "x": x, "r": x - g * (0.3 + 0.1 * x) + rng.normal(size=30_000)})
+    # The effect on the treated is the gap of group 1, turned round.
     model = double_ml(log, "g", ["x"], score="ATTE").sensitivity_analysis(null_hypothesis=-0.1)
     study = stages_of(log, confounders="x", thresholds=0.1)
     assert study.gaps().value[1, 0, -1] == pytest.approx(-model.coef[0], abs=model.se[0] / 2)

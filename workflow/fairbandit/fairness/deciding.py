@@ -37,9 +37,9 @@ def deciding_gap(result: AuditResult, tau: float | None = None) -> Gap:
 def main_deciding_gap(result: AuditResult, tau: float | None = None) -> Gap:
     """The same between main groups. If every gap is within `tau`, it is the nearest to failing."""
     tau = result.strictest if tau is None else tau
-    gaps = one_way(result, result.judged) or result.judged
+    gaps = offered(result, result.judged) or result.judged
     not_within = [gap for gap in gaps if max(gap.least_size, gap.least_tau) > tau]
-    return featured(not_within) if not_within else widest(offered(result, result.judged) or gaps)
+    return featured(not_within) if not_within else widest(gaps)
 
 
 def deciding_ratio(result: AuditResult) -> Gap | None:
@@ -47,12 +47,13 @@ def deciding_ratio(result: AuditResult) -> Gap | None:
     if (least := result.min_ratio) is None:
         return None
     gaps = [g for g in result.disparities() if result.criterion.has_ratio(g.criterion, g.arm)]
+    is_mirrored = not result.assumptions.held_fixed  # If so, that of those who get less will do.
     if failed := [gap for gap in gaps if gap.greatest_ratio < least]:
-        return min(failed, key=lambda gap: (gap.value < 0, gap.greatest_ratio))
+        return min(failed, key=lambda gap: (is_mirrored and gap.value < 0, gap.greatest_ratio))
     covered = [g for g in gaps if not any(result.groups[at].is_tiny for at in (g.group, g.other))]
     unsettled = [gap for gap in covered if gap.least_ratio < least]
     found = [gap for gap in unsettled if is_main(result, gap)] or unsettled or covered
-    return min(found, key=lambda gap: (gap.value < 0, gap.least_ratio))
+    return min(found, key=lambda gap: (is_mirrored and gap.value < 0, gap.least_ratio))
 
 
 def main_ratios_are_fair(result: AuditResult) -> bool:

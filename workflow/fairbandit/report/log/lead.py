@@ -5,7 +5,7 @@ accounts for it, and the verdict. Without thresholds of the study's own, it call
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from fairbandit.data.logged import TINY
 from fairbandit.fairness.deciding import (
@@ -105,7 +105,12 @@ def _judged_gap(words: Wording) -> str | None:
         return None
     if identity(result, gap) == identity(result, said):
         return None
-    text = compared(words, gap)
+    is_back = identity(result, replace(gap, group=gap.other, other=gap.group)) == identity(
+        result, said
+    )
+    if is_back and result.min_ratio and not result.has_own_thresholds:
+        return None  # The ratio decides, and its own sentence gives it.
+    text = "the other way round, " * is_back + compared(words, gap)
     if gap.least_size > 0:
         text = "but " * (said.least_size <= 0) + text
     elif not math.isnan(gap.value):

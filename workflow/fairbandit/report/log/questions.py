@@ -330,13 +330,15 @@ def _sensitivity(words: Wording) -> str | None:
     gap, name = found.gap, gap_name(words, found.gap)
     if len(result.groups) > 2:
         name += f" {between(words, gap)}"
+    if result.assumptions.held_fixed:
+        name += f", averaged over {words.group(gap.group)},"
     move = "widen" if verdict == FAIR else "narrow"
     if found.tau is None:
         goal = f"{move} {name} until the ratio is at its minimum of {result.min_ratio:g}"
     elif result.has_own_thresholds:
         goal = f"{move} {name} to the threshold of {words.thresholds([found.tau])}"
     else:
-        goal = f"erase {name}"
+        goal = f"erase {name.removesuffix(',')}"
     outcome = f"who got that {words.option}" if gap.criterion == "allocation" else "the outcome"
     is_by_arm = gap.criterion == "uplift" or (gap.criterion == "outcome" and under(words, gap))
     text = (

@@ -22,7 +22,8 @@ def verdict_text(words: Wording) -> str:
     result = words.result
     if not result.is_trusted:
         return "there is no verdict, because the propensity column contradicts the log"
-    gaps, said, by = one_way(result, result.judged), main_deciding_gap(result), words.respect
+    said, by = main_deciding_gap(result), words.respect
+    gaps = [said, *one_way(result, result.judged)]
     whom = " between the main groups" * bool(minor_gaps(result))
     if result.assumptions.held_fixed:
         whom = f" {words.alike(2)}" + " in the main groups" * bool(whom)
@@ -33,7 +34,7 @@ def verdict_text(words: Wording) -> str:
         is_shown = said.least_size > 0
         text = f"{'a' if is_shown else 'no'} gap is shown{by}{whom}, "
         text += "and " if is_shown else "but "
-        text += _could_be(words, gaps or result.judged)
+        text += _could_be(words, gaps)
         advice = "for a verdict, set `thresholds` to the largest gap that you would accept"
         return f"{text}; {advice}"
     taus: dict[str, list[float]] = {UNFAIR: [], CANNOT_TELL: [], FAIR: []}

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterator
 
 from fairbandit.causal.model import describe
+from fairbandit.data.binning import MISSING
 from fairbandit.data.logged import TINY
 from fairbandit.errors import listing
 from fairbandit.fairness.diagnostics import Diagnostics, HeavyRows, Imbalance
@@ -171,11 +172,16 @@ def _on_overlap(found: Diagnostics) -> Iterator[str]:
     if found.without_overlap:
         (arm, share), others = found.without_overlap[0], len(found.without_overlap) - 1
         also = f", and {others:,} more arm{'s' * (others > 1)} also missed some" * bool(others)
+        cure = "Give that arm to some such users, or leave them out with `log.keep`."
+        if MISSING in arm.values():
+            cure = (
+                "That arm is only the rows in which the column is empty. Fill them in, or leave "
+                "those rows out with `log.keep`."
+            )
         yield (
             f"For {share:.1%} of users, next to nobody like them got {describe(arm)}{also}. The "
             "log cannot show what they would have got from it, so the intervals allow any reward "
-            "there, and more rows of the same kind will not remove that doubt. Give that arm to "
-            "some such users, or leave them out with `log.keep`."
+            f"there, and more rows of the same kind will not remove that doubt. {cure}"
         )
     if found.without_counterpart:
         yield (

@@ -24,13 +24,14 @@ def test_the_moments_are_those_over_all_permutations(seed):
     for rows in (strata == stratum for stratum in set(strata)):
         statistics = pearson(one[rows], np.array(list(permutations(other[rows].tolist()))))
         expected += statistics[0], statistics.mean(), statistics.var()
-    assert pearson_moments(one, other, strata) == pytest.approx(expected)
+    cells, observed = np.unique([one, other, strata], axis=1, return_counts=True)
+    assert pearson_moments(*cells, observed) == pytest.approx(expected)
 
 
 def test_counts_stand_for_repeated_rows():
     *codes, counts = np.random.default_rng(0).integers(4, size=(4, 80))
     repeated = [np.repeat(column, counts) for column in codes]
-    assert pearson_moments(*codes, counts) == pytest.approx(pearson_moments(*repeated))
+    assert independence_p(*codes, counts) == pytest.approx(independence_p(*repeated))
 
 
 def test_with_full_cells_it_is_the_textbook_test():

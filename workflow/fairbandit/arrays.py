@@ -36,25 +36,22 @@ def grid(sizes: Sequence[int]) -> Ints:
 
 def distinct(codes: Ints) -> tuple[Ints, Ints]:
     """The distinct rows of non-negative `codes`, sorted, and which of them each row is."""
-    which: Ints = np.zeros(len(codes), np.int64)
-    count = 1
-    for column in codes.T:
-        size = int(column.max(initial=0)) + 1
-        if count * size > 2**24:
-            which, count = _renumber(which, count)
-        which, count = which * size + column, count * size
-    which, count = _renumber(which, count)
-    example = np.zeros(count, np.int64)
+    which = combined(list(codes.T), len(codes))
+    example = np.zeros(which.max(initial=-1) + 1, np.int64)
     example[which] = np.arange(len(codes))
     return codes[example].astype(np.int64), which
 
 
 def combined(columns: Sequence[Ints], rows: int) -> Ints:
-    """(rows,) the number of each row's combination of codes. Without columns, all are 0."""
+    """(rows,) the rank of each row's combination of codes. Without columns, all are 0."""
     which: Ints = np.zeros(rows, np.int64)
-    for column in columns:  # One at a time, since a wide log's table of codes is large.
-        which = distinct(np.array([which, column]).T)[1]
-    return which
+    count = 1
+    for column in columns:
+        size = int(column.max(initial=0)) + 1
+        if count * size > 2**24:
+            which, count = _renumber(which, count)
+        which, count = which * size + column, count * size
+    return _renumber(which, count)[0]
 
 
 def scrambled(numbers: Ints) -> Floats:

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import chdtrc
 
-from fairbandit.arrays import Floats, Ints, distinct, total
+from fairbandit.arrays import Floats, Ints, combined, distinct, total
 
 
 def independence_p(one: Ints, other: Ints, strata: Ints, counts: Ints | None = None) -> float:
@@ -13,23 +13,26 @@ def independence_p(one: Ints, other: Ints, strata: Ints, counts: Ints | None = N
     mean and variance that it has given the margins (Haldane 1940; Dawson 1954). The textbook
     degrees of freedom are wrong for a rare reward.
     """
-    statistic, mean, variance = pearson_moments(one, other, strata, counts)
+    cells, cell = distinct(np.array([strata, one, other]).T)
+    observed = np.bincount(cell, counts)
+    strata, one, other = cells[observed > 0].T
+    return pearson_p(one, other, strata, observed[observed > 0])
+
+
+def pearson_p(one: Ints, other: Ints, strata: Ints, observed: Ints, effect: float = 1.0) -> float:
+    """The same for the cells of a table that are not empty, with a design `effect`."""
+    statistic, mean, variance = pearson_moments(one, other, strata, observed.astype(float))
     if variance <= 1e-9:
         return 1.0
-    return float(chdtrc(2 * mean**2 / variance, statistic * 2 * mean / variance))
+    return float(chdtrc(2 * mean**2 / variance, statistic / effect * 2 * mean / variance))
 
 
-def pearson_moments(
-    one: Ints, other: Ints, strata: Ints, counts: Ints | None = None
-) -> tuple[float, float, float]:
+def pearson_moments(one: Ints, other: Ints, strata: Ints, observed: Floats) -> tuple[float, float, float]:
     """The summed statistic, and its mean and variance under independence."""
-    cells, cell = distinct(np.array([strata, one, other]).T)
-    observed = np.bincount(cell, counts).astype(float)
-    cells, observed = cells[observed > 0], observed[observed > 0]
-    stratum = distinct(cells[:, :1])[1]
+    stratum = combined([strata], len(strata))
     n = np.bincount(stratum, observed)
-    row_total, rows, row_inverse = _margin(stratum, cells[:, 1], observed)
-    column_total, columns, column_inverse = _margin(stratum, cells[:, 2], observed)
+    row_total, rows, row_inverse = _margin(stratum, one, observed)
+    column_total, columns, column_inverse = _margin(stratum, other, observed)
     statistic = n * (np.bincount(stratum, observed**2 / (row_total * column_total)) - 1)
     usable = n > 3
     n, r, c = n[usable], rows[usable], columns[usable]
@@ -43,8 +46,9 @@ def pearson_moments(
 
 def _margin(stratum: Ints, level: Ints, observed: Floats) -> tuple[Floats, Floats, Floats]:
     """Each cell's marginal total; and per stratum, its number of levels and Σ 1 / total."""
-    margins, margin = distinct(np.array([stratum, level]).T)
-    totals = total(margin, observed, len(margins))
+    margin = combined([stratum, level], len(level))
+    totals = total(margin, observed, int(margin.max()) + 1)
+    home = np.zeros(len(totals), np.int64)
+    home[margin] = stratum
     strata = int(stratum.max()) + 1
-    levels = total(margins[:, 0], np.ones(len(margins)), strata)
-    return totals[margin], levels, total(margins[:, 0], 1 / totals, strata)
+    return totals[margin], total(home, np.ones(len(home)), strata), total(home, 1 / totals, strata)

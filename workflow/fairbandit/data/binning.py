@@ -23,6 +23,7 @@ log = logging.getLogger("fairbandit")
 
 MISSING = "(missing)"  # The level of an empty cell.
 _EXACT = 2**53  # Whole numbers below this are exact as floats.
+_FEW_CUTS = 8  # Measured: so many comparisons are still quicker than a binary search.
 
 
 def quantile_cuts(values: Floats, shares: Sequence[float] | Floats, slack: float = 0.0) -> Floats:
@@ -52,7 +53,12 @@ def bin_by(values: Floats, cuts: Sequence[float] | Floats) -> Ints:
     >>> bin_by(np.array([1.0, 2.0, 3.0, np.nan]), [2.0]).tolist()
     [0, 0, 1, 2]
     """
-    codes = narrow(np.searchsorted(cuts, values), len(cuts) + 1)
+    if len(cuts) > _FEW_CUTS:
+        codes = narrow(np.searchsorted(cuts, values), len(cuts) + 1)
+    else:
+        codes = np.zeros(len(values), np.int8)
+        for cut in np.asarray(cuts, np.float64):
+            codes += values > cut
     codes[np.isnan(values)] = len(cuts) + 1
     return codes
 

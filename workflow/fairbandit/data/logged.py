@@ -104,7 +104,7 @@ class LoggedData:
         cluster = self.cluster
         if cluster is not None:
             cluster = rng.permutation(int(cluster.max()) + 1).astype(np.int32)[cluster[rows]]
-        return replace(self._take(rows), cluster=cluster, copies=copies)
+        return replace(self.take(rows), cluster=cluster, copies=copies)
 
     def sample(self, group: Ints, most: int) -> "LoggedData":
         """A random sample of about `most` shuffled rows, in which the small groups are whole.
@@ -117,7 +117,7 @@ class LoggedData:
         each = np.maximum(counts * most // len(self), most // (10 * len(counts)))
         chosen = [np.flatnonzero(group == at)[:count] for at, count in enumerate(each)]
         rows = np.unique(np.concatenate([*chosen, [self.cluster_of.argmax()]]))
-        return replace(self._take(rows), cluster=self.cluster_of[rows])
+        return replace(self.take(rows), cluster=self.cluster_of[rows])
 
     def split(self, purpose: Purpose) -> Ints:
         """(rows,) each shuffled row's fold, of `FOLDS[purpose]`. A cluster stays in one fold."""
@@ -193,7 +193,8 @@ class LoggedData:
         binnings = tuple(self.binnings[name] for name in self.roles.arms)
         return Counts(binnings, self.arms, np.bincount(self.arm), self.dropped)
 
-    def _take(self, rows: Ints) -> "LoggedData":
+    def take(self, rows: Ints) -> "LoggedData":
+        """Only these `rows`. The caller gives them their `cluster`, whose numbers may change."""
         return replace(
             self,
             raw={name: column.take(rows) for name, column in self.raw.items()},

@@ -249,7 +249,7 @@ class GroupMeans:
             predicted=added,
             is_every_arm=True,
         )
-        return self._estimate(scores, self._regression([1.0]), data.span)
+        return self._estimate(scores, self._regression([(1.0, 0)]), data.span)
 
     def logged(self, *, against: int | None = None) -> Estimate:
         """The mean reward as it was logged, in one column.
@@ -267,9 +267,9 @@ class GroupMeans:
 
         The `actions` cover all rows of the log. What two policies do alike cancels exactly.
         """
-        found = []
+        found, actions = [], _netted(actions)
         for sign in 1.0, -1.0:
-            part = [(np.maximum(sign * share, 0), arm) for share, arm in _netted(actions)]
+            part = [(np.maximum(sign * share, 0), arm) for share, arm in actions]
             if part := [(share, arm) for share, arm in part if np.any(share)]:
                 found.append(self._positive_policy(part) * sign)
         return sum(found[1:], found[0]) if found else self.observed(np.zeros(len(self.data)))
@@ -302,11 +302,9 @@ class GroupMeans:
 
     def _positive_policy(self, actions: Actions) -> Estimate:
         data, nuisances, rows = self.data, self.estimator.nuisances, self.rows
-        logged, usage = data.arm[rows], np.zeros(self.estimator.arms)
+        logged = data.arm[rows]
         chance = predicted = supported = unsupported = np.zeros(len(logged))
         for all_shares, all_arms in actions:
-            every_arm, every_share, _ = np.broadcast_arrays(all_arms, all_shares, data.arm)
-            usage += total(every_arm, every_share, len(usage))
             share = all_shares[rows] if np.ndim(all_shares) else all_shares  # type: ignore[index]
             arm = all_arms[rows] if np.ndim(all_arms) else all_arms  # type: ignore[index]
             lacking = share * nuisances.overlap.lacks(arm, rows)
@@ -326,7 +324,7 @@ class GroupMeans:
         mass = np.asarray(sum(share for share, _ in actions))
         ends = np.outer([mass.min(), mass.max()], data.span)
         limits = float(ends.min()), float(ends.max())
-        found = self._estimate(scores, self._regression(usage / len(data)), limits)
+        found = self._estimate(scores, self._regression(actions), limits)
         if np.ptp(mass) > 1e-9:
             # The users to whom the policy matters may all be missing from these rows.
             nothing = self._cells[0].mean(0.0)
@@ -335,13 +333,16 @@ class GroupMeans:
             found = found + Estimate((missed,), (0.0, 0.0))
         return found
 
-    def _regression(self, usage: Sequence[float] | Floats) -> Regression | None:
+    def _regression(self, actions: Actions) -> Regression | None:
         """ν of a policy: that of each arm, in the shares in which the policy uses them."""
         if self.adjustment is None:
             return None
-        models = self.adjustment.by_arm
+        models, usage = self.adjustment.by_arm, np.zeros(self.estimator.arms)
+        for share, arm in actions:
+            arms, shares, _ = np.broadcast_arrays(arm, share, self.data.arm)
+            usage += total(arms, shares, len(usage)) / len(self.data)
         if not models:
-            models, usage = (self.adjustment.nuisances.outcome,), [np.sum(usage)]
+            models, usage = (self.adjustment.nuisances.outcome,), usage.sum(keepdims=True)
         used = [(share, model) for share, model in zip(usage, models, strict=True) if share]
         return lambda group, rows: np.asarray(sum(s * m.predict(group, rows) for s, m in used))
 

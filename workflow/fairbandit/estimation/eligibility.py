@@ -29,7 +29,7 @@ _MOST_FEATURES, _MOST_PAIRS, _MOST_CELLS = 12, 2, 150
 _MOST_PAIRED, _MOST_ROWS = 40, 20_000  # Features that are tried in pairs, and rows that are read.
 _FAINT = 0.02  # Once any feature clearly shows, those with a p-value below this join it.
 _UNLIKELY = 0.25  # The scan needs a model only if some users had under this part of the ceiling.
-_PENALTY, _MOST_STEPS, _MOST_HALVINGS, _LEAST_GAIN = 0.01, 30, 8, 0.1
+_PENALTY, _MOST_STEPS, _MOST_HALVINGS, _LEAST_GAIN = 0.01, 30, 8, 0.5
 Terms = list[tuple[int, ...]]  # Each is a feature, or a pair of features that act together.
 
 
@@ -175,7 +175,11 @@ def _fit(x: Matrix, got: Bools) -> _Fit:
     """By penalised Fisher scoring. The first column of `x` is the constant."""
     share = (got.sum() + 0.5) / (len(got) + 1)
     ceiling = min(1.25 * share, (1 + share) / 2)
-    inputs, penalty = x.astype(np.float64), np.append(np.full(x.shape[1], _PENALTY), 1e-6)
+    slopes = np.zeros((len(x), x.shape[1] + 1), order="F")
+    inputs, penalty = (
+        np.asfortranarray(x, np.float64),
+        np.append(np.full(x.shape[1], _PENALTY), 1e-6),
+    )
 
     def evaluate(theta: Floats) -> tuple[_Fit, float]:
         fit = _Fit(theta, got, expit(inputs @ theta[:-1]))
@@ -185,8 +189,8 @@ def _fit(x: Matrix, got: Bools) -> _Fit:
     for step in range(_MOST_STEPS):
         # The derivatives of log(chance). While f is flat, the ceiling's is no different from the
         # constant's, so it waits for the second step.
-        by_ceiling = np.full(len(got), expit(-fit.theta[-1]) * (step > 0))
-        slopes = np.c_[inputs * (1 - fit.eligible)[:, None], by_ceiling]
+        np.multiply(inputs, (1 - fit.eligible)[:, None], out=slopes[:, :-1])
+        slopes[:, -1] = expit(-fit.theta[-1]) * (step > 0)
         gradient = ((got - fit.chance) / (1 - fit.chance)) @ slopes - penalty * fit.theta
         slopes *= np.sqrt(fit.chance / (1 - fit.chance))[:, None]
         move = np.linalg.solve(slopes.T @ slopes + np.diag(penalty), gradient)

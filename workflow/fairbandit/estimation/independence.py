@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import chdtrc
 
 from fairbandit.arrays import Floats, Ints, centred, combined, distinct, ratio
-from fairbandit.causal.independence import pearson_moments
+from fairbandit.causal.independence import pearson_p
 from fairbandit.data.logged import LoggedData
 from fairbandit.estimation.intervals import ALPHA
 
@@ -64,11 +64,8 @@ def label_test(data: LoggedData, target: Ints, strata: Ints) -> Test:
         levels = int(codes.max()) + 1
         keys, counts = _tally(cell[: len(codes)] * levels + codes)
         stratum, label = np.divmod(keys // levels, labels)
-        statistic, mean, variance = pearson_moments(keys % levels, label, stratum, counts)
-        if variance <= 1e-9:
-            return 1.0
-        statistic /= design_effect(data, slice(len(codes)), own * correlation)
-        return float(chdtrc(2 * mean**2 / variance, statistic * 2 * mean / variance))
+        effect = design_effect(data, slice(len(codes)), own * correlation)
+        return pearson_p(keys % levels, label, stratum, counts, effect)
 
     return test
 
@@ -191,7 +188,7 @@ def _together(
 
 
 def _tally(keys: Ints) -> tuple[Ints, Ints]:
-    if keys.max() > _LARGEST_TABLE:
+    if keys.max() > 4 * len(keys):
         return np.unique(keys, return_counts=True)
     counts = np.bincount(keys)
     return np.flatnonzero(counts), counts[counts > 0]

@@ -89,6 +89,14 @@ class Design:
             at += number.width
         return matrix
 
+    def for_trees(self, matrix: Matrix, *others: NDArray[Any]) -> Matrix:
+        """A `matrix` with each feature's flags in one column, since trees pay for every column."""
+        columns, at = [], 0
+        for _, size in self._labels:
+            columns.append(matrix[:, at : at + size] @ np.arange(size, dtype=np.float32))
+            at += size
+        return np.column_stack([*columns, matrix[:, at:], *others]).astype(np.float32, copy=False)
+
     def chunks(self, rows: Ints) -> Iterator[tuple[Ints, Matrix]]:
         """The `rows` and their matrix, a part at a time."""
         for first in range(0, len(rows), self.most_rows):
@@ -132,16 +140,17 @@ def regress(design: Design, target: Floats, block: Ints, column: Ints, cell: Int
                 # can tell the cells apart get it back, or they would fit too flat a curve.
                 fitted = _linear(x, block[train], slopes) + effects.predict(train)
                 left = target[train] - fitted[np.arange(len(x)), column[train]]
-            trees = _trees("Regressor", np.c_[x, block[train], column[train]], left, linear.size)
+            inputs = design.for_trees(x, block[train], column[train])
+            trees = _trees("Regressor", inputs, left, linear.size)
         for rows, x in design.chunks(held):
             linear[rows] += _linear(x, block[rows], slopes)
             if trees and trees_help is None:
                 left = centred(target[rows] - linear[rows, column[rows]], cell[rows])
-                change = trees.predict(np.c_[x, block[rows], column[rows]])
+                change = trees.predict(design.for_trees(x, block[rows], column[rows]))
                 change = centred(np.where(known[rows], change, np.nan), cell[rows])
                 trees_help = _is_gain(left**2 - (left - change) ** 2)
             for each in range(columns) if trees and trees_help else ():
-                inputs = np.c_[x, block[rows], np.full(len(x), each, np.int8)]
+                inputs = design.for_trees(x, block[rows], np.full(len(x), each, np.int8))
                 boosted[rows, each] = trees.predict(inputs)  # type: ignore[union-attr]
     boosted += linear
     members = [linear, boosted] if trees_help else [linear]
@@ -170,13 +179,13 @@ def classify(design: Design, label: Ints, block: Ints, shares: Floats, keep: int
         for at, each in enumerate(effects if design.factors else ()):
             each.fit(train, (y == at) - fitted[:, at], np.zeros_like(y), part)
         if trees_help is not False and len(y) >= _TREE_ROWS[0] and y.min() < y.max():
-            trees = _trees("Classifier", np.c_[x, part, _logs(fitted)], y, linear.size)
+            trees = _trees("Classifier", design.for_trees(x, part, _logs(fitted)), y, linear.size)
         shift = np.hstack([each.predict(held) for each in effects])
         for rows, x in design.chunks(held) if has_matrix else ():
             linear[rows] = _probabilities(x, block[rows], models, constant[rows])
             if trees and trees_help is not False:
                 found = np.zeros_like(linear[rows])
-                inputs = np.c_[x, block[rows], _logs(linear[rows])]
+                inputs = design.for_trees(x, block[rows], _logs(linear[rows]))
                 found[:, trees.classes_] = trees.predict_proba(inputs)
                 if trees_help is None:
                     own = np.arange(len(rows)), label[rows]

@@ -396,7 +396,7 @@ class _Scan:
         return self._within(self.is_counted, region)
 
     def _within(self, rows: Bools, region: Region) -> Ints:
-        inside = rows.copy()
+        inside = np.flatnonzero(rows)
         for at, bins in region.items():
-            inside &= bins[self.codes[at]]
-        return np.flatnonzero(inside)
+            inside = inside.compress(bins.take(self.codes[at].take(inside)))
+        return inside

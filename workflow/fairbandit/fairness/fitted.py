@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cached_property
 
 from fairbandit.arrays import Ints
 from fairbandit.causal.model import Space
@@ -36,6 +37,10 @@ class FittedLog:
 
     def profiles(self) -> tuple[Space, Ints]:
         """The space of the graph and the simulation, and each row's profile in it."""
+        return self._profiles
+
+    @cached_property
+    def _profiles(self) -> tuple[Space, Ints]:
         return profiles_of(self.data, self.modelled)
 
     def suspects(self) -> list[tuple[str, ...]]:

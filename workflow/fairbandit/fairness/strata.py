@@ -90,7 +90,7 @@ def profiles_of(data: LoggedData, modelled: Sequence[str]) -> tuple[Space, Ints]
     profile = np.zeros(len(data), np.int64)
     for name in users:
         if profile.max() < most:
-            profile = distinct(np.array([profile, data.codes[name]]).T)[1]
+            profile = combined([profile, data.codes[name]], len(data))
     kept = users if profile.max() < most else modelled
     if kept is not users:
         profile = data.strata(kept)

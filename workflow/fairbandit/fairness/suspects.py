@@ -126,4 +126,4 @@ def without(data: LoggedData, names: Collection[str]) -> LoggedData:
     cluster = data.cluster
     if cluster is not None:
         cluster = np.unique(cluster[rows], return_inverse=True)[1]
-    return replace(data._take(rows), cluster=cluster)
+    return replace(data.take(rows), cluster=cluster)

@@ -110,6 +110,7 @@ def _read(source: Location, into: Collector) -> RawTable:
     into.cautions.add(*_copies(held))
     places = Places(np.concatenate(into.lines), *zip(*into.files, strict=True))
     done = {asked: interpret(asked, into, places) for asked in into.found_as}
+    pa.default_memory_pool().release_unused()  # Arrow would keep as much again as the columns take.
     columns = {key: done[asked] for key, asked in into.wanted.items() if asked in done}
     form = f"{len(forms):,} files, the first: " * (len(forms) > 1) + forms[0]
     dropped = dict(into.dropped)

@@ -16,6 +16,7 @@ PARTS = (
     "data",
     "logs",
     "calibration",
+    "overlap",
     "rules",
     "batches",
     "models",

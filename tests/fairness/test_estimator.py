@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from benchmarks.overlap import RULES, withheld
 from scipy.special import expit
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.ensemble import RandomForestClassifier
@@ -11,46 +12,6 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 import fairbandit
 from fairbandit.estimation.aipw import gaps
 from known_logs import coin, stages_of, trial
-
-RULES = {
-    "a cut": "x > 0.88",
-    "a band": "0.4 < x < 0.52",
-    "both ends": "x < 0.06 or x > 0.94",
-    "some labels": "town in ['p', 's']",
-    "two conditions": "x > 0.65 and y < 0.35",
-    "three conditions": "x > 0.5 and y < 0.5 and member == 1",
-    "either condition": "x > 0.94 or y < 0.06",
-    "a sum": "x + y > 1.5",
-    "an empty cell": "z != z",
-    "stores by number": "store % 8 == 0",
-    "five conditions": "x > 0.35 and y < 0.65 and u > 0.35 and v > 0.35 and town > 'q'",
-    "one of two, but not both": "(x > 0.935) != (y > 0.935)",
-    "flags that differ": "member != app",
-    "labels that agree": "town == home",
-    "a ratio": "x / y > 4",
-    "a cut by town": "x > 0.72 + 0.1 * (town > 'q') + 0.1 * (town > 's') + 0.06 * (town > 'u')",
-    "a score": "x + 0.8*y - 0.6*u + 0.5*v + 0.3*member - 0.2*app + 0.3*(town > 't') > 1.62",
-}
-
-
-def withheld(rule, seed, rows=10_000):
-    """Some of group b never get arm 1. It would give them a reward, so the true gap is large."""
-    rng = np.random.default_rng(seed)
-    log = pd.DataFrame(rng.random((rows, 3)), columns=list("xyz")).assign(
-        g=rng.choice(["a", "b"], rows),
-        town=rng.choice(list("pqrstuvw"), rows),
-        store=rng.integers(48, size=rows),
-        member=rng.integers(2, size=rows),
-        arm=rng.integers(3, size=rows),
-        z=lambda frame: frame.z.mask(frame.z < 0.12),
-        u=rng.random(rows),
-        v=rng.random(rows),
-        app=rng.integers(2, size=rows),
-        home=rng.choice(list("pqrstuvw"), rows),
-    )
-    inside = (log.g == "b") & log.eval(rule)
-    log.loc[inside & (log.arm == 1), "arm"] = 2
-    return log.assign(r=coin(rng, 0.02 + 0.1 * (log.arm == 1))), inside[log.g == "b"].mean()
 
 
 @pytest.mark.parametrize("seeds", [[0], pytest.param(range(1, 3), marks=pytest.mark.slow)], ids=str)

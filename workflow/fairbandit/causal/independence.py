@@ -27,7 +27,9 @@ def pearson_p(one: Ints, other: Ints, strata: Ints, observed: Ints, effect: floa
     return float(chdtrc(2 * mean**2 / variance, statistic / effect * 2 * mean / variance))
 
 
-def pearson_moments(one: Ints, other: Ints, strata: Ints, observed: Floats) -> tuple[float, float, float]:
+def pearson_moments(
+    one: Ints, other: Ints, strata: Ints, observed: Floats
+) -> tuple[float, float, float]:
     """The summed statistic, and its mean and variance under independence."""
     stratum = combined([strata], len(strata))
     n = np.bincount(stratum, observed)

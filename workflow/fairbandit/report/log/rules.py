@@ -24,9 +24,9 @@ from fairbandit.report.log.rule_text import (
     too_few_rows,
     uncovered,
 )
-from fairbandit.report.log.wording import Wording, joined
+from fairbandit.report.log.wording import Wording
 from fairbandit.report.table import Table
-from fairbandit.report.text import number, percent, with_range
+from fairbandit.report.text import joined, number, percent, with_range
 
 _GROUPS_NAMED = 4
 
@@ -106,7 +106,9 @@ def personalising(learned: LearnedRules, words: Wording) -> str:
     """Whether a tree is shown to beat one arm for everyone."""
     single = f"the best choice for everyone alike, {learned.single[0]}"
     if len(learned.single) > 1:
-        single = f"the best choice for everyone alike, a lottery between {joined(learned.single)}"
+        single = (
+            f"the best choice for everyone alike, a lottery between {joined(learned.single, None)}"
+        )
     if learned.personal_gain is None:
         return f"No kind of user was found to do better with another arm than with {single}."
     gain = _worth(learned, words, learned.personal_gain)
@@ -258,7 +260,11 @@ def _effects(fair: FairRules, words: Wording) -> str:
     said = [
         f"{verb} by "
         + joined(
-            f"{words.size(abs(e.change.value))} for {words.group(e.at[1], e.at[0])}" for e in found
+            (
+                f"{words.size(abs(e.change.value))} for {words.group(e.at[1], e.at[0])}"
+                for e in found
+            ),
+            None,
         )
         for verb, found in changes.items()
         if found
@@ -303,7 +309,7 @@ def policy_table(learned: LearnedRules, words: Wording) -> Table:
         policies.append((f"Fair rules within {taus} ({', '.join(notes)})", fair.performance))
     groups = list(learned.logged.outcomes)
     is_outcome = learned.criterion == "outcome" and not learned.held_fixed
-    fixed = f", with {joined(learned.held_fixed)} held fixed" if learned.held_fixed else ""
+    fixed = f", with {joined(learned.held_fixed, None)} held fixed" if learned.held_fixed else ""
     header = [
         "Policy",
         "Value",

@@ -12,7 +12,7 @@ from fairbandit.causal.model import describe
 from fairbandit.config.schema import CriterionName, StudySpec
 from fairbandit.data.binning import MISSING
 from fairbandit.fairness.result import AuditResult, Part, PointEstimate
-from fairbandit.report.text import joined as listed
+from fairbandit.report.text import joined
 
 _SAY_NOTHING = {"yes", "no", "true", "false", "other", "others", "none", "unknown", "low", "high"}
 _FLAGS = {"0", "1", "y", "n", "yes", "no", "true", "false", MISSING}
@@ -91,7 +91,7 @@ class Wording:
 
     def features(self, names: Sequence[str]) -> str:
         """Such as `age and region`. Of very many, the first few are named."""
-        shown = listed((self.names[name] for name in names), _MOST_NAMED)
+        shown = joined((self.names[name] for name in names), _MOST_NAMED)
         return shown + " features" * (len(names) > _MOST_NAMED)
 
     @property
@@ -144,12 +144,12 @@ class Wording:
 
     def sizes(self, values: Iterable[float]) -> str:
         texts = [self._fixed(value, self._decimals(value), trim=True) for value in values]
-        return self._in_units(joined(texts, "or"))
+        return self._in_units(joined(texts, None, "or"))
 
     def thresholds(self, values: Iterable[float]) -> str:
         """Thresholds, with every digit that the study gave them."""
         texts = [f"{value * (100 if self.judged.is_rate else 1):,.10g}" for value in values]
-        return self.judged._in_units(joined(texts, "or"))
+        return self.judged._in_units(joined(texts, None, "or"))
 
     def at_thresholds(self, values: Sequence[float]) -> str:
         """Such as `a threshold of 2 points`, or `thresholds of 2 and 5 points`."""
@@ -238,10 +238,6 @@ class Wording:
             return f"{value:.3g}".replace("-", "−")
         text = f"{round(value, decimals) + 0.0:,.{decimals}f}".replace("-", "−")
         return text.rstrip("0").rstrip(".") if trim and "." in text else text
-
-
-def joined(texts: Iterable[str], last: str = "and") -> str:
-    return listed(texts, None, last)
 
 
 def sentence(text: str) -> str:

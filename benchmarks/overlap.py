@@ -60,7 +60,8 @@ def withheld(rule: str, seed: int, rows: int = 10_000) -> tuple[pd.DataFrame, fl
         app=rng.integers(2, size=rows),
         home=rng.choice(list("pqrstuvw"), rows),
     )
-    inside = (log.g == "b") & log.eval(rule)
-    log.loc[inside & (log.arm == 1), "arm"] = 2
+    is_b = np.asarray(log.g == "b")
+    inside = is_b & np.asarray(log.eval(rule), bool)
+    log["arm"] = np.where(inside & (log.arm == 1), 2, log.arm)
     reward = 1 * (rng.random(rows) < 0.02 + 0.1 * (log.arm == 1))
-    return log.assign(r=reward), inside[log.g == "b"].mean()
+    return log.assign(r=reward), float(inside[is_b].mean())

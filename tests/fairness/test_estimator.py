@@ -30,6 +30,17 @@ def test_the_answer_does_not_offer_fair_for_leaving_out_the_feature_that_shows_t
     assert "had next to no chance of arm = 1" in answer.lead
 
 
+@pytest.mark.parametrize(
+    ("rule", "who"),
+    [
+        ("town == 'q'", "Roughly, they are the users with g = b and town = q."),
+        ("member != app", "Who they are depends on 'g', 'member' and 'app'."),
+    ],
+)
+def test_the_warning_says_who_had_no_chance(rule, who):
+    assert who in stages_of(withheld(rule, 0)[0], control=0).warnings[-1]
+
+
 def confounded(rows, seed, pull=1.0):
     rng = np.random.default_rng(seed)
     g, x = rng.integers(2, size=rows), rng.normal(size=(rows, 3))

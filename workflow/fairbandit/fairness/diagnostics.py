@@ -1,15 +1,20 @@
 """Facts about a log that a reader of its verdict must not miss. `report/log` words them."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from fairbandit.arrays import Ints, ratio
+from fairbandit.arrays import Bools, Ints, centred, combined, ratio
 from fairbandit.data.logged import LoggedData
 from fairbandit.estimation.aipw import AIPW
 from fairbandit.estimation.diagnostics import Contradiction, find_shortfall
-from fairbandit.estimation.independence import LEVEL, intraclass_correlation, label_test
+from fairbandit.estimation.independence import (
+    LEVEL,
+    intraclass_correlation,
+    label_test,
+    predictors_of,
+)
 from fairbandit.fairness.suspects import could_follow_the_arm, reward_holders
 from fairbandit.fairness.unlisted import Omission, find_omissions
 
@@ -18,6 +23,10 @@ _MANY_ROWS, _DOMINANT = 200, 0.2  # One of so many normal rewards never has that
 _FEWEST, _HEAVIEST = 30, 5  # Rows of a group with an arm; and how many are "a few".
 _THINNED, _HEAVY = 0.1, 0.25  # The part of its rows that a cell is worth, and those rows' weight.
 _NOTICEABLE = 0.001  # A share of users.
+_TELLING = 0.05  # The share of the variance of being excluded, from which a feature is named.
+_MOST_OF = 0.9  # A description must fit this share of some users, and they this share of it.
+
+Shared = dict[str, str | tuple[float, float]]  # A label or a range of each of some features.
 
 
 @dataclass(frozen=True)
@@ -26,10 +35,17 @@ class Imbalance:
 
     arm: dict[str, str]
     share: float
-    # Which users, by a label or a range of each feature; None for those with like propensities.
-    users: dict[str, str | tuple[float, float]] | None
+    users: Shared | None  # None for those with like propensities.
     # The arm whose chance the column seems to hold in every row, and the one that needs 1 minus it.
     flipped: tuple[dict[str, str], dict[str, str]] | None
+
+
+@dataclass(frozen=True)
+class Excluded:
+    """The users who had next to no chance of an arm."""
+
+    features: tuple[str, ...]  # Those that tell them from other users.
+    users: Shared | None  # What they have in common, if that describes them well.
 
 
 @dataclass(frozen=True)
@@ -72,6 +88,7 @@ class Diagnostics:
     arm_depends_on: tuple[str, ...]  # The sensitive attribute included.
     arm_is_rough: bool  # Whether that is allowed for only roughly.
     without_overlap: tuple[tuple[dict[str, str], float], ...]  # Arms and shares, largest first.
+    excluded: Excluded | None  # From the first of those.
     held_fixed: tuple[str, ...]
     without_counterpart: float  # The share of users with nobody like them in some other group.
     held_is_rough: bool
@@ -97,6 +114,7 @@ def diagnose(
     is_logged = data.propensity is not None and estimator.is_trusted
     holders = tuple(name for name in reward_holders(data) if name not in known_before)
     others = [name for name in arm_depends_on if name not in (*holders, *known_before)]
+    lacked = [int(at) for at in np.argsort(-shares, kind="stable") if shares[at] >= _NOTICEABLE]
     return Diagnostics(
         reward=data.roles.reward,
         attribute=first.name,
@@ -116,11 +134,8 @@ def diagnose(
         heavy_rows=_heavy_rows(estimator),
         arm_depends_on=(data.roles.sensitive,) * is_by_group + arm_depends_on,
         arm_is_rough=nuisances.is_rough and not is_logged,
-        without_overlap=tuple(
-            (data.arm_labels(arm), float(shares[arm]))
-            for arm in np.argsort(-shares, kind="stable")
-            if shares[arm] >= _NOTICEABLE
-        ),
+        without_overlap=tuple((data.arm_labels(arm), float(shares[arm])) for arm in lacked),
+        excluded=_excluded(data, nuisances.overlap.lacks(lacked[0])) if lacked else None,
         held_fixed=estimator.held_fixed,
         without_counterpart=float(alone) * bool(alone >= _NOTICEABLE),
         held_is_rough=bool(held and held.is_rough),
@@ -156,11 +171,35 @@ def _imbalance(data: LoggedData, found: Contradiction | None) -> Imbalance | Non
     return Imbalance(data.arm_labels(found.arm), found.share, users, flipped)
 
 
+def _excluded(data: LoggedData, lacks: Bools) -> Excluded:
+    found = predictors_of(data, 1 * lacks, np.zeros(len(data), np.int8), data.roles.users)
+    tied = [name for name in data.roles.users if name in (*found.names, *found.left_out)]
+
+    def unexplained(names: Sequence[str]) -> float:
+        strata = combined([data.covariates[name].levels for name in names], len(data))
+        return float(np.sum(centred(1.0 * lacks, strata) ** 2) / max(1, len(data) - strata.max()))
+
+    # The edge of a found region is ragged, which ties it faintly to features that play no part.
+    least = unexplained(tied) + _TELLING * lacks.var()
+    names = tuple(each for each in tied if unexplained([n for n in tied if n != each]) > least)
+    if unexplained(names) > lacks.var() / 2:  # Their levels are too coarse to judge by.
+        names = tuple(tied)
+    users = {name: _shared(data, name, np.flatnonzero(lacks)) for name in names}
+    described = np.ones(len(data), bool)
+    for name, value in users.items():
+        if isinstance(value, str):
+            described &= data.codes[name] == data.variables[name].levels.index(value)
+        elif (amounts := data.covariates[name].amounts) is not None:
+            described &= (value[0] <= amounts) & (amounts <= value[1])
+    fits = names and min(described[lacks].mean(), lacks[described].mean()) >= _MOST_OF
+    return Excluded(names, users if fits else None)
+
+
 def _shared(data: LoggedData, name: str, rows: Ints) -> str | tuple[float, float]:
     amounts = data.covariates[name].amounts
-    if amounts is None or np.isnan(amounts[rows[0]]):
-        return data.variables[name].levels[int(data.codes[name][rows[0]])]
-    return float(amounts[rows].min()), float(amounts[rows].max())
+    if amounts is None or np.isnan(amounts[rows]).mean() > 0.5:
+        return data.variables[name].levels[int(np.bincount(data.codes[name][rows]).argmax())]
+    return float(np.nanmin(amounts[rows])), float(np.nanmax(amounts[rows]))
 
 
 def _heavy_rows(estimator: AIPW) -> HeavyRows | None:

@@ -7,7 +7,7 @@ from fairbandit.causal.model import describe
 from fairbandit.data.binning import MISSING
 from fairbandit.data.logged import TINY
 from fairbandit.errors import listing
-from fairbandit.fairness.diagnostics import Diagnostics, HeavyRows, Imbalance
+from fairbandit.fairness.diagnostics import Diagnostics, HeavyRows, Shared
 from fairbandit.fairness.result import AuditResult
 from fairbandit.report.log.doubts import doubts_of, omission_warning
 from fairbandit.report.text import joined
@@ -100,16 +100,16 @@ def _on_propensities(found: Diagnostics) -> Iterator[str]:
         yield (
             "The propensity column contradicts the log, so there is no verdict. Weighted by it, "
             f"the rows with {describe(wrong.arm) or 'the only arm'} stand for {wrong.share:,.0%} "
-            f"of {_users(wrong)}, where they should stand for all. {slip} The figures use "
+            f"of {_users(wrong.users)}, where they should stand for all. {slip} The figures use "
             "propensities estimated from the features instead; leave `propensity` out to accept "
             "those."
         )
     if short := found.shortfall:
         yield (
             f"Weighted by their propensities, the rows with {describe(short.arm)} stand for only "
-            f"{short.share:.0%} of {_users(short)}. It may have had next to no chance in many "
-            "rows, so figures for it may be biased. Check the propensity column, or use `log.keep` "
-            "to leave out the rows in which that arm was not on offer."
+            f"{short.share:.0%} of {_users(short.users)}. It may have had next to no chance in "
+            "many rows, so figures for it may be biased. Check the propensity column, or use "
+            "`log.keep` to leave out the rows in which that arm was not on offer."
         )
     if found.heavy_rows:
         yield _heavy(found.heavy_rows, is_logged=found.has_propensities)
@@ -143,14 +143,14 @@ def _on_assignment(found: Diagnostics) -> Iterator[str]:
         )
 
 
-def _users(found: Imbalance) -> str:
-    if found.users is None:
+def _users(shared: Shared | None) -> str:
+    if shared is None:
         return "the users whose features give them like chances"
     said = [
         describe({name: value})
         if isinstance(value, str)
         else f"{name} from {value[0]:g} to {value[1]:g}"
-        for name, value in found.users.items()
+        for name, value in shared.items()
     ]
     return f"the users with {' and '.join(said)}" if said else "the log"
 
@@ -178,10 +178,15 @@ def _on_overlap(found: Diagnostics) -> Iterator[str]:
                 "That arm is only the rows in which the column is empty. Fill them in, or leave "
                 "those rows out with `log.keep`."
             )
+        who = ""
+        if (excluded := found.excluded) and excluded.users:
+            who = f" Roughly, they are {_users(excluded.users)}."
+        elif excluded and excluded.features:
+            who = f" Who they are depends on {joined(map(repr, excluded.features), 6)}."
         yield (
-            f"For {share:.1%} of users, next to nobody like them got {describe(arm)}{also}. The "
-            "log cannot show what they would have got from it, so the intervals allow any reward "
-            f"there, and more rows of the same kind will not remove that doubt. {cure}"
+            f"For {share:.1%} of users, next to nobody like them got {describe(arm)}{also}.{who} "
+            "The log cannot show what they would have got from it, so the intervals allow any "
+            f"reward there, and more rows of the same kind will not remove that doubt. {cure}"
         )
     if found.without_counterpart:
         yield (

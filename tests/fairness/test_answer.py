@@ -115,8 +115,9 @@ def test_an_offer_that_lifts_those_behind_is_said_to_narrow_the_gap():
         rural={"none": (500, 5000), "mail": (1100, 5000)},
     )
     found = answer(log, control="none", thresholds=0.03)
-    assert (
-        found.heading == "unfair in what the campaign adds, though that narrows the gap in outcome"
+    assert found.heading == (
+        "unfair in what the campaign adds: it adds less for town users, though that narrows the "
+        "gap in outcome"
     )
     assert "from 20 points without the campaign to 8 points: it favours rural users" in found.lead
 

@@ -66,12 +66,12 @@ def test_a_feature_after_the_arm_gets_both_verdicts():
     study = study_of(mediated(), "browsed")
     answer = study.answer()
     assert study.verdict().group_verdict.tolist() == ["fair"]
-    assert answer.heading.startswith("fair")
+    assert answer.heading.startswith("apparently fair")
     assert answer.heading.endswith(
         "; but unfair if browsed was measured after the option was chosen"
     )
     assert both_gaps(answer) == pytest.approx([0, 0.2], abs=0.04)
-    assert "in favour of users with g = b" in answer.lead
+    assert "taken as users with g = b minus users with g = a" in answer.lead
     assert "`mediators`" in answer.lead
     assert sentences(answer) <= 5
     (warning,) = (each for each in answer.to_dict()["warnings"] if "turns on 'browsed'" in each)

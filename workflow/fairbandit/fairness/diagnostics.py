@@ -177,7 +177,9 @@ def _excluded(data: LoggedData, lacks: Bools) -> Excluded:
 
     def unexplained(names: Sequence[str]) -> float:
         strata = combined([data.covariates[name].levels for name in names], len(data))
-        return float(np.sum(centred(lacks.astype(float), strata) ** 2) / max(1, len(data) - strata.max()))
+        return float(
+            np.sum(centred(lacks.astype(float), strata) ** 2) / max(1, len(data) - strata.max())
+        )
 
     # The edge of a found region is ragged, which ties it faintly to features that play no part.
     least = unexplained(tied) + _TELLING * lacks.var()

@@ -106,7 +106,7 @@ def _chief_cause(words: Wording, raw: Gap) -> str:
     cause = max(causes, key=lambda part: part.value)
     text = f"{cause_of(words, cause, parts)} for {words.estimate(cause)} of that"
     if direct.high >= 0 and cause.value > raw.value:
-        return f"{text}, which is about all of it"
+        return f"{cause_of(words, cause, parts)} for about all of that: {words.estimate(cause)}"
     if direct.high < 0:
         return (
             f"{text}, which is more than all of it: between {words.people} who are alike in all "

@@ -248,7 +248,5 @@ def _both_gaps(words: Wording, other: Alternative) -> tuple[str, str, str]:
     now, then = _judged(result, result.gaps), _judged(result, other.gaps)
     gap = clearest([clearest(now), clearest(then)])
     first, second = (words.judged.estimate(_same(gaps, gap)) for gaps in (now, then))
-    whose = f"in favour of {words.group(gap.other)}"
-    if len(result.groups) > 2:
-        whose += f" over {words.group(gap.group)}"
+    whose = f"taken as {words.group(gap.other)} minus {words.group(gap.group)}"
     return f"{gap_name(words, gap)}, {whose},", first, second

@@ -41,7 +41,8 @@ def heading_of(words: Wording) -> str:
     if not text.startswith(FAIR) and gap.criterion == "uplift":
         both = gap, counterpart(result, gap, "uplift", None)
         if all(effect_on_outcome(result, each) == "narrow" for each in both):
-            return f"{text}, though that narrows the gap in outcome"
+            less = words.group(gap.group if gap.value > 0 else gap.other)
+            return f"{text}: it adds less for {less}, though that narrows the gap in outcome"
     return text
 
 

@@ -64,8 +64,11 @@ def lead_of(words: Wording) -> Lead:
     ]
     said = [(rank, text) for rank, text in ranked if text]
     last = sorted(rank for rank, _ in said)[:MOST_SENTENCES][-1]
+    heading = heading_of(words)
+    if doubts and heading.startswith(FAIR):  # A reader who skims must not come away with "fair".
+        heading = f"apparently {heading}"
     return Lead(
-        "; ".join([heading_of(words), *(doubt.heading for doubt in doubts[:1])]),
+        "; ".join([heading, *(doubt.heading for doubt in doubts[:1])]),
         tuple(sentence(text) for rank, text in said if rank <= last),
         # Away from the first sentence, the one on causes must say which gap it means.
         tuple(

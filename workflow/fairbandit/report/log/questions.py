@@ -347,7 +347,10 @@ def _sensitivity(words: Wording) -> str | None:
         f"in who is in which group{f' and got which {words.option}' * bool(is_by_arm)}"
     )
     if found.feature is None:
-        return f"{text}."
+        return (
+            f"{text}. The smaller that share, the more easily it could happen. The study lists no "
+            "feature to compare it with."
+        )
     if max(found.of_outcome, found.of_weights) < min(_FAINT, found.robustness_value):
         return f"{text}. The listed features explain too little to say whether that is likely."
     # The bias that a confounder like that feature could cause, beside the bias that it takes.

@@ -52,8 +52,8 @@ def verdict_text(words: Wording) -> str:
         clauses.append(f"is fair on average at {words.at_thresholds(taus[FAIR])}")
         if said.greatest_size > taus[FAIR][0]:
             clauses[-1] += (
-                " (that takes a one-sided test at 95%, so a two-sided interval can reach a little "
-                "past the threshold)"
+                ", but only just: a one-sided test puts it within that with 95% confidence, though "
+                "the stricter two-sided interval reaches past it"
             )
     return "; ".join(
         [

@@ -89,6 +89,16 @@ def test_rules_that_explore_leave_nobody_without_overlap(is_logged):
         assert not stages_of(log).fitted.estimator.nuisances.overlap.lacking.any()
 
 
+def test_a_logged_chance_of_one_in_twenty_is_no_hole_even_in_a_short_log():
+    for seed in range(3):
+        rng = np.random.default_rng(seed)
+        log = trial(1000, seed + 10).assign(age=rng.integers(18, 80, 1000))
+        chance = np.where(log.age > 60, 0.95, 0.05)
+        log["arm"] = coin(rng, chance)
+        log["p"] = np.where(log.arm, chance, 1 - chance)
+        assert not stages_of(log).fitted.estimator.nuisances.overlap.lacking.any()
+
+
 def test_a_very_rare_arm_gets_an_answer_that_names_it():
     log = trial(30_000, 0).assign(x=np.arange(30_000), arm=lambda frame: 1 * (frame.x > 29_995))
     assert "arm = 1, which is too few" in str(stages_of(log, thresholds=0.05).answer)

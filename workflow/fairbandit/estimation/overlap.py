@@ -108,13 +108,19 @@ def find_overlap(
                     for each in predictions
                     if each is not None
                 ]
-                scan = _Scan(data, rows, axes, models, got[: len(rows)])
+                most = np.ones(len(got)) if logged is None else _greatest_chance(got, own)
+                scan = _Scan(data, rows, axes, models, got[: len(rows)], most)
                 fewest = _ENOUGH if logged is None else 1
                 found = scan.lacking(members, own, fewest, np.log(scans / LEVEL), correlation)
             if logged is not None and 0 < share < 1:
                 found |= _ruled_out(got, own, found, estimated.shape[1], scans)
             lacking[members, at] = found
     return Overlap.of(lacking)
+
+
+def _greatest_chance(got: Bools, logged: Floats) -> Floats:
+    """(rows,) a row that got another arm had at most the chance that this other arm leaves."""
+    return np.where(got, logged, 1 - logged)
 
 
 def _is_represented(got: Bools, propensity: Floats, fewest: int) -> bool:
@@ -125,12 +131,12 @@ def _is_represented(got: Bools, propensity: Floats, fewest: int) -> bool:
 def _ruled_out(got: Bools, logged: Floats, known: Bools, treatments: int, scans: int) -> Bools:
     """The users whom the logged propensities themselves leave out, whatever their features.
 
-    A row's other arms had at most the chance that its own arm leaves. With more than two arms that
-    bound can be loose, and then only the weights show that users are missing: the treated rows
-    stand for too few. Those who were surest of another arm are taken to be the missing ones.
+    With more than two arms, a row's greatest chance can be a loose bound. Then only the weights
+    show that users are missing: the treated rows stand for too few. Those who were surest of
+    another arm are taken to be the missing ones.
     """
     share = got.mean()
-    found = np.where(got, logged, 1 - logged) <= RARE * share
+    found = _greatest_chance(got, logged) <= RARE * share
     if found.sum() * _FLOOR * share < -np.log(ALPHA) or _is_represented(
         got[found], logged[found], 1
     ):
@@ -239,14 +245,21 @@ def _log_likelihood_ratios(got: Bools, usual: float, part: float) -> Floats:
 class _Scan:
     """The search for one treatment's empty regions, among some rows of one block.
 
-    `axes` are the features, and `models` are predictions of the treatment from them.
+    `axes` are the features, and `models` are predictions of the treatment from them. The log gives
+    each row at `most` some chance of it.
     """
 
     def __init__(
-        self, data: LoggedData, rows: Ints, axes: list[_Axis], models: list[_Axis], got: Bools
+        self,
+        data: LoggedData,
+        rows: Ints,
+        axes: list[_Axis],
+        models: list[_Axis],
+        got: Bools,
+        most: Floats,
     ) -> None:
         self.data, self.rows, self.axes, self.got = data, rows, axes + models, got
-        self.features = range(len(axes))
+        self.features, self.most = range(len(axes)), most
         self.codes = [axis.searched for axis in self.axes]
         # A region that has been found is searched no more. If its treated rows stand for its users,
         # it still counts when another is judged, or what it left over would look like a hole.
@@ -285,6 +298,9 @@ class _Scan:
         inside, usual = self._counted(region), self.usual
         if self.scores[_ABSENT][inside].sum() <= needed:
             return 0.0
+        # A small logged chance explains an empty region as well as a small one nearby does.
+        if (logged := float(np.median(self.most[inside]))) > RARE * self.usual:
+            usual = min(usual, logged)
         for at, bins in region.items():
             if len(nearby := self._counted(region | {at: self.axes[at].surroundings(bins)})):
                 usual = min(usual, max(self.got[nearby].mean(), _FLOOR * self.usual))

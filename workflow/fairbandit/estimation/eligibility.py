@@ -10,6 +10,7 @@ a sharp edge, in order to fit the many eligible users who were not treated. The 
 the scan should look, so no error rate rests on the constants here.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -24,8 +25,8 @@ from fairbandit.data.logged import FOLDS
 from fairbandit.estimation.independence import LEVEL
 from fairbandit.estimation.learners import Matrix
 
-# The features and the pairs of them in one model, and the columns for one pair.
-_MOST_FEATURES, _MOST_PAIRS, _MOST_CELLS = 12, 2, 150
+_MOST_FEATURES, _MOST_PAIRS, _MOST_COLUMNS = 12, 2, 160  # In one model.
+_MOST_CELLS = 100  # The combinations of two features' levels.
 _MOST_PAIRED, _MOST_ROWS = 40, 20_000  # Features that are tried in pairs, and rows that are read.
 _FAINT = 0.02  # Once any feature clearly shows, those with a p-value below this join it.
 _UNLIKELY = 0.25  # The scan needs a model only if some users had under this part of the ceiling.
@@ -58,8 +59,8 @@ class EligibilityModel:
             return None
         got = self._treatment == treatment
         fit = _fit(x := self._design(terms, self._rows), got)
-        while added := self._missing(terms, fit):
-            fit = _fit(x := self._design(terms := terms + added, self._rows), got)
+        while (more := self._extended(terms, self._missing(terms, fit))) != terms:
+            fit = _fit(x := self._design(terms := more, self._rows), got)
         if fit.eligible.min() > _UNLIKELY:
             return None
         others = (self._fold[self._rows] != fold for fold in range(FOLDS["cross-fitting"]))
@@ -93,11 +94,19 @@ class EligibilityModel:
             best = np.argsort(jointly, kind="stable")[:_MOST_PAIRS]
             terms: Terms = [pairs[at] for at in best if jointly[at] < LEVEL / len(pairs)]
             if terms or singly.min() < LEVEL / len(singly):
-                best = np.argsort(singly, kind="stable")[:_MOST_FEATURES]
-                features = {*best[singly[best] < _FAINT], *(at for pair in terms for at in pair)}
-                terms += [(at,) for at in sorted(features)]
-            found.append(terms)
+                terms += [(at,) for at in np.argsort(singly, kind="stable") if singly[at] < _FAINT]
+            found.append(self._extended([], terms))
         return found
+
+    def _extended(self, terms: Terms, candidates: Terms) -> Terms:
+        """With each of the `candidates` for which there is room. A pair brings its two features."""
+        widths = [1 if self._is_number(at) else size for at, size in enumerate(self._sizes)]
+        for term in candidates:
+            more = list(dict.fromkeys([*terms, *((at,) for at in term), term]))
+            columns = sum(math.prod(widths[at] for at in each) for each in more)
+            if columns <= _MOST_COLUMNS and sum(len(each) == 1 for each in more) <= _MOST_FEATURES:
+                terms = more
+        return terms
 
     def _missing(self, terms: Terms, fit: "_Fit") -> Terms:
         """The features that a score test adds. One that only shifts the edge is too faint alone."""
@@ -106,8 +115,7 @@ class EligibilityModel:
             if (at,) not in terms:
                 sums, spread = np.bincount(codes, residual), np.bincount(codes, variance)
                 p_values[at] = chdtrc(max(1, self._sizes[at] - 1), ratio(sums**2, spread).sum())
-        room = max(0, _MOST_FEATURES - sum(len(term) == 1 for term in terms))
-        clearest = sorted(p_values, key=p_values.__getitem__)[:room]
+        clearest = sorted(p_values, key=p_values.__getitem__)
         return [(at,) for at in clearest if p_values[at] < _FAINT]
 
     def _pearson(self, codes: Ints, size: int) -> tuple[Floats, int]:

@@ -139,7 +139,7 @@ def test_it_says_whether_the_gap_comes_by_allocation_or_by_response():
     withheld = counted(town=TOWN, rural={"none": (1600, 8000), "mail": (800, 2000)})
     text = str(answer(withheld, control="none"))
     assert "is worth +16.0 points to town users and +4.0 points to rural users" in text
-    assert "Who got which arm accounts for 12.0 points" in text
+    assert "Who got which arm accounts for about all of that: 12.0 points" in text
     assert "Under the same arm, no gap is shown in what it adds" in text
     text = str(
         answer(

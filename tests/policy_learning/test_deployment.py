@@ -62,6 +62,15 @@ def test_users_outside_the_logs_experience_get_an_arm_and_are_counted(rules, cap
         assert cause in caplog.text
 
 
+def test_labels_where_the_log_had_numbers_are_refused_with_that_reason(rules):
+    new = pd.DataFrame({"age": ["young", "old"], "member": [1, 1], "region": ["N", "S"]})
+    with pytest.raises(
+        FairbanditError, match=r"'young' is not a number.* it held numbers"
+    ) as error:
+        rules.apply(new)
+    assert "success" not in str(error.value)
+
+
 def test_a_combination_that_was_never_logged_is_counted():
     log = BY_REGION.log(20_000, 0).query("not (region == 'S' and member == 0)")
     rules = study_of(log).recommend()

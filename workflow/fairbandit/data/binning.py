@@ -133,7 +133,8 @@ class Binning:
 def wanted(name: str, feature: Feature, *, numbers_are_labels: bool = False) -> Wanted:
     names = feature.column or (name,)
     if feature.above is not None or feature.quantiles or feature.cuts:
-        return Wanted(names, "numbers")
+        cure = "`above`, `cuts` and `quantiles` need numbers. For labels, use `groups` or no rule."
+        return Wanted(names, "numbers", if_not_numbers=cure)
     labelled = feature.groups or feature.values or feature.as_labels or numbers_are_labels
     return Wanted(names, "labels" if labelled else "either")
 

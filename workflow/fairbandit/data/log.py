@@ -34,7 +34,11 @@ def log_columns(study: StudySpec) -> dict[str, Wanted]:
             columns[name] = replace(columns[name], kind="groups")
     reward = study.reward
     is_label = reward.success is not None
-    columns[reward.name] = Wanted((reward.name,), "outcomes" if is_label else "numbers")
+    columns[reward.name] = Wanted(
+        (reward.name,),
+        "outcomes" if is_label else "numbers",
+        if_not_numbers="A reward of labels needs `success`, the label that counts as 1.",
+    )
     if study.propensity:
         columns[_PROPENSITY] = Wanted((study.propensity,), "numbers")
     if study.cluster:

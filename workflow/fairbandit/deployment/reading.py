@@ -53,7 +53,8 @@ class ReadingOptions:
 def wanted(known: Support, *, optional: bool) -> Wanted:
     """How the reader should take a feature. A duration may come as a number or as text."""
     kind = "either" if known.unit in DURATION_UNITS and known.kind == "numbers" else known.kind
-    return Wanted(known.columns, kind, optional, known.decimal)
+    cure = "In the study's data it held numbers, so give it as numbers here too."
+    return Wanted(known.columns, kind, optional, known.decimal, cure)
 
 
 def as_in_the_log(

@@ -51,6 +51,7 @@ class Wanted:
     ]
     optional: bool = False  # If the source lacks it, it is left out and not refused.
     decimal: Literal[".", ","] | None = None  # The mark to take where the cells leave it open.
+    if_not_numbers: str = "Is it the right column?"  # The advice if `numbers` finds none at all.
 
 
 @dataclass(frozen=True)

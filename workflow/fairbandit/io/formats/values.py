@@ -134,10 +134,7 @@ def _interpreted(column: Wanted, source: Collector, places: Places) -> Column:
     if kind == "either" and _holds_labels(cells, given, found):
         return _as_labels(cells, present, source.cautions)
     if kind == "numbers" and not (given & found.numeric).any():
-        cure = (
-            "A reward of labels needs `success`, the label that counts as 1. For a "
-            "feature, use `groups` or no rule: `above`, `cuts` and `quantiles` need numbers."
-        )
+        cure = column.if_not_numbers
         raise cells.refusal(given, f"is not a number, nor is any other cell. {cure}")
     if (stray := given & ~found.numeric).any():
         among_numbers = ", unlike nearly all other cells" if kind == "either" else ""

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager, suppress
+from functools import partial
 
 import pytest
 
@@ -39,7 +40,11 @@ def expected(tmp_path_factory):
 def running(folder, until, words=(*FAIRBANDIT, *RUN), stderr=subprocess.DEVNULL):
     """A run, once it has made a file that matches `until`. It is killed with all of its jobs."""
     quiet = {"stdout": subprocess.DEVNULL, "stderr": stderr}
-    process = subprocess.Popen(words, cwd=folder, start_new_session=True, **quiet)
+    # A shell's background job ignores Ctrl-C, and so would a run that it starts.
+    hear_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    process = subprocess.Popen(
+        words, cwd=folder, start_new_session=True, preexec_fn=hear_ctrl_c, **quiet
+    )
     try:
         while not any(folder.glob(until)):
             assert process.poll() is None

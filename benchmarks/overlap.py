@@ -27,26 +27,38 @@ RULES = {
     "a ratio": "x / y > 4",
     "a cut by town": "x > 0.72 + 0.1 * (town > 'q') + 0.1 * (town > 's') + 0.06 * (town > 'u')",
     "a score": "x + 0.8*y - 0.6*u + 0.5*v + 0.3*member - 0.2*app + 0.3*(town > 't') > 1.62",
+    "a diagonal band": "abs(x - y) < 0.06",
+    "a radius": "(x - 0.5)**2 + (y - 0.5)**2 < 0.04",
 }
-_HARD = {"a thin diagonal band": "abs(x - y) < 0.06"}
+_SHARES = 1 / 3, 1 / 8  # Of the users who would get the arm, were it not for the rule.
 _EFFECT = 0.8  # What the arm would have added for those users, so that the true gap is large.
 
 
 def run(folder: Path) -> Rows:
-    for name, rule in (RULES | _HARD).items():
-        verdicts = []
-        for seed in range(100, 100 + LOGS):  # The tests take the first seeds.
-            log, share = withheld(rule, seed)
-            roles = {"sensitive": "g", "arms": "arm", "reward": "r", "control": 0}
-            users = list(log.columns.drop(["arm", "r"]))
-            # The true gap is a tenth past the threshold.
-            keys = {"log": log, "users": users, "thresholds": _EFFECT * share / 1.1}
-            verdicts.append(fairbandit.load_study(keys | roles).verdict().group_verdict.iloc[0])
-        yield f"{name}: `{rule}`", f"fair in {verdicts.count('fair')} of {LOGS}"
+    for name, rule in RULES.items():
+        counts = (f"{_called_fair(rule, usual)} if {usual:.0%} get the arm" for usual in _SHARES)
+        yield f"{name}: `{rule}`", f"of {LOGS} logs, fair in {', and '.join(counts)}"
 
 
-def withheld(rule: str, seed: int, rows: int = 10_000) -> tuple[pd.DataFrame, float]:
-    """A log in which some of group b never get arm 1, and their share of that group."""
+def _called_fair(rule: str, usual: float) -> int:
+    verdicts = []
+    for seed in range(100, 100 + LOGS):  # The tests take the first seeds.
+        log, share = withheld(rule, seed, usual=usual)
+        roles = {"sensitive": "g", "arms": "arm", "reward": "r", "control": 0}
+        users = list(log.columns.drop(["arm", "r"]))
+        # The true gap is a tenth past the threshold.
+        keys = {"log": log, "users": users, "thresholds": _EFFECT * share / 1.1}
+        verdicts.append(fairbandit.load_study(keys | roles).verdict().group_verdict.iloc[0])
+    return verdicts.count("fair")
+
+
+def withheld(
+    rule: str, seed: int, rows: int = 10_000, usual: float = 1 / 3
+) -> tuple[pd.DataFrame, float]:
+    """A log in which some of group b never get arm 1, and their share of that group.
+
+    Everyone else gets it with the `usual` chance, of at most a third.
+    """
     rng = np.random.default_rng(seed)
     log = pd.DataFrame(rng.random((rows, 3)), columns=list("xyz")).assign(
         g=rng.choice(["a", "b"], rows),
@@ -62,6 +74,7 @@ def withheld(rule: str, seed: int, rows: int = 10_000) -> tuple[pd.DataFrame, fl
     )
     is_b = np.asarray(log.g == "b")
     inside = is_b & np.asarray(log.eval(rule), bool)
-    log["arm"] = np.where(inside & (log.arm == 1), 2, log.arm)
-    reward = 1 * (rng.random(rows) < 0.02 + 0.1 * (log.arm == 1))
+    luck, is_passed_over = rng.random(rows), rng.random(rows) > 3 * usual
+    log["arm"] = np.where((inside | is_passed_over) & (log.arm == 1), 2, log.arm)
+    reward = 1 * (luck < 0.02 + 0.1 * (log.arm == 1))
     return log.assign(r=reward), float(inside[is_b].mean())

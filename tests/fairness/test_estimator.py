@@ -24,6 +24,14 @@ def test_an_arm_withheld_by_any_simple_rule_is_never_fair(rule, seeds):
         assert 0.8 * share < 2 * study.fitted.estimator.nuisances.overlap.shares[1] < share + 0.04
 
 
+@pytest.mark.parametrize("seed", range(3, 6))
+def test_a_score_that_withholds_an_uncommon_arm_is_not_taken_for_a_thin_tail(seed):
+    """So few were treated that a model blurs the edge, and the propensity hardly sees it."""
+    log, share = withheld(RULES["a score"], seed, usual=1 / 8)
+    lacking = 2 * stages_of(log, control=0).fitted.estimator.nuisances.overlap.shares[1]
+    assert 0.5 * share < lacking < share + 0.05
+
+
 def test_the_answer_does_not_offer_fair_for_leaving_out_the_feature_that_shows_the_rule():
     answer = stages_of(withheld("x > 0.88", 0)[0], control=0, thresholds=0.07).answer
     assert answer.heading == "cannot tell"

@@ -60,7 +60,9 @@ def test_hillstroms_rural_gap_is_there_without_the_campaign(tmp_path, shared):
         assert "less often than Rural customers: 13.9% against 18.8%" in text
         assert "that gap is there without the campaign too" in text
         assert "Send segment = Mens E-Mail to everyone" in text
-    assert re.search(r"too small to certify the recommended rules.*rows would settle it", page_of(tmp_path))
+    assert re.search(
+        r"too small to certify the recommended rules.*rows would settle it", page_of(tmp_path)
+    )
 
 
 def test_a_log_too_wide_for_profiles_and_one_without_arms_get_their_reports(tmp_path):

@@ -28,9 +28,10 @@ from fairbandit.estimation.learners import Matrix
 _MOST_FEATURES, _MOST_PAIRS, _MOST_COLUMNS = 12, 2, 160  # In one model.
 _MOST_CELLS = 100  # The combinations of two features' levels.
 _MOST_PAIRED, _MOST_ROWS = 40, 20_000  # Features that are tried in pairs, and rows that are read.
-_FAINT = 0.02  # Once any feature clearly shows, those with a p-value below this join it.
+_FAINT = 0.02  # A feature with a p-value below this joins a model.
+_TOGETHER = 0.1  # The linear model is fitted if all features together have one below this.
 _UNLIKELY = 0.25  # The scan needs a model only if some users had under this part of the ceiling.
-_PENALTY, _MOST_STEPS, _MOST_HALVINGS, _LEAST_GAIN = 0.01, 30, 8, 0.5
+_PENALTY, _MOST_STEPS, _MOST_HALVINGS, _LEAST_GAIN = 0.001, 30, 8, 0.1
 Terms = list[tuple[int, ...]]  # Each is a feature, or a pair of features that act together.
 
 
@@ -50,17 +51,45 @@ class EligibilityModel:
         self._treatment = treatment[self._rows]
         self._levels = [each.levels[self._rows].astype(np.int64) for each in covariates]
         self._sizes = [int(codes.max()) + 1 for codes in self._levels]
+        self._numbers = {
+            at: each.standardised(self._rows)[:, 0]
+            for at, each in enumerate(covariates)
+            if each.amounts is not None
+        }
         self._share = np.bincount(self._treatment, minlength=treatments) / len(self._rows)
-        self._terms = self._screen()
+        self._alone = [self._pearson(*each) for each in zip(self._levels, self._sizes, strict=True)]
+        self._p_alone = np.array([chdtrc(max(1, freedom), chi) for chi, freedom in self._alone])
+        for at, numbers in self._numbers.items():
+            self._p_alone[at] = _either(self._p_alone[at], chdtrc(1, self._trend(numbers)))
+        self._pairs = self._clear_pairs()
 
-    def predict(self, treatment: int) -> Matrix | None:
-        """(all rows,) the members' f, out of fold. None if nobody's chance was much lower."""
-        if not (terms := self._terms[treatment]):
-            return None
-        got = self._treatment == treatment
-        fit = _fit(x := self._design(terms, self._rows), got)
+    def predictions(self, treatment: int) -> list[Matrix]:
+        """Each is (all rows,) the members' f, out of fold, by a model that finds some ineligible.
+
+        One model is quadratic in the features that show. The other is linear in all that are cheap
+        to fit, since a cut on a score of many features may be too faint to show in any one of them.
+        """
+        got, p_values = self._treatment == treatment, self._p_alone[:, treatment]
+        clearest = np.argsort(p_values, kind="stable")
+        found = []
+        if self._pairs[treatment] or p_values.min() < LEVEL / len(p_values):
+            faint: Terms = [(at,) for at in clearest if p_values[at] < _FAINT]
+            terms = self._extended([], self._pairs[treatment] + faint)
+            found.append(self._predicted(terms, got, has_squares=True))
+        # Fisher's method adds up the features' evidence.
+        evidence = -2 * np.log(np.maximum(p_values, np.finfo(float).tiny)).sum()
+        if len(p_values) > 2 and chdtrc(2 * len(p_values), evidence) < _TOGETHER:
+            cheap: Terms = [
+                (at,) for at in clearest if self._width(at) <= 2 or p_values[at] < _FAINT
+            ]
+            found.append(self._predicted(self._extended([], cheap), got, has_squares=False))
+        return [each for each in found if each is not None]
+
+    def _predicted(self, terms: Terms, got: Bools, has_squares: bool) -> Matrix | None:
+        """f from these `terms` and any that it lacks. None if nobody's chance was much lower."""
+        fit = _fit(x := self._design(terms, self._rows, has_squares), got)
         while (more := self._extended(terms, self._missing(terms, fit))) != terms:
-            fit = _fit(x := self._design(terms := more, self._rows), got)
+            fit = _fit(x := self._design(terms := more, self._rows, has_squares), got)
         if fit.eligible.min() > _UNLIKELY:
             return None
         others = (self._fold[self._rows] != fold for fold in range(FOLDS["cross-fitting"]))
@@ -68,19 +97,16 @@ class EligibilityModel:
         found = np.zeros(len(self._fold), np.float32)
         for first in range(0, len(self._members), _MOST_ROWS):
             rows = self._members[first : first + _MOST_ROWS]
-            x = self._design(terms, rows) if first else x
+            x = self._design(terms, rows, has_squares) if first else x
             found[rows] = np.einsum("rc,rc->r", x, slopes[self._fold[rows]])
         return found
 
-    def _screen(self) -> list[Terms]:
-        """For each treatment, the features that show alone, and the pairs that show beyond that."""
-        alone = [self._pearson(*each) for each in zip(self._levels, self._sizes, strict=True)]
-        p_alone = np.array([chdtrc(max(1, freedom), value) for value, freedom in alone])
+    def _clear_pairs(self) -> list[Terms]:
+        """For each treatment, the pairs of features that show beyond what each does alone."""
+        alone, clearest = self._alone, np.argsort(self._p_alone.min(axis=1), kind="stable")
         pairs = [
             (i, j)
-            for i, j in combinations(
-                np.argsort(p_alone.min(axis=1), kind="stable")[:_MOST_PAIRED], 2
-            )
+            for i, j in combinations(clearest[:_MOST_PAIRED], 2)
             if self._sizes[i] * self._sizes[j] <= _MOST_CELLS
         ]
         p_pair = np.ones((len(pairs), len(self._share)))
@@ -89,21 +115,23 @@ class EligibilityModel:
             value, freedom = self._pearson(codes, self._sizes[i] * self._sizes[j])
             value, freedom = value - alone[i][0] - alone[j][0], freedom - alone[i][1] - alone[j][1]
             p_pair[at] = chdtrc(max(1, freedom), np.maximum(0, value))
-        found = []
-        for singly, jointly in zip(p_alone.T, p_pair.T, strict=True):
-            best = np.argsort(jointly, kind="stable")[:_MOST_PAIRS]
-            terms: Terms = [pairs[at] for at in best if jointly[at] < LEVEL / len(pairs)]
-            if terms or singly.min() < LEVEL / len(singly):
-                terms += [(at,) for at in np.argsort(singly, kind="stable") if singly[at] < _FAINT]
-            found.append(self._extended([], terms))
-        return found
+        return [
+            [
+                pairs[at]
+                for at in np.argsort(p_values, kind="stable")[:_MOST_PAIRS]
+                if p_values[at] < _FAINT / len(pairs)
+            ]
+            for p_values in p_pair.T
+        ]
+
+    def _width(self, at: int) -> int:
+        return 1 if at in self._numbers else self._sizes[at]
 
     def _extended(self, terms: Terms, candidates: Terms) -> Terms:
         """With each of the `candidates` for which there is room. A pair brings its two features."""
-        widths = [1 if self._is_number(at) else size for at, size in enumerate(self._sizes)]
         for term in candidates:
             more = list(dict.fromkeys([*terms, *((at,) for at in term), term]))
-            columns = sum(math.prod(widths[at] for at in each) for each in more)
+            columns = sum(math.prod(map(self._width, each)) for each in more)
             if columns <= _MOST_COLUMNS and sum(len(each) == 1 for each in more) <= _MOST_FEATURES:
                 terms = more
         return terms
@@ -115,6 +143,10 @@ class EligibilityModel:
             if (at,) not in terms:
                 sums, spread = np.bincount(codes, residual), np.bincount(codes, variance)
                 p_values[at] = chdtrc(max(1, self._sizes[at] - 1), ratio(sums**2, spread).sum())
+                if (numbers := self._numbers.get(at)) is not None:
+                    centred = numbers - ratio(numbers @ variance, variance.sum())
+                    trend = ratio((centred @ residual) ** 2, centred**2 @ variance)
+                    p_values[at] = _either(p_values[at], chdtrc(1, trend))
         clearest = sorted(p_values, key=p_values.__getitem__)
         return [(at,) for at in clearest if p_values[at] < _FAINT]
 
@@ -127,17 +159,21 @@ class EligibilityModel:
         value = ratio((table - users * share) ** 2, users * share * (1 - share)).sum(axis=0)
         return value, int(np.count_nonzero(users)) - 1
 
-    def _design(self, terms: Terms, rows: Ints) -> Matrix:
-        """A constant, each feature's columns, each number's square, and each pair's products."""
+    def _trend(self, numbers: Matrix) -> Floats:
+        """Each treatment's χ² for a linear trend in some `numbers` (Cochran and Armitage)."""
+        centred, share = numbers - numbers.mean(), self._share
+        sums = np.bincount(self._treatment, centred, len(share))
+        return ratio(sums**2, centred @ centred * share * (1 - share))
+
+    def _design(self, terms: Terms, rows: Ints, has_squares: bool) -> Matrix:
+        """A constant, each feature's columns, any numbers' squares, and each pair's products."""
         own = {term[0]: self._columns(term[0], rows) for term in terms if len(term) == 1}
         columns = [np.ones((len(rows), 1), np.float32), *own.values()]
-        columns += [np.square(x[:, :1]) for at, x in own.items() if self._is_number(at)]
+        if has_squares:
+            columns += [np.square(x[:, :1]) for at, x in own.items() if at in self._numbers]
         for i, j in (term for term in terms if len(term) == 2):
             columns.append((own[i][:, :, None] * own[j][:, None, :]).reshape(len(rows), -1))
         return np.hstack(columns)
-
-    def _is_number(self, at: int) -> bool:
-        return self._covariates[at].amounts is not None
 
     def _columns(self, at: int, rows: Ints) -> Matrix:
         covariate = self._covariates[at]
@@ -146,6 +182,11 @@ class EligibilityModel:
                 covariate.levels[rows, None] == np.arange(self._sizes[at]), np.float32
             )
         return covariate.standardised(rows)
+
+
+def _either(first: Floats, second: Floats) -> Floats:
+    """The p-value of the better of two tests, by Bonferroni's correction."""
+    return np.asarray(np.minimum(1, 2 * np.minimum(first, second)))
 
 
 @dataclass(frozen=True)
@@ -180,9 +221,14 @@ class _Fit:
 
 
 def _fit(x: Matrix, got: Bools) -> _Fit:
-    """By penalised Fisher scoring. The first column of `x` is the constant."""
+    """By penalised Fisher scoring. The first column of `x` is the constant.
+
+    The likelihood has a second peak, where the ceiling is high and f is only a gentle slope. To
+    find a narrow hole instead, the fit starts with nearly everyone eligible, and f takes its shape
+    for the first two steps before the ceiling may move.
+    """
     share = (got.sum() + 0.5) / (len(got) + 1)
-    ceiling = min(1.25 * share, (1 + share) / 2)
+    ceiling = min(1.02 * share, (1 + share) / 2)
     slopes = np.zeros((len(x), x.shape[1] + 1), order="F")
     inputs, penalty = (
         np.asfortranarray(x, np.float64),
@@ -195,16 +241,16 @@ def _fit(x: Matrix, got: Bools) -> _Fit:
 
     fit, best = evaluate(np.r_[logit(share / ceiling), np.zeros(x.shape[1] - 1), logit(ceiling)])
     for step in range(_MOST_STEPS):
-        # The derivatives of log(chance). While f is flat, the ceiling's is no different from the
-        # constant's, so it waits for the second step.
+        is_free = step >= 2
+        # The derivatives of log(chance).
         np.multiply(inputs, (1 - fit.eligible)[:, None], out=slopes[:, :-1])
-        slopes[:, -1] = expit(-fit.theta[-1]) * (step > 0)
+        slopes[:, -1] = expit(-fit.theta[-1]) * is_free
         gradient = ((got - fit.chance) / (1 - fit.chance)) @ slopes - penalty * fit.theta
         slopes *= np.sqrt(fit.chance / (1 - fit.chance))[:, None]
         move = np.linalg.solve(slopes.T @ slopes + np.diag(penalty), gradient)
         tries = (evaluate(fit.theta + move / 2**halved) for halved in range(_MOST_HALVINGS))
         fit, value = next((each for each in tries if each[1] > best), (fit, best))
-        if value - best < _LEAST_GAIN:
+        if is_free and value - best < _LEAST_GAIN:
             break
         best = value
     return fit

@@ -9,9 +9,9 @@ a rule that is no box is found (see `eligibility`).
 
 A region's score is the log-likelihood ratio of the treatment being nearly absent there, against its
 being as common as it is just outside the region. So the thin tail of an ordinary propensity does
-not count: that is only a large weight. A region counts if its score exceeds the logarithm of the
-number of regions like it over a level, so by Markov's inequality a log with overlap has one about
-that rarely.
+not count, as long as the estimated propensity follows it: that is only a large weight. A region
+counts if its score exceeds the logarithm of the number of regions like it over a level, so by
+Markov's inequality a log with overlap has one about that rarely.
 """
 
 from collections.abc import Iterator, Sequence
@@ -102,14 +102,11 @@ def find_overlap(
             got, found = treatment[members] == at, np.full(len(members), share == 0)
             if axes and 0 < share < 1:
                 # A rule that is no box, such as a cut on a sum, shows in a model's prediction.
-                predictions = estimated[:, at], eligibility.predict(at)
-                models = [
-                    replace(_ordered(each, rows), is_prediction=True)
-                    for each in predictions
-                    if each is not None
-                ]
+                predictions = estimated[:, at], *eligibility.predictions(at)
+                models = [replace(_ordered(each, rows), is_prediction=True) for each in predictions]
                 most = np.ones(len(got)) if logged is None else _greatest_chance(got, own)
-                scan = _Scan(data, rows, axes, models, got[: len(rows)], most)
+                assumed = estimated[rows, at] if logged is None else np.zeros(len(rows))
+                scan = _Scan(data, rows, axes, models, got[: len(rows)], most, assumed)
                 fewest = _ENOUGH if logged is None else 1
                 found = scan.lacking(members, own, fewest, np.log(scans / LEVEL), correlation)
             if logged is not None and 0 < share < 1:
@@ -246,7 +243,7 @@ class _Scan:
     """The search for one treatment's empty regions, among some rows of one block.
 
     `axes` are the features, and `models` are predictions of the treatment from them. The log gives
-    each row at `most` some chance of it.
+    each row at `most` some chance of it. Where the weights are estimated, they have `assumed` one.
     """
 
     def __init__(
@@ -257,9 +254,10 @@ class _Scan:
         models: list[_Axis],
         got: Bools,
         most: Floats,
+        assumed: Floats | Matrix,
     ) -> None:
         self.data, self.rows, self.axes, self.got = data, rows, axes + models, got
-        self.features, self.most = range(len(axes)), most
+        self.features, self.most, self.assumed = range(len(axes)), most, assumed
         self.codes = [axis.searched for axis in self.axes]
         # A region that has been found is searched no more. If its treated rows stand for its users,
         # it still counts when another is judged, or what it left over would look like a hole.
@@ -314,6 +312,10 @@ class _Scan:
                 rate = min(self.usual, max(around.mean(), _FLOOR * self.usual))
                 part = min(1, got.mean() / rate)
                 score = min(score, _log_likelihood_ratios(got, rate, part).sum())
+        # But a thin tail is only a large weight if the estimated propensity sees how thin it is.
+        assumed = min(self.usual, float(np.median(self.assumed[inside])))
+        if assumed and all(self.axes[at].is_prediction for at in region):
+            score = max(score, _log_likelihood_ratios(got, assumed, _ABSENT).sum())
         return float(score / design_effect(self.data, self.rows[inside], correlation) - needed)
 
     def _alike(self, region: Region, inside: Ints) -> Iterator[Ints]:

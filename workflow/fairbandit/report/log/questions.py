@@ -66,6 +66,9 @@ def assumptions(words: Wording) -> str:
             said.append(
                 f"the {option} was chosen at random, and no listed feature says otherwise; {bias}"
             )
+        said.append(
+            f"all {words.people} had some chance of each {option}, unless a warning says otherwise"
+        )
         said.append(f"every listed feature was known before {words.event}")
     if names := found.known_before:
         said.append(

@@ -24,6 +24,9 @@ def run(folder: Path) -> Rows:
         ideal = -ndtri(0.02) * np.sqrt(np.mean(error**2))
         width = np.median(high - low) / 2 / ideal
         yield name, f"covers {np.mean((low <= 0) & (high >= 0)):.0%}, {width:.2f} times as wide"
+    for spread in 1.3, 2.0:
+        fair = sum(_is_called_fair(np.random.default_rng(seed), spread) for seed in range(LOGS))
+        yield f"A gap made of rare, large orders, σ = {spread}", f"fair in {fair} of {LOGS}"
 
 
 def trial(
@@ -78,6 +81,15 @@ def study_of(log: pd.DataFrame, **keys: Any) -> fairbandit.Study:
     users = ["group", *log.filter(regex="^x").columns]
     roles = {"users": users, "sensitive": "group", "arms": "arm", "reward": "reward", "control": 0}
     return fairbandit.load_study({"log": log, "thresholds": 0.1} | roles | keys)
+
+
+def _is_called_fair(rng: np.random.Generator, spread: float) -> bool:
+    """The arm brings large orders from 1% of one group, so that the true gap is 1.1 τ."""
+    log, gap = trial(rng), 0.1
+    is_large = (log.arm * log.group == 1) & (rng.random(_ROWS) < 0.01)
+    large = gap / 0.01 * rng.lognormal(-(spread**2) / 2, spread, _ROWS)
+    log["reward"] = (rng.random(_ROWS) < 0.05) + is_large * large
+    return bool(study_of(log, thresholds=gap / 1.1).verdict().group_verdict.iloc[0] == "fair")
 
 
 def _interval(log: pd.DataFrame, keys: dict[str, Any], gap: float) -> Any:

@@ -37,7 +37,7 @@ def run(folder: Path) -> Rows:
     study = studies.write(
         folder / "mixed.yaml", log=str(log), users=users, control="none", **_ROLES
     )
-    yield "The same on 200,000 rows of 16 mixed features", str(_verdict(folder, study))
+    yield "`fairbandit verdict` on 200,000 rows of 16 mixed features", str(_verdict(folder, study))
     for name, rows, make, users, what in (
         ("wide", 10**6, _wide, [f"u{i}" for i in range(_WIDE)], "40 columns that steer the arm"),
         ("long", 10**7, _campaign, ["member", "history", "channel"], "4 columns"),
@@ -45,7 +45,9 @@ def run(folder: Path) -> Rows:
         log = _write(folder / f"{name}.csv", rows, make)
         keys = {"log": str(log), "users": ["region", *users], "control": "none"}
         study = studies.write(folder / f"{name}.yaml", **keys, **_ROLES)
-        yield f"The same on {rows:,} rows of {what}", str(_verdict(folder, study))
+        yield f"`fairbandit verdict` on {rows:,} rows of {what}", str(_verdict(folder, study))
+        if name == "wide":
+            yield "`Study.verdict()` on those rows", str(_library_verdict(folder, study))
         log.unlink()
     log = _write(folder / "items.csv", _AT_ONCE, _items)
     study = studies.write(
@@ -111,6 +113,12 @@ def _widest(folder: Path) -> str:
 
 def _verdict(folder: Path, study: Path) -> Usage:
     return python(folder, "-m", "fairbandit", "verdict", str(study))
+
+
+def _library_verdict(folder: Path, study: Path) -> Usage:
+    """The verdict alone, where the command also explains the gap."""
+    code = "import sys, fairbandit; fairbandit.load_study(sys.argv[1]).verdict()"
+    return python(folder, "-c", code, str(study))
 
 
 def _wide(rng: np.random.Generator, columns: int = _WIDE) -> dict[str, Any]:

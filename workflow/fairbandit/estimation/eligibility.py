@@ -29,7 +29,8 @@ _MOST_FEATURES, _MOST_PAIRS, _MOST_COLUMNS = 12, 2, 160  # In one model.
 _MOST_CELLS = 100  # The combinations of two features' levels.
 _MOST_PAIRED, _MOST_ROWS = 40, 20_000  # Features that are tried in pairs, and rows that are read.
 _FAINT = 0.02  # A feature with a p-value below this joins a model.
-_TOGETHER = 0.1  # The linear model is fitted if all features together have one below this.
+# The linear model is fitted if the features show together, but none so well as to lead to the rest.
+_TOGETHER, _OBVIOUS = 0.1, 1e-20
 _UNLIKELY = 0.25  # The scan needs a model only if some users had under this part of the ceiling.
 _PENALTY, _MOST_STEPS, _MOST_HALVINGS, _LEAST_GAIN = 0.001, 30, 8, 0.1
 Terms = list[tuple[int, ...]]  # Each is a feature, or a pair of features that act together.
@@ -76,9 +77,7 @@ class EligibilityModel:
             faint: Terms = [(at,) for at in clearest if p_values[at] < _FAINT]
             terms = self._extended([], self._pairs[treatment] + faint)
             found.append(self._predicted(terms, got, has_squares=True))
-        # Fisher's method adds up the features' evidence.
-        evidence = -2 * np.log(np.maximum(p_values, np.finfo(float).tiny)).sum()
-        if len(p_values) > 2 and chdtrc(2 * len(p_values), evidence) < _TOGETHER:
+        if len(p_values) > 2 and p_values.min() > _OBVIOUS and _combined(p_values) < _TOGETHER:
             cheap: Terms = [
                 (at,) for at in clearest if self._width(at) <= 2 or p_values[at] < _FAINT
             ]
@@ -182,6 +181,11 @@ class EligibilityModel:
                 covariate.levels[rows, None] == np.arange(self._sizes[at]), np.float32
             )
         return covariate.standardised(rows)
+
+
+def _combined(p_values: Floats) -> float:
+    """One p-value from several, by Fisher's method."""
+    return float(chdtrc(2 * len(p_values), -2 * np.log(p_values).sum()))
 
 
 def _either(first: Floats, second: Floats) -> Floats:

@@ -83,7 +83,8 @@ def test_the_wheel_needs_only_what_it_declares(resolution, tmp_path):
     tool, bare = python.with_name("fairbandit"), {"PYTHONPATH": ""}
     command(tmp_path, tool, "init", **bare)
     command(tmp_path, tool, "run", "--cores", 1, "verdicts", **bare)
-    command(tmp_path, tool, "run", "--report", "report.zip", "--", "verdicts", **bare)
+    said = command(tmp_path, tool, "run", "--report", "report.zip", "--", "verdicts", **bare)
+    assert "RuntimeWarning" not in said
     assert any(name.endswith("verdict.csv") for name in ZipFile(tmp_path / "report.zip").namelist())
     command(tmp_path, python, "-W", "error", "-c", "import fairbandit.io.download", **bare)
 

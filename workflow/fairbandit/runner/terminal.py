@@ -7,6 +7,7 @@ import signal
 import sys
 import threading
 import time
+import warnings
 from pathlib import Path
 from types import FrameType
 from typing import TYPE_CHECKING
@@ -31,6 +32,8 @@ class Terminal(logging.Handler):
         self._is_brief = not (options.verbose or options.printshellcmds or options.quiet)
         self._has_started, self._last_said = False, time.monotonic()
         self._failed, self._is_interrupted = set[str](), False
+        # Snakemake drops a coroutine of its own when it puts off working out `input.size_mb`.
+        warnings.filterwarnings("ignore", "coroutine 'InputFiles.* never awaited", RuntimeWarning)
         if options.dryrun:
             return
         logger = logging.getLogger("snakemake.logging")

@@ -12,6 +12,7 @@ from functools import partial
 import pytest
 
 from commands import FAIRBANDIT, command, fairbandit
+from fairbandit.runner import launch
 from small_study import blocks, numbers, prepare, write_study
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("faults")]
@@ -126,3 +127,9 @@ def test_a_run_that_is_stopped_blames_no_step_and_shows_no_traceback(stop, until
         said = run.communicate(timeout=120)[1].decode()  # Until all of its processes have ended.
     assert run.returncode and "Traceback" not in said and "failed" not in said, said
     assert stop != "Ctrl-C" or "Interrupted. Finished work is kept" in said
+
+
+def test_ctrl_c_while_a_job_is_starting_up_shows_no_traceback(tmp_path):
+    """A stand-in for a module that the job's script imports sends the signal at that moment."""
+    (tmp_path / "socket.py").write_text("import os\nos.kill(os.getpid(), 2)\nos._exit(0)\n")
+    assert command(tmp_path, "bash", "-c", launch.RUN.format(), PYTHONPATH=str(tmp_path)) == ""

@@ -33,7 +33,9 @@ _ENVIRONMENT = {
     "OMP_NUM_THREADS": "1",
 }
 _WORDS = ["env", *map("=".join, _ENVIRONMENT.items()), sys.executable, "-PS", warm.__file__]
-RUN = shlex.join(_WORDS).replace("{", "{{").replace("}", "}}")  # How a rule's command starts.
+# How a rule's command starts. Python would meet Ctrl-C with a traceback while it is starting up, so
+# the signal is ignored until the script takes it over.
+RUN = "trap '' INT; " + shlex.join(_WORDS).replace("{", "{{").replace("}", "}}")
 
 
 def load_plan(config: Mapping[str, Any], workflow: "Workflow", results: Path) -> Plan:

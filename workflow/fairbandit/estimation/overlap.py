@@ -242,8 +242,9 @@ def _log_likelihood_ratios(got: Bools, usual: float, part: float) -> Floats:
 class _Scan:
     """The search for one treatment's empty regions, among some rows of one block.
 
-    `axes` are the features, and `models` are predictions of the treatment from them. The log gives
-    each row at `most` some chance of it. Where the weights are estimated, they have `assumed` one.
+    `axes` are the features, and `models` are predictions of the treatment from them. `most` is
+    the greatest chance of it that the logged propensities leave each row, or 1 without them.
+    `assumed` is each row's estimated propensity, or 0 where the weights come from logged ones.
     """
 
     def __init__(
